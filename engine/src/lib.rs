@@ -1,0 +1,1 @@
+//! A single-writer LSM tree for stream processing state.
