@@ -1,0 +1,99 @@
+//! The compaction lane: spent tables are dropped, and runs are merged a table at a time.
+
+use super::Shared;
+use crate::compaction::{Job, MOST_TABLE_LEN, Output};
+use crate::error::Result;
+use crate::fs::FileName;
+use crate::key::KeyRange;
+use crate::options::Compression;
+use crate::read::{Layers, View};
+use crate::table::Reading;
+use crate::tree::{Catalog, Tree};
+
+impl Shared {
+    /// Says whether there may be more to do.
+    pub(super) fn compaction_turn(&self) -> Result<bool> {
+        let mut jobs = self.jobs.lock();
+        self.drop_spent_tables()?;
+        let mut state = self.state();
+        jobs.wanted_whole.append(&mut state.wanted_whole);
+        let catalog = state.catalog.clone();
+        drop(state);
+
+        let job = jobs.next(&catalog, self.shelf.account().budget().total());
+        let Some((tree, job)) =
+            job.and_then(|job| Some((catalog.get(&job.keyspace)?.clone(), job)))
+        else {
+            return Ok(false);
+        };
+        drop(catalog);
+        jobs.advance(self.step_job(&job, &tree)?.end());
+        self.catch_up_disk(&mut self.ledger.lock())?;
+        Ok(true)
+    }
+
+    fn drop_spent_tables(&self) -> Result<()> {
+        let mut ledger = self.ledger.lock();
+        let mut catalog = Catalog::clone(&self.state().catalog);
+        let mut dropped = 0;
+        for tree in catalog.values_mut() {
+            if let Some((rest, spent)) = tree.without_spent() {
+                *tree = rest;
+                dropped += spent as u64;
+            }
+        }
+        if dropped > 0 {
+            self.install(&mut ledger, &[], catalog, |state| {
+                state.stats.tables_dropped_unread += dropped
+            });
+            tracing::debug!(dir = %self.shelf.dir().path().display(), tables = dropped, "dropped spent tables");
+        }
+        self.catch_up_disk(&mut ledger)
+    }
+
+    /// Gives the keys that the step has dealt with.
+    fn step_job(&self, job: &Job, tree: &Tree) -> Result<KeyRange> {
+        const LEAST_TABLE_LEN: u64 = 8 << 10;
+        const MOST_STEPS: u64 = 64;
+        let Some(inputs) = job.inputs(tree) else { return Ok(KeyRange::all()) };
+        let is_cold = inputs.start == 0
+            && !tree.is_queue()
+            && job.bytes / 2 >= self.shelf.account().budget().total() as u64;
+        let layers = &Layers { memtables: Vec::new(), runs: tree.runs[inputs.clone()].to_vec() };
+        let mut tables = Vec::new();
+        let mut output = Output {
+            shelf: &self.shelf,
+            input: View { header: &tree.header, active: None, layers, reading: Reading::Thorough },
+            older: &tree.runs[..inputs.start],
+            table_len: (job.bytes / MOST_STEPS)
+                .max(self.settings.write_buffer as u64)
+                .clamp(LEAST_TABLE_LEN, MOST_TABLE_LEN),
+            compress: match self.settings.compression {
+                Compression::Never => false,
+                Compression::Cold => is_cold,
+                Compression::Always => true,
+            },
+            sync: self.settings.is_logged(),
+            is_cancelled: &self.is_cancelled,
+            files: &mut tables,
+        };
+        let written = output.write_table(&job.from);
+        let (done, slice) = written.inspect_err(|error| {
+            self.discard(tables.iter().copied().map(FileName::Table), error)
+        })?;
+        let bytes = slice.as_ref().map_or(0, |slice| slice.table.reference().len);
+
+        let mut ledger = self.ledger.lock();
+        let mut catalog = Catalog::clone(&self.state().catalog);
+        // Flushes have gone on meanwhile, and may even have dropped the keyspace.
+        catalog.entry(job.keyspace).and_modify(|tree| *tree = job.apply(tree, &done, slice));
+        let is_last = done.end().is_none();
+        self.install(&mut ledger, &tables, catalog, |state| {
+            state.stats.compacted_bytes += bytes;
+            state.stats.compactions += u64::from(is_last);
+        });
+        let (dir, keyspace) = (self.shelf.dir().path().display(), &tree.header.definition.name);
+        tracing::debug!(%dir, keyspace, runs = inputs.len(), bytes, is_last, "compacted");
+        Ok(done)
+    }
+}

@@ -1,0 +1,142 @@
+//! The flush lane: sealed generations become tables, in order, and checkpoints are completed.
+
+use std::sync::Arc;
+
+use super::{Generation, Ledger, Retained, Sealed, Shared};
+use crate::checkpoint::{Checkpoint, Ticket};
+use crate::compaction::{MOST_TABLE_LEN, Output};
+use crate::error::{ErrorKind, Result};
+use crate::fs::{FileName, UniqueId};
+use crate::options::Compression;
+use crate::read::{Layers, View};
+use crate::resources::Lane;
+use crate::table::Reading;
+use crate::tree::{Catalog, Run, Tree, TreeRecord};
+
+impl Shared {
+    /// Says whether more is waiting.
+    pub(super) fn flush_turn(&self) -> Result<bool> {
+        let oldest = self.state().sealed.front().cloned();
+        let Some(generation) = oldest else {
+            return self.catch_up_disk(&mut self.ledger.lock()).map(|()| false);
+        };
+        let mut tables = Vec::new();
+        let runs = self.write_runs(&generation, &mut tables);
+        let runs = runs.inspect_err(|error| {
+            self.discard(tables.iter().copied().map(FileName::Table), error)
+        })?;
+
+        let mut ledger = self.ledger.lock();
+        self.install_generation(&mut ledger, &generation, &tables, runs);
+        let checkpoint = generation.checkpoint.clone();
+        drop(generation);
+        if let Some(ticket) = checkpoint {
+            self.complete_checkpoint(&mut ledger, &ticket)?;
+        }
+        self.catch_up_disk(&mut ledger)?;
+        Ok(!self.state().sealed.is_empty())
+    }
+
+    /// One for each keyspace.
+    fn write_runs(
+        &self,
+        generation: &Generation,
+        files: &mut Vec<UniqueId>,
+    ) -> Result<Vec<Option<Arc<Run>>>> {
+        let write = |(id, Sealed { header, memtables }): (&u32, &Sealed)| {
+            if memtables.is_empty() {
+                return Ok(None);
+            }
+            let tree = self.state().catalog.get(id).cloned();
+            let layers = &Layers { memtables: memtables.clone(), runs: Vec::new() };
+            let output = Output {
+                shelf: &self.shelf,
+                input: View { header, active: None, layers, reading: Reading::Thorough },
+                older: tree.as_ref().map_or(&[], |tree| &tree.runs),
+                table_len: MOST_TABLE_LEN,
+                compress: self.settings.compression == Compression::Always,
+                sync: self.settings.is_logged(),
+                is_cancelled: &self.is_cancelled,
+                files,
+            };
+            output.write_run()
+        };
+        generation.keyspaces.iter().map(write).collect()
+    }
+
+    fn install_generation(
+        &self,
+        ledger: &mut Ledger,
+        generation: &Generation,
+        tables: &[UniqueId],
+        runs: Vec<Option<Arc<Run>>>,
+    ) {
+        let slices = runs.iter().flatten().flat_map(|run| &run.slices);
+        let bytes: u64 = slices.map(|slice| slice.table.reference().len).sum();
+        let old = self.state().catalog.clone();
+        let tree = |((&id, sealed), run): ((&u32, &Sealed), Option<Arc<Run>>)| {
+            let header = sealed.header.clone();
+            let tree = match (old.get(&id), run) {
+                (Some(old), None) => old.with_header(header),
+                (old, run) => Tree::new(
+                    header,
+                    old.iter().flat_map(|old| &old.runs).cloned().chain(run).collect(),
+                ),
+            };
+            (id, tree)
+        };
+        let catalog: Catalog = generation.keyspaces.iter().zip(runs).map(tree).collect();
+        if generation.log_len.is_some() {
+            ledger.add_file(FileName::Log(generation.next_log - 1));
+        }
+        self.install(ledger, tables, catalog, |state| {
+            state.sealed.pop_front();
+            state.replay_from = generation.next_log;
+            state.stats.flushes += u64::from(bytes > 0);
+            state.stats.flushed_bytes += bytes;
+            self.request(state, Lane::Compaction);
+        });
+        tracing::debug!(dir = %self.shelf.dir().path().display(), tables = tables.len(), bytes, "flushed");
+    }
+
+    /// A checkpoint that finds no room fails alone.
+    fn complete_checkpoint(&self, ledger: &mut Ledger, ticket: &Arc<Ticket>) -> Result<()> {
+        let mut state = self.state();
+        let Some(place) = state.pending.iter().position(|pending| pending.id == ticket.id) else {
+            return Ok(());
+        };
+        state.committing = Some((state.pending.remove(place), false));
+        let catalog = state.catalog.clone();
+        drop(state);
+
+        let (dir, trees) = (self.shelf.dir(), TreeRecord::all_of(&catalog));
+        let outcome =
+            Checkpoint::write(dir, self.shelf.new_id(), ticket.id, &ticket.metadata, trees);
+        let outcome = outcome.and_then(|checkpoint| {
+            ledger.add_checkpoint(&checkpoint);
+            self.write_manifest(ledger, Some(&checkpoint)).map(|()| checkpoint)
+        });
+        match &outcome {
+            Ok(_) => {
+                tracing::info!(dir = %dir.path().display(), id = ticket.id, "checkpoint completed")
+            }
+            Err(error) if error.kind() == ErrorKind::NoSpace => {
+                tracing::warn!(%error, id = ticket.id, "checkpoint failed")
+            }
+            Err(error) => return Err(error.clone()),
+        }
+
+        let mut state = self.state();
+        let is_released = state.committing.take().is_some_and(|(_, is_released)| is_released);
+        if let Ok(checkpoint) = &outcome {
+            state.checkpoints.push(Retained { checkpoint: checkpoint.clone(), is_released });
+            Retained::prune(&mut state.checkpoints, self.settings.retention);
+            state.manifest_is_stale |= is_released;
+        }
+        let waker = ticket.resolve(outcome);
+        self.changed.notify_all();
+        drop(state);
+        waker.into_iter().for_each(std::task::Waker::wake);
+        Ok(())
+    }
+}

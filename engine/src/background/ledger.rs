@@ -1,0 +1,202 @@
+//! Which files exist, which are durable, and which can go.
+//!
+//! A file is removed only once a manifest that does without it is durable. Readers need no say in
+//! that: a table that is open stays readable without its name.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Manifest, Retained, Shared, State};
+use crate::checkpoint::{Checkpoint, Pin};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fs::{FileName, UniqueId};
+use crate::log::Replay;
+use crate::table::Table;
+use crate::tree::{Catalog, TreeRecord};
+
+/// Its lock is held for every change of the catalog, so changes never cross.
+#[derive(Debug)]
+pub(crate) struct Ledger {
+    /// As it is on disk.
+    manifest: Manifest,
+    /// The checkpoints that it names.
+    retained: Vec<Checkpoint>,
+    /// Every checkpoint that someone may still hold.
+    pins: Vec<Pin>,
+    /// The files to remove once nothing needs them.
+    files: BTreeSet<FileName>,
+    /// Tables are synced only when a manifest first names them, and most never get that far.
+    unsynced: BTreeSet<UniqueId>,
+}
+
+impl Ledger {
+    pub(crate) fn new(
+        manifest: Manifest,
+        retained: Vec<Checkpoint>,
+        files: BTreeSet<FileName>,
+    ) -> Self {
+        let pins = retained.iter().map(Checkpoint::pin).collect();
+        Self { manifest, retained, pins, files, unsynced: BTreeSet::new() }
+    }
+
+    pub(super) fn add_file(&mut self, file: FileName) {
+        self.files.insert(file);
+    }
+
+    pub(super) fn add_checkpoint(&mut self, checkpoint: &Checkpoint) {
+        self.files.insert(checkpoint.file());
+        self.pins.push(checkpoint.pin());
+    }
+
+    fn unneeded(&mut self, live: &Catalog) -> Vec<FileName> {
+        let mut needed: BTreeSet<_> =
+            TreeRecord::tables(&self.manifest.trees).map(|table| table.file()).collect();
+        needed.extend(
+            live.values()
+                .flat_map(|tree| tree.slices())
+                .map(|slice| slice.table.reference().file()),
+        );
+        self.pins.retain(|pin| pin.add_files_to(&mut needed));
+        let Manifest { has_log, replay_from, .. } = self.manifest;
+        let is_replayed = |file: &FileName| matches!(*file, FileName::Log(number) if has_log && number >= replay_from);
+        self.files.difference(&needed).filter(|file| !is_replayed(file)).copied().collect()
+    }
+}
+
+impl Shared {
+    /// Publishes `catalog`, which has the new `tables`, together with whatever `note` changes.
+    pub(super) fn install(
+        &self,
+        ledger: &mut Ledger,
+        tables: &[UniqueId],
+        catalog: Catalog,
+        note: impl FnOnce(&mut State),
+    ) {
+        ledger.files.extend(tables.iter().copied().map(FileName::Table));
+        if !self.settings.is_logged() {
+            ledger.unsynced.extend(tables);
+        }
+        let mut state = self.state();
+        let replaced = std::mem::replace(&mut state.catalog, Arc::new(catalog));
+        state.manifest_is_stale |= self.settings.is_logged() || !state.is_open;
+        note(&mut state);
+        self.shelf.account().post_news();
+        self.changed.notify_all();
+        // Unmapping tables takes time that the writer should not wait for.
+        drop(state);
+        drop(replaced);
+    }
+
+    /// Removes the output of work that was given up for `cause`.
+    pub(super) fn discard(&self, files: impl IntoIterator<Item = FileName>, cause: &Error) {
+        if matches!(cause.kind(), ErrorKind::NoSpace | ErrorKind::Closed) {
+            files.into_iter().for_each(|file| _ = self.remove(file));
+        }
+    }
+
+    fn remove(&self, file: FileName) -> bool {
+        let may_delete = self.state().failure.is_none();
+        may_delete && self.shelf.dir().remove_unneeded(&file.name())
+    }
+
+    /// Writes the manifest if it is behind, and removes what nothing needs any more.
+    pub(super) fn catch_up_disk(&self, ledger: &mut Ledger) -> Result<()> {
+        let is_stale = self.state().manifest_is_stale;
+        let written = if is_stale { self.watch(self.write_manifest(ledger, None)) } else { Ok(()) };
+        self.sweep(ledger);
+        written
+    }
+
+    fn sweep(&self, ledger: &mut Ledger) {
+        let (catalog, is_open) = {
+            let state = self.state();
+            (state.catalog.clone(), state.is_open)
+        };
+        if is_open {
+            self.remove_unneeded(ledger, &catalog);
+        }
+    }
+
+    fn remove_unneeded(&self, ledger: &mut Ledger, live: &Catalog) {
+        for file in ledger.unneeded(live).into_iter().filter(|&file| self.remove(file)) {
+            ledger.files.remove(&file);
+            if let FileName::Table(id) = file {
+                ledger.unsynced.remove(&id);
+            }
+        }
+    }
+
+    /// Frees what the last opening left over, when there is no room for this one's manifest.
+    pub(crate) fn remove_orphans(&self) -> Result<()> {
+        let mut ledger = self.ledger.lock();
+        self.watch(self.shelf.dir().sync())?;
+        let catalog = self.state().catalog.clone();
+        self.remove_unneeded(&mut ledger, &catalog);
+        Ok(())
+    }
+
+    /// Makes the state durable, with `checkpoint` as its newest.
+    pub(super) fn write_manifest(
+        &self,
+        ledger: &mut Ledger,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<()> {
+        let mut state = self.state();
+        let was_stale = std::mem::take(&mut state.manifest_is_stale);
+        let (catalog, replay_from, mut retained) =
+            (state.catalog.clone(), state.replay_from, state.checkpoints.clone());
+        // Without a log, a store reopens at its last checkpoint, so only that moves the trees on.
+        let moves_on = self.settings.is_logged() || !state.is_open || checkpoint.is_some();
+        drop(state);
+
+        retained
+            .extend(checkpoint.map(|new| Retained { checkpoint: new.clone(), is_released: false }));
+        Retained::prune(&mut retained, self.settings.retention);
+        let manifest = Manifest {
+            store: ledger.manifest.store,
+            replay_from,
+            has_log: self.settings.is_logged(),
+            trees: if moves_on {
+                TreeRecord::all_of(&catalog)
+            } else {
+                ledger.manifest.trees.clone()
+            },
+            checkpoints: retained
+                .iter()
+                .map(|kept| (kept.checkpoint.file_id(), kept.is_released))
+                .collect(),
+        };
+        let dir = self.shelf.dir();
+        let written = TreeRecord::tables(&manifest.trees)
+            .filter(|table| ledger.unsynced.remove(&table.id))
+            .try_for_each(|table| dir.sync_file(&table.file().name()))
+            .and_then(|()| self.state().failure.clone().map_or(Ok(()), Err))
+            .and_then(|()| manifest.write(dir));
+
+        let mut state = self.state();
+        written.inspect_err(|_| state.manifest_is_stale |= was_stale)?;
+        (state.is_open, state.durable_replay_from) = (true, replay_from);
+        ledger.manifest = manifest;
+        ledger.retained = retained.into_iter().map(|kept| kept.checkpoint).collect();
+        Ok(())
+    }
+
+    /// Reads every file that the store or a retained checkpoint needs afresh, by its name.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let (ledger, dir) = (self.ledger.lock(), self.shelf.dir());
+        let manifest = Manifest::read(dir)?;
+        let live = TreeRecord::all_of(&self.state().catalog);
+        let mut tables: BTreeSet<_> =
+            TreeRecord::tables(&live).chain(TreeRecord::tables(&manifest.trees)).collect();
+        for checkpoint in &ledger.retained {
+            tables.extend(Checkpoint::read(dir, checkpoint.file_id())?.tables());
+        }
+        tables.into_iter().try_for_each(|table| Table::verify(dir, table))?;
+        if manifest.has_log {
+            let present = &FileName::logs(&dir.list()?);
+            Replay { dir, store: manifest.store, present, salvage: false }
+                .run(manifest.replay_from, |_, _| Some(()))?;
+        }
+        Ok(())
+    }
+}

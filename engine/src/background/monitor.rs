@@ -1,0 +1,53 @@
+//! Puts a store's figures together.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Shared;
+use crate::stats::Stats;
+
+/// Reads a store's [`Stats`] from any thread, also while its writer is stalled.
+#[derive(Debug, Clone)]
+pub struct Monitor(pub(crate) Arc<Shared>);
+
+impl Monitor {
+    /// The figures now. `memtable_bytes` may lag a little behind the writer.
+    pub fn stats(&self) -> Stats {
+        let (gauges, budget) = (&self.0.gauges, self.0.shelf.account().budget());
+        let state = self.0.state();
+        let (counts, catalog) = (state.stats.clone(), state.catalog.clone());
+        let sealed_logs: u64 =
+            state.sealed.iter().filter_map(|generation| generation.log_len).sum();
+        let (sealed_memory, read_amplification) = (state.sealed_memory(), state.most_runs());
+        drop(state);
+
+        let slices = catalog.values().flat_map(|tree| tree.slices());
+        let tables: BTreeMap<_, _> =
+            slices.map(|slice| (slice.table.reference(), &slice.table)).collect();
+        let stored: f64 = catalog.values().map(|tree| tree.stored_bytes()).sum();
+        let live: f64 = catalog.values().map(|tree| tree.live_bytes()).sum();
+        Stats {
+            memtable_bytes: gauges.unsealed_bytes.get() as usize + sealed_memory,
+            index_bytes: tables.values().map(|table| table.memory()).sum(),
+            memory_used: budget.used(),
+            memory_budget: budget.total(),
+            tables: tables.len(),
+            compressed_tables: tables
+                .values()
+                .filter(|table| table.profile().is_compressed)
+                .count(),
+            table_bytes: tables.keys().map(|table| table.len).sum(),
+            log_bytes: gauges.log_bytes.get() + sealed_logs,
+            read_amplification,
+            write_amplification: 1.0
+                + counts.compacted_bytes as f64 / counts.flushed_bytes.max(1) as f64,
+            space_amplification: (stored / live.max(1.0)).max(1.0),
+            bloom_checks: gauges.bloom_checks.get(),
+            bloom_skips: gauges.bloom_skips.get(),
+            cache_hits: gauges.cache_hits.get(),
+            cache_misses: gauges.cache_misses.get(),
+            entries_visited: gauges.entries_visited.get(),
+            ..counts
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! What the writer and the background threads tell each other.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::task::Waker;
+
+use crate::checkpoint::{Checkpoint, Ticket};
+use crate::error::{Error, Result};
+use crate::keyspace::Header;
+use crate::memtable::Frozen;
+use crate::options::Retention;
+use crate::resources::Lane;
+use crate::stats::Stats;
+use crate::tree::Catalog;
+
+/// All keyspaces as they were sealed together. One change of the catalog installs them, so a batch
+/// is never torn and an operand never applied twice.
+#[derive(Debug)]
+pub(crate) struct Generation {
+    /// Every keyspace that exists, by id.
+    pub(crate) keyspaces: BTreeMap<u32, Sealed>,
+    /// The first log with later writes.
+    pub(crate) next_log: u64,
+    /// The size of the log that ended with this generation, if one did.
+    pub(crate) log_len: Option<u64>,
+    pub(crate) checkpoint: Option<Arc<Ticket>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Sealed {
+    pub(crate) header: Header,
+    /// Newest first.
+    pub(crate) memtables: Vec<Arc<Frozen>>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Retained {
+    pub(crate) checkpoint: Checkpoint,
+    /// It goes as soon as it is not the newest.
+    pub(crate) is_released: bool,
+}
+
+impl Retained {
+    /// Takes out of `all`, which are oldest first, those that need not stay.
+    pub(crate) fn prune(all: &mut Vec<Self>, retention: Retention) {
+        let newest = all.pop();
+        all.retain(|older| !older.is_released);
+        all.extend(newest);
+        if let Retention::Last(count) = retention {
+            all.drain(..all.len().saturating_sub(count));
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct LaneStatus {
+    pub(super) has_work: bool,
+    pub(super) is_queued: bool,
+    pub(super) is_running: bool,
+    /// Its work rests until somebody needs it again.
+    pub(super) no_space: Option<Error>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct State {
+    pub(crate) catalog: Arc<Catalog>,
+    /// Oldest first. A generation leaves in the same step in which its tables enter the catalog.
+    pub(crate) sealed: VecDeque<Arc<Generation>>,
+    /// The first log with writes that are not in the catalog.
+    pub(crate) replay_from: u64,
+    /// As `replay_from`, but by the manifest on disk.
+    pub(crate) durable_replay_from: u64,
+    pub(crate) manifest_is_stale: bool,
+    /// Whether the manifest of this opening is on disk. Until then, the old logs call keyspaces by
+    /// other ids, and nothing may be written.
+    pub(crate) is_open: bool,
+
+    /// Oldest first.
+    pub(crate) checkpoints: Vec<Retained>,
+    /// The checkpoints that can still be called off.
+    pub(crate) pending: Vec<Arc<Ticket>>,
+    /// The one that is being written to the manifest, and whether it has been released meanwhile.
+    pub(crate) committing: Option<(Arc<Ticket>, bool)>,
+    /// Keyspaces that a caller wants merged into one run.
+    pub(crate) wanted_whole: BTreeSet<u32>,
+
+    /// Why there is no more work.
+    pub(crate) stopped: Option<Error>,
+    /// The first fault after which the disk or the memtables were in doubt.
+    pub(crate) failure: Option<Error>,
+    pub(crate) lanes: [LaneStatus; 2],
+    /// Only the counts.
+    pub(crate) stats: Stats,
+}
+
+impl State {
+    pub(crate) fn check(&self) -> Result<()> {
+        self.failure.as_ref().or(self.stopped.as_ref()).map_or(Ok(()), |error| Err(error.clone()))
+    }
+
+    pub(super) fn lane(&self, lane: Lane) -> &LaneStatus {
+        &self.lanes[lane as usize]
+    }
+
+    pub(super) fn lane_mut(&mut self, lane: Lane) -> &mut LaneStatus {
+        &mut self.lanes[lane as usize]
+    }
+
+    pub(super) fn can_start(&self, lane: Lane) -> bool {
+        let status = self.lane(lane);
+        let is_allowed = self.stopped.is_none() && (self.is_open || lane == Lane::Flush);
+        is_allowed && status.has_work && !status.is_running && status.no_space.is_none()
+    }
+
+    pub(crate) fn is_idle(&self, lane: Lane) -> bool {
+        !self.lane(lane).has_work && !self.lane(lane).is_running
+    }
+
+    pub(crate) fn sealed_memory(&self) -> usize {
+        let keyspaces = self.sealed.iter().flat_map(|generation| generation.keyspaces.values());
+        keyspaces.flat_map(|sealed| &sealed.memtables).map(|memtable| memtable.memory()).sum()
+    }
+
+    pub(crate) fn most_runs(&self) -> usize {
+        self.catalog.values().map(|tree| tree.runs.len()).max().unwrap_or(0)
+    }
+
+    /// The wakers must be woken once the lock is released.
+    #[must_use]
+    pub(super) fn fail_checkpoints(&mut self, error: &Error) -> Vec<Waker> {
+        let tickets =
+            self.pending.drain(..).chain(self.committing.take().map(|(ticket, _)| ticket));
+        tickets.filter_map(|ticket| ticket.resolve(Err(error.clone()))).collect()
+    }
+}

@@ -1,0 +1,209 @@
+//! A checkpoint is one small file that lists tables. Those it shares with the store and with
+//! other checkpoints.
+
+mod listing;
+mod pending;
+mod restore;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+
+pub use pending::PendingCheckpoint;
+pub(crate) use pending::Ticket;
+
+use crate::encoding::{Decoder, Encoder, Envelope};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fs::{Dir, FileName, LOCK, MANIFEST, UniqueId};
+use crate::table::{Table, TableRef};
+use crate::tree::TreeRecord;
+
+const ENVELOPE: Envelope = Envelope { magic: *b"SLKWchkp", name: "checkpoint" };
+
+/// A completed checkpoint: all keyspaces at one instant, with the caller's metadata.
+///
+/// While a handle that an open store gave out is held, that store keeps the checkpoint's files,
+/// even if it no longer retains the checkpoint.
+///
+/// ```
+/// use slackwater_engine::{Access, KeyRange, Options};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let mut store = Options::new().open(dir.path().join("live"))?;
+/// let totals = store.keyspace("totals", Access::Point)?;
+/// store.put(totals, b"ada", b"7")?;
+/// let checkpoint = store.checkpoint(b"offset 42")?.wait()?;
+///
+/// let backup = checkpoint.export(dir.path().join("backup"))?;
+/// let mut copy = Options::new().restore(dir.path().join("copy"), &[(backup, KeyRange::all())], b"")?;
+/// let totals = copy.keyspace("totals", Access::Point)?;
+/// assert_eq!(copy.get(totals, b"ada")?, Some(&b"7"[..]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Checkpoint {
+    dir: Dir,
+    record: Arc<Record>,
+}
+
+#[derive(Debug)]
+struct Record {
+    file_id: UniqueId,
+    file_len: u64,
+    id: u64,
+    metadata: Vec<u8>,
+    trees: Vec<TreeRecord>,
+}
+
+/// One file of a [`Checkpoint`]. It never changes, and its name is unique among all stores, so a
+/// copy that has the name needs no second look.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CheckpointFile {
+    /// Its name in the checkpoint's directory.
+    pub name: String,
+    /// Its size in bytes.
+    pub len: u64,
+}
+
+impl Checkpoint {
+    /// Counts up from 1 in each store.
+    pub fn id(&self) -> u64 {
+        self.record.id
+    }
+
+    /// What the caller stored with it.
+    pub fn metadata(&self) -> &[u8] {
+        &self.record.metadata
+    }
+
+    /// Where its files are.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// The name and tag of each keyspace.
+    pub fn keyspaces(&self) -> impl Iterator<Item = (&str, &str)> {
+        let definitions = self.record.trees.iter().map(|tree| &tree.header.definition);
+        definitions.map(|definition| (definition.name.as_str(), definition.tag.as_str()))
+    }
+
+    /// All that a copy needs. The last file names the others, so copy it last.
+    pub fn files(&self) -> Vec<CheckpointFile> {
+        let tables = self.tables().into_iter().map(|table| (table.file(), table.len));
+        let files = tables.chain([(self.file(), self.record.file_len)]);
+        files.map(|(file, len)| CheckpointFile { name: file.name(), len }).collect()
+    }
+
+    /// Copies the files that `dir` does not have yet, checking them on the way, and gives the copy.
+    /// It is durable on return. Many checkpoints, of any stores, can share one directory, but no
+    /// store can be in it.
+    pub fn export(&self, dir: impl AsRef<Path>) -> Result<Self> {
+        let target = self.dir.at(dir.as_ref());
+        target.create_all()?;
+        let present = target.list()?;
+        if present.iter().any(|name| name == MANIFEST || name == LOCK) {
+            let problem = "a store is in this directory, and would remove an exported checkpoint";
+            return Err(Error::at(ErrorKind::InvalidInput, target.path(), problem));
+        }
+        for table in self.tables() {
+            let name = table.file().name();
+            let is_present =
+                present.binary_search(&name).is_ok() && target.open(&name)?.len() == table.len;
+            if !is_present {
+                Table::copy(&self.dir, &target, table)?;
+            }
+        }
+        target.sync()?;
+        let Record { file_id, id, metadata, trees, .. } = &*self.record;
+        let exported = Self::write(&target, *file_id, *id, metadata, trees.clone())?;
+        target.sync()?;
+        target.sync_name()?;
+        Ok(exported)
+    }
+
+    pub(crate) fn file_id(&self) -> UniqueId {
+        self.record.file_id
+    }
+
+    pub(crate) fn file(&self) -> FileName {
+        FileName::Checkpoint(self.record.file_id)
+    }
+
+    pub(crate) fn trees(&self) -> &[TreeRecord] {
+        &self.record.trees
+    }
+
+    pub(crate) fn tables(&self) -> BTreeSet<TableRef> {
+        TreeRecord::tables(self.trees()).collect()
+    }
+
+    pub(crate) fn pin(&self) -> Pin {
+        Pin(Arc::downgrade(&self.record))
+    }
+
+    /// The file's name is durable after the directory's next sync.
+    pub(crate) fn write(
+        dir: &Dir,
+        file_id: UniqueId,
+        id: u64,
+        metadata: &[u8],
+        trees: Vec<TreeRecord>,
+    ) -> Result<Self> {
+        let bytes = ENVELOPE.wrap(|out| {
+            out.extend_from_slice(&file_id.to_bytes());
+            out.put_varint(id);
+            out.put_bytes(metadata);
+            TreeRecord::encode_all(&trees, out);
+        });
+        dir.write_atomically(&FileName::Checkpoint(file_id).name(), |file| file.append(&bytes))?;
+        let record = Record {
+            file_id,
+            file_len: bytes.len() as u64,
+            id,
+            metadata: metadata.to_vec(),
+            trees,
+        };
+        Ok(Self { dir: dir.clone(), record: Arc::new(record) })
+    }
+
+    pub(crate) fn read(dir: &Dir, file_id: UniqueId) -> Result<Self> {
+        let name = FileName::Checkpoint(file_id).name();
+        let bytes = dir.read(&name)?;
+        let record =
+            ENVELOPE.unwrap(&bytes, (&dir.join(&name), 0), |input: &mut Decoder<'_>| {
+                Some(Record {
+                    file_id: UniqueId::decode(input).filter(|&stored| stored == file_id)?,
+                    file_len: bytes.len() as u64,
+                    id: input.count()?,
+                    metadata: input.bytes()?.to_vec(),
+                    trees: TreeRecord::decode_all(input)?,
+                })
+            })?;
+        Ok(Self { dir: dir.clone(), record: Arc::new(record) })
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint")
+            .field("id", &self.id())
+            .field("dir", &self.dir())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Knows whether anyone still holds a checkpoint.
+#[derive(Debug)]
+pub(crate) struct Pin(Weak<Record>);
+
+impl Pin {
+    /// False, and no files, if nobody does.
+    pub(crate) fn add_files_to(&self, files: &mut BTreeSet<FileName>) -> bool {
+        let Some(record) = self.0.upgrade() else { return false };
+        files.insert(FileName::Checkpoint(record.file_id));
+        files.extend(TreeRecord::tables(&record.trees).map(TableRef::file));
+        true
+    }
+}

@@ -1,0 +1,131 @@
+//! Making a new store out of ranges of checkpoints, without rewriting a table.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Checkpoint;
+use crate::background::Manifest;
+use crate::error::{Error, ErrorKind, Result};
+use crate::fs::{Dir, FileName, LOCK, RESTORING, UniqueId};
+use crate::key::KeyRange;
+use crate::keyspace::{Definition, Header};
+use crate::options::Options;
+use crate::store::{Opening, Start, Store};
+use crate::table::Table;
+use crate::tree::{SliceRecord, TreeRecord};
+use crate::value::Clock;
+
+impl Options {
+    /// Makes a store in `dir`, which must be empty or missing, that holds each checkpoint's keys
+    /// in its range. This is how state is split and joined.
+    ///
+    /// The ranges must not overlap. Keyspaces match by name, their counters take the highest value,
+    /// and each range keeps its clock. Tables are linked, or else copied, so the new store does not
+    /// depend on its sources. It starts with one checkpoint, which carries `metadata` and has an id
+    /// above all of theirs. A restore that was cut short can be repeated.
+    pub fn restore(
+        &self,
+        dir: impl AsRef<Path>,
+        parts: &[(Checkpoint, KeyRange)],
+        metadata: &[u8],
+    ) -> Result<Store> {
+        Error::check_limit("a checkpoint's metadata", metadata.len(), crate::MAX_VALUE_LEN)?;
+        let trees = join(parts)?;
+        let opening = Opening::new(self, dir.as_ref())?;
+        let dir = opening.dir().clone();
+        leftovers(&dir)?;
+        dir.create_all()?;
+        let lock = dir.lock(LOCK)?;
+        if let Some(names) = leftovers(&dir)? {
+            names.iter().try_for_each(|name| dir.remove(name))?;
+        } else {
+            dir.create(RESTORING)?;
+        }
+        dir.sync()?;
+
+        let mut sources = BTreeMap::new();
+        for (checkpoint, _) in parts {
+            sources.extend(checkpoint.tables().into_iter().map(|table| (table, &checkpoint.dir)));
+        }
+        for table in TreeRecord::tables(&trees) {
+            let (Some(source), name) = (sources.remove(&table), table.file().name()) else {
+                continue;
+            };
+            Table::open(source, table)?;
+            if dir.link_from(source, &name) {
+                dir.sync_file(&name)
+            } else {
+                Table::copy(source, &dir, table)
+            }?;
+        }
+        let id = parts.iter().map(|(checkpoint, _)| checkpoint.id()).max().unwrap_or(0) + 1;
+        let first = Checkpoint::write(&dir, UniqueId::random()?, id, metadata, trees.clone())?;
+        dir.sync_name()?;
+        Manifest {
+            trees,
+            checkpoints: vec![(first.file_id(), false)],
+            ..Manifest::of_new_store()?
+        }
+        .write(&dir)?;
+        opening.open_locked(lock, Start::Latest)
+    }
+}
+
+/// What an unfinished restore has left in `dir`; none if it is empty.
+fn leftovers(dir: &Dir) -> Result<Option<Vec<String>>> {
+    let mut names = dir.list_if_present()?;
+    let is_unfinished = names.iter().any(|name| name == RESTORING);
+    names.retain(|name| !FileName::is_harmless(name) && name != RESTORING);
+    let is_leftover = |name: &&String| {
+        is_unfinished && (FileName::parse(name).is_some() || FileName::is_draft(name))
+    };
+    match names.iter().find(|name| !is_leftover(name)) {
+        None => Ok(is_unfinished.then_some(names)),
+        Some(name) => {
+            let problem =
+                format_args!("a restore needs an empty directory, and this one holds {name}");
+            Err(Error::at(ErrorKind::InvalidInput, dir.path(), problem))
+        }
+    }
+}
+
+fn join(parts: &[(Checkpoint, KeyRange)]) -> Result<Vec<TreeRecord>> {
+    let refuse = |message: String| Err(Error::new(ErrorKind::InvalidInput, message));
+    if parts.is_empty() {
+        return refuse("a restore needs at least one checkpoint".into());
+    }
+    let mut parts: Vec<_> = parts.iter().collect();
+    parts.sort_by_key(|(_, range)| (range.is_empty(), range.start()));
+    if let Some([(_, a), (_, b)]) = parts.array_windows().find(|[(_, a), (_, b)]| a.overlaps(b)) {
+        return refuse(format!("the ranges to restore overlap: {a:?} and {b:?}"));
+    }
+    let mut by_name = BTreeMap::<&str, Vec<_>>::new();
+    for (checkpoint, range) in parts {
+        for tree in checkpoint.trees() {
+            by_name.entry(&tree.header.definition.name).or_default().push((tree, range));
+        }
+    }
+    by_name.into_values().zip(0..).map(|(pieces, id)| join_keyspace(id, &pieces)).collect()
+}
+
+/// The pieces are in key order and share no key, so their runs can stand side by side.
+fn join_keyspace(id: u32, pieces: &[(&TreeRecord, &KeyRange)]) -> Result<TreeRecord> {
+    let mut definition = Definition::clone(&pieces[0].0.header.definition);
+    let mut runs = Vec::<Vec<SliceRecord>>::new();
+    for (tree, range) in pieces {
+        definition = definition.reopened(Definition::clone(&tree.header.definition))?;
+        runs.resize(runs.len().max(tree.runs.len()), Vec::new());
+        for (joined, run) in runs.iter_mut().zip(&tree.runs) {
+            let clipped = run
+                .iter()
+                .map(|slice| SliceRecord { range: slice.range.intersection(range), ..*slice });
+            joined.extend(clipped.filter(|slice| !slice.range.is_empty()));
+        }
+    }
+    runs.retain(|run| !run.is_empty());
+    let clocks: Vec<_> = pieces.iter().map(|(tree, range)| (&tree.header.clock, *range)).collect();
+    let counter = pieces.iter().map(|(tree, _)| tree.header.counter).max().unwrap_or(0);
+    let header = Header { definition: Arc::new(definition), clock: Clock::union(&clocks), counter };
+    Ok(TreeRecord { id, header, runs })
+}

@@ -1,0 +1,112 @@
+//! Merges layers into tables, leaving out what no read could see.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::fs::UniqueId;
+use crate::key::{KeyRange, RangeSet};
+use crate::read::{Merger, View};
+use crate::sync::AtomicBool;
+use crate::table::{Shelf, TableBuilder};
+use crate::tree::{Run, Slice};
+use crate::value::{Folder, Kind};
+
+/// A table ends with the block that reaches this, so that its entries start within 32 bits.
+pub(crate) const MOST_TABLE_LEN: u64 = 256 << 20;
+
+#[derive(Debug)]
+pub(crate) struct Output<'a> {
+    pub(crate) shelf: &'a Shelf,
+    pub(crate) input: View<'a>,
+    /// The runs that are older than the input. Deletes are kept only to hide these.
+    pub(crate) older: &'a [Arc<Run>],
+    pub(crate) table_len: u64,
+    pub(crate) compress: bool,
+    pub(crate) sync: bool,
+    pub(crate) is_cancelled: &'a AtomicBool,
+    /// Every file that was begun, for the caller to install or discard.
+    pub(crate) files: &'a mut Vec<UniqueId>,
+}
+
+impl Output<'_> {
+    pub(crate) fn write_run(mut self) -> Result<Option<Arc<Run>>> {
+        let (mut slices, mut rest) = (Vec::new(), KeyRange::all());
+        while !rest.is_empty() {
+            let (done, slice) = self.write_table(rest.start())?;
+            slices.extend(slice);
+            rest = rest.beyond(&done, false);
+        }
+        Ok(Run::new(slices))
+    }
+
+    /// Writes at most one table from `start` on, and says which keys that has dealt with.
+    pub(crate) fn write_table(&mut self, start: &[u8]) -> Result<(KeyRange, Option<Slice>)> {
+        const KEYS_BETWEEN_CHECKS: usize = 4096;
+        let (header, is_oldest) = (self.input.header, self.older.is_empty());
+        let mut merger = Merger::new(self.input, KeyRange::starting_at(start), false)?;
+        let (mut builder, mut folder, mut keys) = (None::<TableBuilder>, Folder::default(), 0usize);
+        while let Some(key) = merger.key() {
+            if builder.as_ref().is_some_and(|builder| builder.is_full(self.table_len))
+                && key > start
+            {
+                break;
+            }
+            keys += 1;
+            if keys.is_multiple_of(KEYS_BETWEEN_CHECKS) && self.is_cancelled.load(Ordering::Relaxed)
+            {
+                return Err(Error::new(ErrorKind::Closed, "the store is closing"));
+            }
+            let newest = merger.newest();
+            let kept = match newest.kind {
+                Kind::Put if !header.clock.has_expired(key, newest.expiry) => Some(newest),
+                Kind::Delete => (!is_oldest).then_some(newest),
+                _ => {
+                    folder.gather(merger.values(), header.clock.at(key));
+                    folder.stored(header.merge(), is_oldest)
+                }
+            };
+            if let Some(value) = kept {
+                match &mut builder {
+                    Some(builder) => builder,
+                    None => builder.insert(self.begin_table()?),
+                }
+                .add(key, value)?;
+            }
+            merger.step()?;
+        }
+
+        let done = KeyRange::between(start, merger.key());
+        let range_deletes = self.range_deletes_in(&done);
+        let builder = match builder {
+            Some(builder) => builder,
+            None if range_deletes.is_empty() => return Ok((done, None)),
+            None => self.begin_table()?,
+        };
+        let table = self.shelf.open(builder.finish(range_deletes, self.sync)?)?;
+        let slice = Slice::new(table, &done);
+        Ok((done, slice))
+    }
+
+    fn begin_table(&mut self) -> Result<TableBuilder> {
+        let id = self.shelf.new_id();
+        self.files.push(id);
+        self.shelf.create(id, self.input.header.definition.access, self.compress)
+    }
+
+    fn range_deletes_in(&self, range: &KeyRange) -> RangeSet {
+        let mut kept = RangeSet::default();
+        for layer in self.input.each_layer().filter(|_| !self.older.is_empty()) {
+            let mut rest = range.clone();
+            while !rest.is_empty()
+                && let Some(hidden) = layer.first_hidden(&rest, false)
+            {
+                if self.older.iter().any(|run| !run.overlapping(&hidden).is_empty()) {
+                    kept.insert(&hidden);
+                }
+                rest = rest.beyond(&hidden, false);
+            }
+        }
+        kept
+    }
+}

@@ -1,0 +1,109 @@
+//! Which runs to merge: a pure function of a tree.
+//!
+//! Runs of similar size merge in tiers, which bounds write amplification. The younger runs
+//! together never outgrow the oldest for long, which bounds space. Their number is capped, which
+//! bounds reads and files.
+
+use std::ops::Range;
+
+use crate::tree::Tree;
+
+/// The most runs that a tree has once compaction has caught up.
+pub(crate) const SETTLED_RUNS: usize = 12;
+
+/// Smaller runs count as this big, so tiny ones merge whatever their ratio.
+const LEAST_RUN_BYTES: u64 = 4 << 10;
+
+/// Adjacent runs to merge, apart from the `busy` oldest ones.
+pub(super) fn choose(tree: &Tree, busy: usize, memory_budget: usize) -> Option<Range<usize>> {
+    let range_deletes: usize =
+        tree.slices().map(|slice| slice.table.range_deletes().memory()).sum();
+    if busy == 0 && (tree.garbage() > tree.garbage_limit() || range_deletes > memory_budget / 8) {
+        return Some(0..tree.runs.len());
+    }
+    let sizes: Vec<_> =
+        tree.runs.iter().map(|run| run.bytes.clamp(LEAST_RUN_BYTES, 1 << 48)).collect();
+    // What a queue holds is read once and then dropped, so merging it early is mostly wasted.
+    let shape = if tree.is_queue() {
+        Shape { tier: 8, least_for_space: 8 }
+    } else {
+        Shape { tier: 4, least_for_space: 3 }
+    };
+    shape.choose(&sizes, busy)
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Shape {
+    /// How many runs of similar size merge.
+    tier: usize,
+    /// From how many runs on all merge once the oldest is the smaller half.
+    least_for_space: usize,
+}
+
+impl Shape {
+    fn choose(self, sizes: &[u64], busy: usize) -> Option<Range<usize>> {
+        let (oldest, younger) = sizes.split_first()?;
+        if busy == 0
+            && sizes.len() >= self.least_for_space
+            && younger.iter().sum::<u64>() >= *oldest
+        {
+            return Some(0..sizes.len());
+        }
+        let mut tiers = (busy + 1..=sizes.len()).rev().map(|end| tier_ending_at(sizes, busy, end));
+        tiers.find(|tier| tier.len() >= self.tier).or_else(|| cheapest_to_settle(sizes, busy))
+    }
+}
+
+/// The runs before `end` for as long as each is not much larger than the younger ones together.
+fn tier_ending_at(sizes: &[u64], busy: usize, end: usize) -> Range<usize> {
+    let (mut start, mut sum) = (end - 1, sizes[end - 1]);
+    while start > busy && sizes[start - 1] <= sum + sum / 4 {
+        start -= 1;
+        sum += sizes[start];
+    }
+    start..end
+}
+
+fn cheapest_to_settle(sizes: &[u64], busy: usize) -> Option<Range<usize>> {
+    let len = (sizes.len() + 1).saturating_sub(SETTLED_RUNS).min(sizes.len() - busy);
+    let windows = (busy..=sizes.len() - len).map(|start| start..start + len).filter(|_| len >= 2);
+    windows.min_by_key(|window| sizes[window.clone()].iter().sum::<u64>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const USUAL: Shape = Shape { tier: 4, least_for_space: 3 };
+
+    #[test]
+    fn merges_tiers_and_leaves_busy_runs_alone() {
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10], 0), None);
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10], 0), Some(1..5));
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10], 2), None);
+        assert_eq!(USUAL.choose(&[100, 60, 40], 0), Some(0..3));
+        assert_eq!(USUAL.choose(&[100, 60, 40], 1), None);
+    }
+
+    #[test]
+    fn caps_the_runs_even_if_no_two_are_alike() {
+        let sizes: Vec<_> = (0..14).rev().map(|exponent| 3u64.pow(exponent)).collect();
+        assert_eq!(USUAL.choose(&sizes, 0), Some(11..14));
+        assert_eq!(USUAL.choose(&sizes[2..], 0), None);
+    }
+
+    #[test]
+    fn ten_thousand_flushes_of_new_keys_are_each_rewritten_a_few_times() {
+        let (mut sizes, mut rewritten) = (Vec::new(), 0);
+        for _ in 0..10_000 {
+            sizes.push(1);
+            while let Some(merged) = USUAL.choose(&sizes, 0) {
+                let sum = sizes.drain(merged.clone()).sum();
+                sizes.insert(merged.start, sum);
+                rewritten += sum;
+            }
+            assert!(sizes.len() <= SETTLED_RUNS);
+        }
+        assert!(rewritten < 10 * 10_000, "{rewritten}");
+    }
+}

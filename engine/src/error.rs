@@ -1,0 +1,139 @@
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The result of an engine call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in the terms that decide what to do next.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system failed a call. After a failed write or sync, reopen the store.
+    Io,
+    /// The disk is full. Reads go on, and the same call works once there is room.
+    NoSpace,
+    /// A file is damaged or missing. Restore a checkpoint.
+    Corruption,
+    /// The directory, format version or keyspace is not what this call expects.
+    Incompatible,
+    /// A stated limit would be passed. Nothing was changed.
+    Limit,
+    /// Another store has the directory open.
+    Locked,
+    /// The work was called off: by a shutdown, an aborted checkpoint or a panic in a fold.
+    Closed,
+    /// The arguments make no sense. Nothing was changed.
+    InvalidInput,
+}
+
+/// An [`ErrorKind`] with a message that names the file, key or setting.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    path: Option<PathBuf>,
+    offset: Option<u64>,
+    source: Option<io::Error>,
+}
+
+impl Error {
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file or directory concerned.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// Where in the file the damaged part starts.
+    pub fn offset(&self) -> Option<u64> {
+        self.0.offset
+    }
+
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Arc::new(Details { kind, message, path: None, offset: None, source: None }))
+    }
+
+    #[cold]
+    pub(crate) fn at(kind: ErrorKind, path: &Path, problem: impl fmt::Display) -> Self {
+        let message = format!("{}: {problem}", path.display());
+        let path = Some(path.to_owned());
+        Self(Arc::new(Details { kind, message, path, offset: None, source: None }))
+    }
+
+    #[cold]
+    pub(crate) fn corruption(path: &Path, offset: u64, problem: impl fmt::Display) -> Self {
+        Self(Arc::new(Details {
+            kind: ErrorKind::Corruption,
+            message: format!("{} is damaged at offset {offset}: {problem}", path.display()),
+            path: Some(path.to_owned()),
+            offset: Some(offset),
+            source: None,
+        }))
+    }
+
+    /// A failed call that can be repeated if the cause was a full disk.
+    #[cold]
+    pub(crate) fn io(action: &str, path: &Path, source: io::Error) -> Self {
+        let kind = match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ErrorKind::NoSpace,
+            _ => ErrorKind::Io,
+        };
+        Self::from_call(kind, action, path, source)
+    }
+
+    /// A failed sync or rename. Whatever the cause, the disk's state is unknown and a repeat that
+    /// succeeds would prove nothing.
+    #[cold]
+    pub(crate) fn uncertain(action: &str, path: &Path, source: io::Error) -> Self {
+        Self::from_call(ErrorKind::Io, action, path, source)
+    }
+
+    fn from_call(kind: ErrorKind, action: &str, path: &Path, source: io::Error) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: format!("cannot {action} {}: {source}", path.display()),
+            path: Some(path.to_owned()),
+            offset: None,
+            source: Some(source),
+        }))
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.0.source.as_ref().is_some_and(|source| source.kind() == io::ErrorKind::NotFound)
+    }
+
+    /// Refuses a size over its limit.
+    #[inline]
+    pub(crate) fn check_limit(what: &str, len: usize, limit: usize) -> Result<()> {
+        #[cold]
+        fn refuse(what: &str, len: usize, limit: usize) -> Error {
+            let message = format!("{what} of {len} bytes is over the limit of {limit} bytes");
+            Error::new(ErrorKind::Limit, message)
+        }
+        if len <= limit { Ok(()) } else { Err(refuse(what, len, limit)) }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.kind, self.0.message)
+    }
+}
+
+// The message already holds the system's error, so `source` would only print it twice.
+impl std::error::Error for Error {}

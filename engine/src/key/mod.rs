@@ -1,0 +1,98 @@
+//! Keys: their hash, prefixes, ranges and sorting.
+
+mod prefix;
+mod range;
+mod range_set;
+mod slot;
+
+use std::cmp::Ordering;
+
+use smallvec::SmallVec;
+
+pub use prefix::PrefixRule;
+pub use range::KeyRange;
+pub(crate) use range_set::RangeSet;
+pub(crate) use slot::{Slot, sort_slots};
+
+/// An owned key. Short ones need no allocation.
+pub(crate) type Key = SmallVec<[u8; 32]>;
+
+/// The hash behind every index and filter. Tables store its bits, so it can never change.
+#[inline]
+pub(crate) fn hash(key: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(key)
+}
+
+/// The first 16 bytes as a number, padded with zeros: keys that differ in it order as it does.
+#[inline(always)]
+pub(crate) fn abbreviate(key: &[u8]) -> u128 {
+    // Two overlapping loads cover every length without a variable-length copy.
+    let len = key.len();
+    if let Some(all) = key.first_chunk() {
+        u128::from_be_bytes(*all)
+    } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        let rest = u64::from_be_bytes(*last).unbounded_shl(8 * (16 - len as u32));
+        u128::from(u64::from_be_bytes(*first)) << 64 | u128::from(rest)
+    } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
+        let (first, last) = (u32::from_be_bytes(*first), u32::from_be_bytes(*last));
+        u128::from(u64::from(first) << 32 | u64::from(last) << (8 * (8 - len))) << 64
+    } else if len > 0 {
+        let byte = |index: usize| u32::from(key[index]) << (24 - 8 * index);
+        u128::from(byte(0) | byte(len / 2) | byte(len - 1)) << 96
+    } else {
+        0
+    }
+}
+
+/// Byte order, without a call to `memcmp` for keys that differ early.
+#[inline(always)]
+pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
+    abbreviate(a).cmp(&abbreviate(b)).then_with(|| a.cmp(b))
+}
+
+/// Equality, without a call to `memcmp` for short keys.
+#[inline(always)]
+pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && if a.len() <= 16 { abbreviate(a) == abbreviate(b) } else { a == b }
+}
+
+/// The least key above `key`.
+pub(crate) fn just_after(key: &[u8]) -> Key {
+    let mut after = Key::from_slice(key);
+    after.push(0);
+    after
+}
+
+/// The least key above all that start with `prefix`; none if `prefix` is all `0xFF`.
+pub(crate) fn prefix_end(prefix: &[u8]) -> Option<Key> {
+    let last = prefix.iter().rposition(|&byte| byte != 0xff)?;
+    let mut end = Key::from_slice(&prefix[..=last]);
+    end[last] += 1;
+    Some(end)
+}
+
+/// Whether `key` comes before `end`, where no end is the end of all keys.
+#[inline]
+pub(crate) fn is_before(key: &[u8], end: Option<&[u8]>) -> bool {
+    end.is_none_or(|end| compare(key, end).is_lt())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn abbreviation_is_the_zero_padded_start_at_every_length() {
+        let key: Vec<u8> = (1..=20).map(|byte| byte * 12).collect();
+        for len in 0..=key.len() {
+            let mut padded = key[..len].to_vec();
+            padded.resize(16, 0);
+            assert_eq!(abbreviate(&key[..len]).to_be_bytes()[..], padded, "length {len}");
+        }
+    }
+
+    #[test]
+    fn the_hash_is_xxh3() {
+        assert_eq!(hash(b""), 0x2d06_8005_38d3_94c2);
+    }
+}

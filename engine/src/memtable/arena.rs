@@ -1,0 +1,225 @@
+//! The memtable's records, in one block of memory.
+//!
+//! ```text
+//! record:  flags (1) | key length (3) | payload length (4) | key | payload      8-byte aligned
+//! payload: [expiry (8)] | value
+//! cell:    payload length (4) | capacity (4) | payload
+//! ```
+//!
+//! A record never moves, so indexes can refer to it. A payload that outgrows its place goes to a
+//! cell, and the record then holds the cell's reference instead of a length.
+
+use crate::key;
+use crate::raw::{self, Region};
+use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
+
+/// A record's offset, in units of the alignment. Never 0; later records have higher ones.
+pub(super) type Record = u32;
+
+const ALIGN: usize = 8;
+const HEADER_LEN: usize = 8;
+const EXPIRY_LEN: usize = 8;
+
+const TAG: u8 = 0x0f;
+const IN_CELL: u8 = 0x10;
+/// Taken out of the order by a range delete. The hash index still finds it, for reuse.
+const REMOVED: u8 = 0x20;
+/// Stands for a group: the key is its prefix and the value its number.
+const GROUP: u8 = 0x40;
+
+#[derive(Debug, Default)]
+pub(super) struct Arena {
+    bytes: Region,
+    used: usize,
+    records: usize,
+}
+
+/// Where a payload is.
+struct Place {
+    start: usize,
+    len: usize,
+    capacity: usize,
+    /// Where its length is written.
+    len_at: usize,
+}
+
+impl Arena {
+    pub(super) fn memory(&self) -> usize {
+        self.bytes.resident(self.used)
+    }
+
+    pub(super) fn records(&self) -> usize {
+        self.records
+    }
+
+    #[inline]
+    fn allocate(&mut self, len: usize) -> usize {
+        let start = self.used.max(ALIGN);
+        let end = start + len.next_multiple_of(ALIGN);
+        if end > self.bytes.len() {
+            self.bytes.grow(end.next_power_of_two().max(128), self.used);
+        }
+        self.used = end;
+        start
+    }
+
+    #[inline]
+    fn u32_at(&self, at: usize) -> usize {
+        let mut word = [0; 4];
+        word.copy_from_slice(&self.bytes[at..at + 4]);
+        u32::from_le_bytes(word) as usize
+    }
+
+    #[inline]
+    fn set_u32(&mut self, at: usize, value: usize) {
+        self.bytes[at..at + 4].copy_from_slice(&(value as u32).to_le_bytes());
+    }
+
+    #[inline]
+    fn flags(&self, record: Record) -> u8 {
+        self.bytes[record as usize * ALIGN]
+    }
+
+    #[inline]
+    fn flags_mut(&mut self, record: Record) -> &mut u8 {
+        &mut self.bytes[record as usize * ALIGN]
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, key: &[u8], value: Value<'_>) -> Record {
+        let payload_len = payload_len(value);
+        let at = self.allocate(HEADER_LEN + key.len() + payload_len);
+        self.set_u32(at, key.len() << 8 | usize::from(value.tag()));
+        self.set_u32(at + 4, payload_len);
+        let key_end = at + HEADER_LEN + key.len();
+        self.bytes[at + HEADER_LEN..key_end].copy_from_slice(key);
+        self.write_payload(key_end, value);
+        self.records += 1;
+        (at / ALIGN) as Record
+    }
+
+    pub(super) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
+        let record = self.push(prefix, Value::put(&(number as u32).to_le_bytes(), NEVER));
+        *self.flags_mut(record) |= GROUP;
+        record
+    }
+
+    #[inline]
+    fn write_payload(&mut self, mut at: usize, value: Value<'_>) {
+        if value.expiry != NEVER {
+            self.bytes[at..at + EXPIRY_LEN].copy_from_slice(&value.expiry.to_le_bytes());
+            at += EXPIRY_LEN;
+        }
+        if !value.bytes.is_empty() {
+            self.bytes[at..at + value.bytes.len()].copy_from_slice(value.bytes);
+        }
+    }
+
+    #[inline]
+    pub(super) fn key(&self, record: Record) -> &[u8] {
+        let at = record as usize * ALIGN;
+        &self.bytes[at + HEADER_LEN..][..self.u32_at(at) >> 8]
+    }
+
+    #[inline]
+    pub(super) fn has_key(&self, record: Record, key: &[u8]) -> bool {
+        key::equal(self.key(record), key)
+    }
+
+    #[inline]
+    fn place(&self, record: Record) -> Place {
+        let at = record as usize * ALIGN;
+        let (head, second) = (self.u32_at(at), self.u32_at(at + 4));
+        if head as u8 & IN_CELL == 0 {
+            let start = at + HEADER_LEN + (head >> 8);
+            let capacity = (start + second).next_multiple_of(ALIGN) - start;
+            Place { start, len: second, capacity, len_at: at + 4 }
+        } else {
+            let cell = second * ALIGN;
+            let (len, capacity) = (self.u32_at(cell), self.u32_at(cell + 4));
+            Place { start: cell + HEADER_LEN, len, capacity, len_at: cell }
+        }
+    }
+
+    #[inline]
+    pub(super) fn kind(&self, record: Record) -> Kind {
+        Kind::from_tag(self.flags(record)).unwrap_or(Kind::Delete)
+    }
+
+    #[inline]
+    pub(super) fn value(&self, record: Record) -> Value<'_> {
+        let Place { start, len, .. } = self.place(record);
+        let (kind, payload) = (self.kind(record), &self.bytes[start..start + len]);
+        match payload.split_first_chunk() {
+            Some((expiry, bytes)) if self.flags(record) & TAG_EXPIRES != 0 => {
+                Value { kind, expiry: i64::from_le_bytes(*expiry), bytes }
+            }
+            _ => Value { kind, expiry: NEVER, bytes: payload },
+        }
+    }
+
+    /// Gives the payload the length `len`, keeping its first `kept` bytes, and says where it starts.
+    #[inline]
+    fn resize(&mut self, record: Record, len: usize, kept: usize) -> usize {
+        let old = self.place(record);
+        if len <= old.capacity {
+            self.set_u32(old.len_at, len);
+            return old.start;
+        }
+        // Doubling keeps a value that grows step by step at constant cost per byte.
+        let capacity = len.max(2 * old.len).min(u32::MAX as usize - ALIGN).next_multiple_of(ALIGN);
+        assert!(len <= capacity, "the limits on memtables and batches keep a value under 4 GiB");
+        let cell = self.allocate(HEADER_LEN + capacity);
+        self.set_u32(cell, len);
+        self.set_u32(cell + 4, capacity);
+        self.bytes.copy_within(old.start..old.start + kept, cell + HEADER_LEN);
+        self.set_u32(record as usize * ALIGN + 4, cell / ALIGN);
+        *self.flags_mut(record) |= IN_CELL;
+        cell + HEADER_LEN
+    }
+
+    #[inline]
+    pub(super) fn set_value(&mut self, record: Record, value: Value<'_>) {
+        let start = self.resize(record, payload_len(value), 0);
+        self.write_payload(start, value);
+        let flags = self.flags_mut(record);
+        *flags = *flags & !TAG | value.tag();
+    }
+
+    /// Adds to the value. `expiry` replaces the record's, and is `NEVER` exactly if that one is.
+    pub(super) fn extend_value(&mut self, record: Record, more: &[u8], expiry: i64) {
+        let len = self.place(record).len;
+        let start = self.resize(record, len + more.len(), len);
+        self.write_payload(start, Value::put(&[], expiry));
+        self.bytes[start + len..][..more.len()].copy_from_slice(more);
+    }
+
+    #[inline]
+    pub(super) fn is_removed(&self, record: Record) -> bool {
+        self.flags(record) & REMOVED != 0
+    }
+
+    #[inline]
+    pub(super) fn set_removed(&mut self, record: Record, removed: bool) {
+        let flags = self.flags_mut(record);
+        *flags = if removed { *flags | REMOVED } else { *flags & !REMOVED };
+    }
+
+    /// The number of the group that the record stands for, if it stands for one.
+    #[inline]
+    pub(super) fn group(&self, record: Record) -> Option<usize> {
+        (self.flags(record) & GROUP != 0).then(|| self.u32_at(self.place(record).start))
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, record: Record) {
+        // A short record often crosses into the next cache line.
+        raw::prefetch(&self.bytes, record as usize * ALIGN);
+        raw::prefetch(&self.bytes, record as usize * ALIGN + 3 * ALIGN - 1);
+    }
+}
+
+#[inline]
+fn payload_len(value: Value<'_>) -> usize {
+    value.bytes.len() + if value.expiry == NEVER { 0 } else { EXPIRY_LEN }
+}

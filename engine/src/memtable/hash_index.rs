@@ -1,0 +1,80 @@
+//! Finds a record by its key's hash.
+
+use super::arena::Record;
+use crate::raw::{self, Region};
+
+/// Linear probing over words of `hash (32 bits) | record (32 bits)`, so a lookup touches one cache
+/// line here and one in the arena, and growing touches no key. Nothing is ever removed.
+#[derive(Debug, Default)]
+pub(super) struct HashIndex {
+    words: Region,
+    len: usize,
+}
+
+const WORD_LEN: usize = 8;
+
+impl HashIndex {
+    /// At least what the next growth will need, so that the figure has no jumps.
+    pub(super) fn memory(&self) -> usize {
+        self.words.len().max(3 * WORD_LEN * self.len)
+    }
+
+    #[inline]
+    fn words(&self) -> &[[u8; WORD_LEN]] {
+        self.words.as_chunks().0
+    }
+
+    /// The high bits choose, so growing copies in order.
+    #[inline]
+    fn home(&self, hash: u64) -> usize {
+        (((hash >> 32) * self.words().len() as u64) >> 32) as usize
+    }
+
+    #[inline]
+    pub(super) fn find(&self, hash: u64, matches: impl Fn(Record) -> bool) -> Option<Record> {
+        let (words, mut at) = (self.words(), self.home(hash));
+        loop {
+            let word = u64::from_ne_bytes(*words.get(at)?);
+            if word == 0 {
+                return None;
+            }
+            if word >> 32 == hash >> 32 && matches(word as Record) {
+                return Some(word as Record);
+            }
+            at = (at + 1) & (words.len() - 1);
+        }
+    }
+
+    /// Adds a record whose key is not here yet.
+    #[inline]
+    pub(super) fn insert(&mut self, hash: u64, record: Record) {
+        if 3 * self.len >= 2 * self.words().len() {
+            self.grow();
+        }
+        self.place(hash >> 32 << 32 | u64::from(record));
+        self.len += 1;
+    }
+
+    #[inline]
+    fn place(&mut self, word: u64) {
+        let mut at = self.home(word);
+        let words: &mut [[u8; WORD_LEN]] = self.words.as_chunks_mut().0;
+        while words[at] != [0; WORD_LEN] {
+            at = (at + 1) & (words.len() - 1);
+        }
+        words[at] = word.to_ne_bytes();
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let grown = Region::zeroed((2 * self.words.len()).max(8 * WORD_LEN));
+        let old = std::mem::replace(&mut self.words, grown);
+        let words = old.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+        words.filter(|&word| word != 0).for_each(|word| self.place(word));
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: u64) {
+        raw::prefetch(&self.words, self.home(hash) * WORD_LEN);
+    }
+}

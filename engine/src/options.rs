@@ -1,0 +1,185 @@
+//! How a store is set up.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::fs::{Dir, FileSystem, OsFileSystem};
+use crate::resources::Resources;
+
+/// What a store holds when it is opened again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Durability {
+    /// The writes up to some point at or after the last [`sync`](crate::Store::sync), each batch
+    /// whole. A write-ahead log carries them.
+    #[default]
+    Logged,
+    /// Exactly the last completed [checkpoint](crate::Store::checkpoint), even after a clean
+    /// close. There is no log: the source of the data replays the rest.
+    Checkpoint,
+}
+
+/// How tables are read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ReadMode {
+    /// In place from a memory map, checking each page on its first use. A read error of the disk
+    /// kills the process with `SIGBUS`.
+    #[default]
+    Mapped,
+    /// By system calls into the block cache, checking every read. A disk error is an error value.
+    /// Each table holds a file descriptor.
+    Positional,
+}
+
+/// Which tables are compressed with zstd.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    /// None.
+    Never,
+    /// The oldest run of a keyspace that is no queue, once it is twice the memory budget.
+    #[default]
+    Cold,
+    /// All.
+    Always,
+}
+
+/// Which completed checkpoints stay. The newest always does, and any other can be
+/// [released](crate::Store::release_checkpoint) early.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Retention {
+    /// The newest so many, at least one.
+    Last(usize),
+    /// All.
+    UntilReleased,
+}
+
+/// Opens and restores stores. No setting changes an answer, and each may differ at the next opening.
+///
+/// ```
+/// use slackwater_engine::{Durability, Options, Retention};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let options = Options::new().durability(Durability::Checkpoint).retention(Retention::Last(3));
+/// let store = options.open(&dir)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Options {
+    fs: Arc<dyn FileSystem>,
+    resources: Option<Resources>,
+    write_buffer: Option<usize>,
+    settings: Settings,
+}
+
+/// The options of an open store.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Settings {
+    pub(crate) durability: Durability,
+    pub(crate) read_mode: ReadMode,
+    pub(crate) compression: Compression,
+    pub(crate) retention: Retention,
+    pub(crate) write_buffer: usize,
+    pub(crate) salvage_log: bool,
+}
+
+impl Settings {
+    pub(crate) fn is_logged(&self) -> bool {
+        self.durability == Durability::Logged
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let settings = Settings {
+            durability: Durability::default(),
+            read_mode: ReadMode::default(),
+            compression: Compression::default(),
+            retention: Retention::Last(1),
+            write_buffer: 0,
+            salvage_log: false,
+        };
+        Self { fs: Arc::new(OsFileSystem), resources: None, write_buffer: None, settings }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The memory budget and threads. By default each store has 256 MiB and two threads of its own.
+    pub fn resources(self, resources: &Resources) -> Self {
+        Self { resources: Some(resources.clone()), ..self }
+    }
+
+    /// The default is [`Durability::Logged`].
+    pub fn durability(mut self, durability: Durability) -> Self {
+        self.settings.durability = durability;
+        self
+    }
+
+    /// The default is [`ReadMode::Mapped`].
+    pub fn read_mode(mut self, read_mode: ReadMode) -> Self {
+        self.settings.read_mode = read_mode;
+        self
+    }
+
+    /// The default is [`Compression::Cold`].
+    pub fn compression(mut self, compression: Compression) -> Self {
+        self.settings.compression = compression;
+        self
+    }
+
+    /// The default keeps the last checkpoint.
+    pub fn retention(mut self, retention: Retention) -> Self {
+        self.settings.retention = retention;
+        self
+    }
+
+    /// The size of the memtables, or of the log, at which the store seals and flushes: from 1 KiB
+    /// to 512 MiB, and by default a fifth of the budget. The budget may force a flush sooner.
+    pub fn write_buffer(self, bytes: usize) -> Self {
+        Self { write_buffer: Some(bytes), ..self }
+    }
+
+    /// Opens even if synced parts of the log are damaged, and gives up all that was written after
+    /// the damage. By default that is [`ErrorKind::Corruption`].
+    pub fn salvage_log(mut self, salvage: bool) -> Self {
+        self.settings.salvage_log = salvage;
+        self
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn file_system(self, fs: Arc<dyn FileSystem>) -> Self {
+        Self { fs, ..self }
+    }
+
+    pub(crate) fn dir(&self, path: &Path) -> Dir {
+        Dir::new(self.fs.clone(), path)
+    }
+
+    pub(crate) fn resolve(&self) -> Result<(Settings, Resources)> {
+        const LEAST: usize = 1 << 10;
+        const MOST: usize = 512 << 20;
+        if self.settings.retention == Retention::Last(0) {
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                "retention must keep at least one checkpoint",
+            ));
+        }
+        if let Some(bytes) = self.write_buffer.filter(|bytes| !(LEAST..=MOST).contains(bytes)) {
+            let message =
+                format!("a write buffer of {bytes} bytes is not between 1 KiB and 512 MiB");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        let resources = self.resources.clone().map_or_else(|| Resources::builder().build(), Ok)?;
+        let write_buffer = self.write_buffer.unwrap_or((resources.memory() / 5).min(MOST));
+        Ok((Settings { write_buffer, ..self.settings }, resources))
+    }
+}

@@ -1,0 +1,83 @@
+//! Reading a keyspace as a queue: the leading entries of all prefix groups, in one order.
+
+mod entries;
+mod read_ahead;
+mod refill;
+
+pub(crate) use read_ahead::ReadAhead;
+
+use crate::error::Result;
+use crate::key::Key;
+use crate::keyspace::Keyspace;
+use crate::read::Entry;
+use crate::store::Store;
+
+/// A keyspace seen as one queue over many groups.
+///
+/// A key's first `prefix_len` bytes are its group, and the rest is its *suffix*. The queue's order
+/// is by suffix, then by group. With keys of `group | time | element`, that is time order.
+///
+/// The store reads ahead in batches, but an entry leaves only when it is consumed, and writes made
+/// in between are respected. A batch costs one seek per group, so groups should be thousands at most.
+///
+/// ```
+/// use slackwater_engine::{Access, Queue, Store};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let mut store = Store::open(&dir)?;
+/// let timers = store.keyspace("timers", Access::Queue { prefix_len: 1 })?;
+/// for group_and_time in [[0, 30], [1, 10], [0, 20]] {
+///     store.put(timers, &group_and_time, b"")?;
+/// }
+/// let mut due = Queue::new(timers, 1).bulk_poll(Some(&[25]));
+/// assert_eq!(due.next(&mut store)?.map(|entry| entry.key), Some(&[1, 10][..]));
+/// assert_eq!(due.next(&mut store)?.map(|entry| entry.key), Some(&[0, 20][..]));
+/// assert_eq!(due.next(&mut store)?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Queue {
+    pub(crate) keyspace: Keyspace,
+    pub(crate) prefix_len: usize,
+}
+
+impl Queue {
+    /// Any keyspace will do, under any [`Access`](crate::Access).
+    #[inline]
+    pub fn new(keyspace: Keyspace, prefix_len: usize) -> Self {
+        Self { keyspace, prefix_len }
+    }
+
+    /// Takes out, one by one, the entries whose suffix is less than `below`, or all.
+    pub fn bulk_poll(self, below: Option<&[u8]>) -> BulkPoll {
+        BulkPoll { queue: self, below: below.map(Key::from_slice), handed_out: Vec::new() }
+    }
+}
+
+/// From [`Queue::bulk_poll`]. It holds no entries back, so it can be dropped at any time.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct BulkPoll {
+    queue: Queue,
+    below: Option<Key>,
+    handed_out: Vec<u8>,
+}
+
+impl BulkPoll {
+    /// Consumes the first entry and returns it, leaving the store free for writes. After an error
+    /// the entry is still in the queue.
+    #[inline]
+    pub fn next(&mut self, store: &mut Store) -> Result<Option<Entry<'_>>> {
+        let Some(Entry { key, value, expires_at }) =
+            store.peek(self.queue, self.below.as_deref())?
+        else {
+            return Ok(None);
+        };
+        self.handed_out.clear();
+        self.handed_out.extend_from_slice(key);
+        self.handed_out.extend_from_slice(value);
+        let (key, value) = self.handed_out.split_at(key.len());
+        store.consume(self.queue, 1)?;
+        Ok(Some(Entry { key, value, expires_at }))
+    }
+}

@@ -1,0 +1,122 @@
+//! Zeroed memory that goes straight back to the system when it is dropped.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use memmap2::MmapMut;
+
+/// From this size a region is its own mapping: an allocator may keep freed memory, and the budget
+/// would then be a fiction.
+const MAPPED_FROM: usize = 256 << 10;
+/// From this size it asks for huge pages, which spare random access most of its TLB misses.
+const HUGE_FROM: usize = 4 << 20;
+const HUGE_PAGE: usize = 2 << 20;
+
+pub(crate) struct Region {
+    /// The owner's bytes, so that reading them does not branch on the kind of owner.
+    bytes: NonNull<[u8]>,
+    owner: Owner,
+}
+
+enum Owner {
+    Heap(Vec<u8>),
+    Mapped(MmapMut),
+}
+
+// SAFETY: `bytes` points into `owner`, which is `Send`, and nothing else refers to them.
+unsafe impl Send for Region {}
+// SAFETY: a shared region gives only shared access to its bytes.
+unsafe impl Sync for Region {}
+
+impl Region {
+    pub(crate) fn zeroed(len: usize) -> Self {
+        let map = if len >= MAPPED_FROM { MmapMut::map_anon(len).ok() } else { None };
+        Self::owned_by(map.map_or_else(|| Owner::Heap(vec![0; len]), Owner::Mapped))
+    }
+
+    fn owned_by(mut owner: Owner) -> Self {
+        let bytes = match &mut owner {
+            Owner::Heap(heap) => NonNull::from(heap.as_mut_slice()),
+            Owner::Mapped(map) => {
+                #[cfg(target_os = "linux")]
+                if map.len() >= HUGE_FROM {
+                    // Only a hint: a kernel without huge pages refuses it.
+                    let _ = map.advise(memmap2::Advice::HugePage);
+                }
+                NonNull::from(&mut map[..])
+            }
+        };
+        Self { bytes, owner }
+    }
+
+    /// Grows to `len` bytes, keeping the first `used`.
+    pub(crate) fn grow(&mut self, len: usize, used: usize) {
+        #[cfg(target_os = "linux")]
+        if let Owner::Mapped(map) = &mut self.owner {
+            // SAFETY: the map is anonymous, so all of its new length is backed. `&mut self` rules
+            // out borrows of the old address, and `bytes` is renewed before anything reads it.
+            if unsafe { map.remap(len, memmap2::RemapOptions::new().may_move(true)) }.is_ok() {
+                *self = Self::owned_by(std::mem::replace(&mut self.owner, Owner::Heap(Vec::new())));
+                return;
+            }
+        }
+        let mut grown = Self::zeroed(len);
+        grown[..used].copy_from_slice(&self[..used]);
+        *self = grown;
+    }
+
+    /// The memory taken once the first `used` bytes have been written.
+    pub(crate) fn resident(&self, used: usize) -> usize {
+        match &self.owner {
+            Owner::Heap(heap) => heap.len(),
+            Owner::Mapped(map) if map.len() >= HUGE_FROM => used.next_multiple_of(HUGE_PAGE),
+            Owner::Mapped(_) => used,
+        }
+    }
+}
+
+impl Default for Region {
+    fn default() -> Self {
+        Self::zeroed(0)
+    }
+}
+
+impl Deref for Region {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: `owner` keeps the bytes alive, at an address that moving it does not change.
+        unsafe { self.bytes.as_ref() }
+    }
+}
+
+impl DerefMut for Region {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as for `deref`, and `&mut self` makes the borrow unique.
+        unsafe { self.bytes.as_mut() }
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Region({} bytes)", self.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn growing_keeps_the_bytes_from_heap_to_huge_pages() {
+        let mut region = Region::zeroed(8);
+        region[..3].copy_from_slice(b"abc");
+        for len in [1000, MAPPED_FROM, 2 * MAPPED_FROM, 2 * HUGE_FROM] {
+            region.grow(len, 3);
+            assert_eq!((region.len(), &region[..3], region[len - 1]), (len, &b"abc"[..], 0));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The read path. A keyspace is a stack of layers, memtables above runs of tables, and for each
+//! key the newest layer wins.
+
+mod lookup;
+mod merger;
+mod scan;
+mod source;
+
+use std::sync::Arc;
+
+pub(crate) use merger::Merger;
+pub use scan::Scan;
+
+use crate::key::KeyRange;
+use crate::keyspace::Header;
+use crate::memtable::{Frozen, Memtable};
+use crate::table::Reading;
+use crate::tree::Run;
+use crate::value::NEVER;
+
+/// A key and its value, borrowed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry<'a> {
+    /// The whole key.
+    pub key: &'a [u8],
+    /// The value, with its merge operands folded in.
+    pub value: &'a [u8],
+    /// The time on the keyspace's clock from which all of it is gone.
+    pub expires_at: Option<i64>,
+}
+
+impl<'a> Entry<'a> {
+    #[inline]
+    pub(crate) fn new(key: &'a [u8], value: &'a [u8], expiry: i64) -> Self {
+        Self { key, value, expires_at: (expiry != NEVER).then_some(expiry) }
+    }
+}
+
+/// The layers of a keyspace that no longer change.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Layers {
+    /// Newest first.
+    pub(crate) memtables: Vec<Arc<Frozen>>,
+    /// Oldest first.
+    pub(crate) runs: Vec<Arc<Run>>,
+}
+
+impl Layers {
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.memtables.is_empty() && self.runs.is_empty()
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Layer<'a> {
+    Memtable(&'a Memtable),
+    Run(&'a Run),
+}
+
+impl Layer<'_> {
+    /// The first stretch of `range` that the layer hides from older ones, or in reverse the last.
+    pub(crate) fn first_hidden(self, range: &KeyRange, reverse: bool) -> Option<KeyRange> {
+        match self {
+            Self::Memtable(memtable) => memtable.range_deletes().first_within(range, reverse),
+            Self::Run(run) => run.first_hidden(range, reverse),
+        }
+    }
+}
+
+/// All that a read of one keyspace needs.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub(crate) header: &'a Header,
+    /// For an ordered read, it must have been prepared.
+    pub(crate) active: Option<&'a Memtable>,
+    pub(crate) layers: &'a Layers,
+    pub(crate) reading: Reading<'a>,
+}
+
+impl<'a> View<'a> {
+    /// The layer that has `age` newer ones.
+    #[inline]
+    fn layer(&self, age: usize) -> Option<Layer<'a>> {
+        let Some(age) = age.checked_sub(self.active.is_some().into()) else {
+            return self.active.map(Layer::Memtable);
+        };
+        let Layers { memtables, runs } = self.layers;
+        match memtables.get(age) {
+            Some(memtable) => Some(Layer::Memtable(memtable)),
+            None => runs.iter().nth_back(age - memtables.len()).map(|run| Layer::Run(run)),
+        }
+    }
+
+    /// Newest first.
+    pub(crate) fn each_layer(self) -> impl Iterator<Item = Layer<'a>> {
+        (0..).map_while(move |age| self.layer(age))
+    }
+}

@@ -1,0 +1,123 @@
+//! The live entries of a range.
+
+use super::{Entry, Merger, View};
+use crate::error::{Error, Result};
+use crate::key::KeyRange;
+use crate::value::{Folder, Kind};
+
+/// Entries in key order or in reverse, borrowed from where they are stored.
+///
+/// It borrows its store or snapshot. To write between steps, use a [`Cursor`](crate::Cursor).
+///
+/// ```
+/// use slackwater_engine::{Access, KeyRange, Store};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let mut store = Store::open(&dir)?;
+/// let cities = store.keyspace("cities", Access::Point)?;
+/// for key in ["no/oslo", "fr/paris", "fr/lyon"] {
+///     store.put(cities, key.as_bytes(), b"")?;
+/// }
+/// let mut french = store.scan(cities, KeyRange::prefix(b"fr/"))?;
+/// assert_eq!(french.next()?.map(|entry| entry.key), Some(&b"fr/lyon"[..]));
+/// assert_eq!(french.next()?.map(|entry| entry.key), Some(&b"fr/paris"[..]));
+/// assert_eq!(french.next()?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Scan<'a> {
+    view: View<'a>,
+    merger: Merger<'a>,
+    /// Whether the merger's key has been handed out.
+    must_step: bool,
+    folder: Folder,
+    /// The expiry of the current value, if it is the folder's.
+    folded: Option<i64>,
+    /// The dead keys that the last step passed.
+    skipped: usize,
+    failure: Option<Error>,
+}
+
+impl<'a> Scan<'a> {
+    pub(crate) fn new(view: View<'a>, range: KeyRange, reverse: bool) -> Result<Self> {
+        let merger = Merger::new(view, range, reverse)?;
+        let folder = Folder::default();
+        Ok(Self { view, merger, must_step: false, folder, folded: None, skipped: 0, failure: None })
+    }
+
+    /// The next entry, or `None` at the end. After an error, every call gives that error.
+    #[expect(clippy::should_implement_trait, reason = "an entry borrows from the scan")]
+    #[inline]
+    pub fn next(&mut self) -> Result<Option<Entry<'_>>> {
+        self.advance()?;
+        Ok(self.entry())
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.find_live().inspect_err(|error| self.failure = Some(error.clone()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self) -> Option<Entry<'_>> {
+        let key = self.merger.key()?;
+        Some(match self.folded {
+            Some(expiry) => Entry::new(key, self.folder.folded(), expiry),
+            None => {
+                let value = self.merger.newest();
+                Entry::new(key, value.bytes, value.expiry)
+            }
+        })
+    }
+
+    /// When a part of the current value expires, if it was folded.
+    #[inline]
+    pub(crate) fn first_expiry_of_parts(&self) -> Option<i64> {
+        self.folded.map(|_| self.folder.first_expiry())
+    }
+
+    pub(crate) fn skipped(&self) -> usize {
+        self.skipped
+    }
+
+    /// Makes the next step of a forward scan start at `start`, which lies ahead.
+    pub(crate) fn skip_to(&mut self, start: &[u8]) -> Result<()> {
+        self.must_step = false;
+        self.merger.skip_to(start)
+    }
+
+    #[inline(always)]
+    fn find_live(&mut self) -> Result<()> {
+        (self.skipped, self.folded) = (0, None);
+        loop {
+            if std::mem::replace(&mut self.must_step, true) {
+                self.merger.step()?;
+            }
+            let Some(key) = self.merger.key() else { return Ok(()) };
+            self.view.reading.count(|gauges| gauges.entries_visited.add(1));
+            let newest = self.merger.newest();
+            let is_live = match newest.kind {
+                Kind::Put => !self.view.header.clock.has_expired(key, newest.expiry),
+                Kind::Delete => false,
+                _ => self.fold()?,
+            };
+            if is_live {
+                return Ok(());
+            }
+            self.skipped += 1;
+        }
+    }
+
+    #[inline(never)]
+    fn fold(&mut self) -> Result<bool> {
+        let header = self.view.header;
+        let now = header.clock.at(self.merger.key().unwrap_or_default());
+        self.folder.gather(self.merger.values(), now);
+        self.folded =
+            self.folder.fold_all(header.merge()).map_err(|_| header.definition.missing_fold())?;
+        Ok(self.folded.is_some())
+    }
+}

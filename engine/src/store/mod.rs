@@ -1,0 +1,115 @@
+//! The writer's side of a store. Each file here is one family of [`Store`]'s calls.
+
+mod batch;
+mod checkpoints;
+mod cursor;
+mod keyspaces;
+mod maintenance;
+mod open;
+mod polls;
+mod reads;
+mod room;
+mod seal;
+mod snapshot;
+mod space;
+mod writes;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use batch::Batch;
+use bytes::Bytes;
+pub use cursor::Cursor;
+pub use keyspaces::KeyspaceInfo;
+pub(crate) use open::{Opening, Start};
+pub use snapshot::Snapshot;
+pub use writes::Update;
+
+use self::open::Stage;
+use self::space::Spaces;
+use crate::background::Shared;
+use crate::error::{ErrorKind, Result};
+use crate::fs::LockGuard;
+use crate::log::Log;
+use crate::options::Options;
+use crate::resources::{Account, Charge, Lane, Resources};
+use crate::value::Folder;
+
+/// Keyspaces of sorted byte keys in one directory, with one writer.
+///
+/// A write that returns an error has had no effect. After [`ErrorKind::NoSpace`] it can be
+/// repeated. After a failed write or sync to disk, every later write gets that same error until
+/// the store is reopened, and reads go on.
+pub struct Store {
+    spaces: Spaces,
+    /// None without [`Durability::Logged`](crate::Durability::Logged).
+    log: Option<Log>,
+    /// What may be written before memory, log and errors are next looked at.
+    headroom: usize,
+    account: Arc<Account>,
+    /// For all that is not frozen, and the headroom.
+    charge: Charge,
+    shared: Arc<Shared>,
+    stage: Stage,
+    next_checkpoint: u64,
+
+    /// What the last read borrows from, and the buffer of the last update.
+    folder: Folder,
+    held: Bytes,
+    new_value: Vec<u8>,
+
+    /// None once the store is closed.
+    lock: Option<LockGuard>,
+    _resources: Resources,
+}
+
+impl Store {
+    /// Opens the store in `dir`, or creates it, with the default [`Options`].
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open(dir)
+    }
+
+    /// The store's directory.
+    pub fn dir(&self) -> &Path {
+        self.shared.shelf.dir().path()
+    }
+
+    /// Syncs the log, finishes pending checkpoints, ends background work and unlocks the directory.
+    /// Dropping the store does the same, but cannot report an error.
+    pub fn close(mut self) -> Result<()> {
+        self.shut()
+    }
+
+    fn shut(&mut self) -> Result<()> {
+        let Some(lock) = self.lock.take() else { return Ok(()) };
+        // A checkpoint that fails says so to its own caller.
+        let _ = self
+            .shared
+            .wait_for(Lane::Flush, |state| state.pending.is_empty() && state.committing.is_none());
+        let disk_has_failed =
+            self.shared.state().failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::Io);
+        let log = self.log.take().filter(|_| !disk_has_failed);
+        let synced = log.map_or(Ok(()), |log| self.shared.watch(log.close()));
+        let closed = self.shared.close();
+        self.spaces.clear();
+        self.shared.gauges.unsealed_bytes.set(0);
+        self.account.close();
+        drop(lock);
+        closed.and(synced)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if let Err(error) = self.shut() {
+            tracing::error!(%error, "a store was dropped after a failure");
+        }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("dir", &self.dir()).finish_non_exhaustive()
+    }
+}

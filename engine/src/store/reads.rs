@@ -1,0 +1,96 @@
+//! Reads of the live store. They take `&mut` because they put the memtable in order as they go.
+
+use super::Store;
+use crate::error::Result;
+use crate::key::{self, KeyRange};
+use crate::keyspace::Keyspace;
+use crate::read::{Entry, Scan, View};
+use crate::table::{Held, Reading};
+
+impl Store {
+    /// The key's value, borrowed from where it is stored.
+    #[inline]
+    pub fn get(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<Option<&[u8]>> {
+        Ok(self.find(keyspace, key, key::hash(key))?.map(|(value, _)| value))
+    }
+
+    /// As [`get`](Self::get), with the time at which the value expires.
+    #[inline]
+    pub fn get_entry<'a>(
+        &'a mut self,
+        keyspace: Keyspace,
+        key: &'a [u8],
+    ) -> Result<Option<Entry<'a>>> {
+        Ok(self
+            .find(keyspace, key, key::hash(key))?
+            .map(|(value, expiry)| Entry::new(key, value, expiry)))
+    }
+
+    /// Calls `visit` with each key's index and value in turn, with their memory accesses overlapped.
+    pub fn get_many(
+        &mut self,
+        keyspace: Keyspace,
+        keys: &[impl AsRef<[u8]>],
+        mut visit: impl FnMut(usize, Option<&[u8]>),
+    ) -> Result<()> {
+        self.spaces.get(keyspace)?;
+        for (chunk, first) in
+            keys.chunks(View::PREFETCHED_KEYS).zip((0..).step_by(View::PREFETCHED_KEYS))
+        {
+            let hashes = self.spaces.get(keyspace)?.view(Reading::Quiet).prefetch(chunk);
+            for ((key, hash), index) in chunk.iter().zip(hashes).zip(first..) {
+                visit(index, self.find(keyspace, key.as_ref(), hash)?.map(|(value, _)| value));
+            }
+        }
+        Ok(())
+    }
+
+    fn find(&mut self, keyspace: Keyspace, key: &[u8], hash: u64) -> Result<Option<(&[u8], i64)>> {
+        self.refresh();
+        let space = self.spaces.get_mut(keyspace)?;
+        space.settle_for(key);
+        let view = space.view(Reading::Writer(&self.shared.gauges));
+        let Some(found) = view.find(key, hash, &mut self.folder)? else { return Ok(None) };
+        let value = match found.stored {
+            Some(Held::Borrowed(value)) => value,
+            Some(Held::Shared(value)) => {
+                self.held = value;
+                &self.held
+            }
+            None => self.folder.folded(),
+        };
+        Ok(Some((value, found.expiry)))
+    }
+
+    /// The entries of `range` in key order.
+    pub fn scan(&mut self, keyspace: Keyspace, range: KeyRange) -> Result<Scan<'_>> {
+        self.scan_either_way(keyspace, range, false)
+    }
+
+    /// The entries of `range`, from the last to the first.
+    pub fn scan_reverse(&mut self, keyspace: Keyspace, range: KeyRange) -> Result<Scan<'_>> {
+        self.scan_either_way(keyspace, range, true)
+    }
+
+    pub(super) fn scan_either_way(
+        &mut self,
+        keyspace: Keyspace,
+        range: KeyRange,
+        reverse: bool,
+    ) -> Result<Scan<'_>> {
+        self.refresh();
+        let space = self.spaces.get_mut(keyspace)?;
+        space.settle();
+        if !range.is_empty() {
+            space.active.prepare(&range, reverse);
+        }
+        Scan::new(space.view(Reading::Writer(&self.shared.gauges)), range, reverse)
+    }
+
+    /// The time that the key's expiry is measured against: `i64::MIN` at first. Keys differ only
+    /// after a restore from checkpoints whose clocks differed.
+    #[inline]
+    pub fn clock(&self, keyspace: Keyspace, key: &[u8]) -> Result<i64> {
+        Ok(self.spaces.get(keyspace)?.header.clock.at(key))
+    }
+}

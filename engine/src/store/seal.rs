@@ -1,0 +1,150 @@
+//! Handing memtables to the background, and taking up the tables that come back.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Store;
+use super::open::Stage;
+use crate::background::{Generation, Sealed, State};
+use crate::checkpoint::Ticket;
+use crate::compaction::SETTLED_RUNS;
+use crate::error::Result;
+use crate::read::Layers;
+use crate::resources::Lane;
+use crate::stats::StallCause;
+use crate::value::{NEVER, is_expired};
+
+/// The most generations that wait for their flush.
+const MOST_SEALED: usize = 8;
+
+impl Store {
+    fn flush_keeps_up(&self) -> impl Fn(&State) -> bool + use<> {
+        let most_memory = self.shared.settings.write_buffer / 2 * 3;
+        move |state| {
+            let logs: u64 = state.sealed.iter().filter_map(|generation| generation.log_len).sum();
+            state.sealed.len() < MOST_SEALED
+                && state.sealed_memory().max(logs as usize) <= most_memory
+        }
+    }
+
+    fn compaction_keeps_up(&self) -> impl Fn(&State) -> bool + use<> {
+        // Without workers, this wait is what makes compaction happen at all.
+        let most_runs = if self.shared.has_workers() { 2 * SETTLED_RUNS } else { SETTLED_RUNS };
+        move |state| state.most_runs() <= most_runs
+    }
+
+    /// Seals all keyspaces and the log as one generation, once the background has room for it.
+    pub(super) fn seal_with(&mut self, checkpoint: Option<Arc<Ticket>>) -> Result<()> {
+        self.stall(StallCause::Flush, Lane::Flush, self.flush_keeps_up())?;
+        self.stall(StallCause::Compaction, Lane::Compaction, self.compaction_keeps_up())?;
+        let log = self.log.as_mut().filter(|log| log.has_ops());
+        let log_len = log.map(|log| self.shared.watch(log.rotate())).transpose()?;
+        let next_log =
+            self.log.as_ref().map_or_else(|| self.shared.state().replay_from, |log| log.number());
+        self.hand_over(next_log, log_len, checkpoint)
+    }
+
+    /// Seals for the sake of tidiness, unless that would mean waiting. A failure that matters
+    /// reaches the next write.
+    pub(super) fn seal_if_easy(&mut self) {
+        let state = self.shared.state();
+        let is_easy = state.check().is_ok()
+            && self.flush_keeps_up()(&state)
+            && self.compaction_keeps_up()(&state);
+        drop(state);
+        if is_easy && matches!(self.stage, Stage::Ready) {
+            let _ = self.seal_with(None);
+        }
+    }
+
+    pub(super) fn hand_over(
+        &mut self,
+        next_log: u64,
+        log_len: Option<u64>,
+        checkpoint: Option<Arc<Ticket>>,
+    ) -> Result<()> {
+        self.spaces.iter_mut().for_each(|(_, space)| space.freeze(&mut self.charge));
+        let keyspaces = self.spaces.iter().map(|(id, space)| {
+            (
+                id,
+                Sealed {
+                    header: space.header.clone(),
+                    memtables: space.unsealed_memtables().to_vec(),
+                },
+            )
+        });
+        let generation =
+            Generation { keyspaces: keyspaces.collect(), next_log, log_len, checkpoint };
+
+        let mut state = self.shared.state();
+        state.check()?;
+        state.pending.extend(generation.checkpoint.clone());
+        state.sealed.push_back(Arc::new(generation));
+        self.shared.request(&mut state, Lane::Flush);
+        drop(state);
+        for (_, space) in self.spaces.iter_mut() {
+            (space.unsealed, space.consumed) = (0, 0);
+        }
+        self.catch_up();
+        self.recount(0);
+        Ok(())
+    }
+
+    /// Waits, if it has to, and counts that as a stall.
+    pub(super) fn stall(
+        &mut self,
+        cause: StallCause,
+        lane: Lane,
+        is_over: impl Fn(&State) -> bool,
+    ) -> Result<()> {
+        let mut state = self.shared.state();
+        if is_over(&state) {
+            drop(state);
+            self.catch_up();
+            return Ok(());
+        }
+        let stats = &mut state.stats;
+        (stats.stalls, stats.stall, stats.last_stall) =
+            (stats.stalls + 1, Some(cause), Some(cause));
+        drop(state);
+        let started = Instant::now();
+        let outcome = self.shared.wait_for(lane, is_over);
+        let took = started.elapsed();
+        let mut state = self.shared.state();
+        state.stats.stall = None;
+        state.stats.stalled_for += took;
+        drop(state);
+        tracing::debug!(dir = %self.dir().display(), ?cause, ?took, "the writer stalled");
+        self.catch_up();
+        outcome
+    }
+
+    /// Replaces the layers with the background's current ones, which give the same answers.
+    pub(super) fn catch_up(&mut self) {
+        self.account.take_news();
+        self.headroom = 0;
+        let state = self.shared.state();
+        let (catalog, sealed, durable_log) =
+            (state.catalog.clone(), state.sealed.clone(), state.durable_replay_from);
+        drop(state);
+        if let Some(log) = &mut self.log {
+            log.forget_before(durable_log);
+        }
+        for (id, space) in self.spaces.iter_mut() {
+            let tree = catalog.get(&id);
+            let sealed = sealed.iter().rev().filter_map(|generation| generation.keyspaces.get(&id));
+            let memtables = space
+                .unsealed_memtables()
+                .iter()
+                .chain(sealed.clone().flat_map(|sealed| &sealed.memtables));
+            let runs = tree.map(|tree| tree.runs.clone()).unwrap_or_default();
+            space.layers = Arc::new(Layers { memtables: memtables.cloned().collect(), runs });
+
+            let clocks = sealed.map(|sealed| &sealed.header).chain(tree.map(|tree| &tree.header));
+            let handed_over = clocks.map(|header| header.clock.now()).next().unwrap_or(i64::MIN);
+            let news_to_compaction = tree.filter(|tree| !is_expired(tree.reclaim_at, handed_over));
+            space.reclaim_at = news_to_compaction
+                .map_or((NEVER, 0), |tree| (tree.reclaim_at, tree.stored_bytes() as u64));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! A fixed view for other threads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Store;
+use crate::error::Result;
+use crate::key::{self, KeyRange};
+use crate::keyspace::{Header, Keyspace};
+use crate::read::{Layers, Scan, View};
+use crate::table::{Held, Reading};
+use crate::value::Folder;
+
+/// All keyspaces as they were at one instant, with their clocks. It can be cloned, read from any
+/// thread without a lock, and kept after its store is closed.
+///
+/// The memtables that it holds count against the memory budget until it is dropped.
+///
+/// ```
+/// use slackwater_engine::{Access, Store};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let mut store = Store::open(&dir)?;
+/// let totals = store.keyspace("totals", Access::Point)?;
+/// store.put(totals, b"ada", b"1")?;
+/// let snapshot = store.snapshot()?;
+/// let reader = std::thread::spawn(move || snapshot.get(totals, b"ada"));
+/// store.put(totals, b"ada", b"2")?;
+/// assert_eq!(reader.join().unwrap()?.as_deref(), Some(&b"1"[..]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Snapshot {
+    store: u32,
+    keyspaces: Arc<BTreeMap<u32, (Header, Arc<Layers>)>>,
+}
+
+impl Store {
+    /// Takes a snapshot, with no I/O and in a time that does not grow with the data.
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        self.refresh();
+        for (_, space) in self.spaces.iter_mut() {
+            space.freeze(&mut self.charge);
+            space.merge_small_memtables(&mut self.charge);
+        }
+        self.headroom = 0;
+        let keyspaces = self
+            .spaces
+            .iter()
+            .map(|(id, space)| (id, (space.header.clone(), space.layers.clone())));
+        Ok(Snapshot { store: self.spaces.store, keyspaces: Arc::new(keyspaces.collect()) })
+    }
+}
+
+impl Snapshot {
+    fn view(&self, keyspace: Keyspace) -> Result<View<'_>> {
+        let found = self.keyspaces.get(&keyspace.id).filter(|_| keyspace.store == self.store);
+        let (header, layers) = found.ok_or_else(Keyspace::unknown)?;
+        Ok(View { header, active: None, layers, reading: Reading::Quiet })
+    }
+
+    /// The key's value, which stays valid after the snapshot is gone.
+    pub fn get(&self, keyspace: Keyspace, key: &[u8]) -> Result<Option<Bytes>> {
+        let mut folder = Folder::default();
+        let found = self.view(keyspace)?.find(key, key::hash(key), &mut folder)?;
+        Ok(found.map(|found| match found.stored {
+            Some(Held::Borrowed(value)) => Bytes::copy_from_slice(value),
+            Some(Held::Shared(value)) => value,
+            None => folder.into_folded().into(),
+        }))
+    }
+
+    /// As [`Store::scan`].
+    pub fn scan(&self, keyspace: Keyspace, range: KeyRange) -> Result<Scan<'_>> {
+        Scan::new(self.view(keyspace)?, range, false)
+    }
+
+    /// As [`Store::scan_reverse`].
+    pub fn scan_reverse(&self, keyspace: Keyspace, range: KeyRange) -> Result<Scan<'_>> {
+        Scan::new(self.view(keyspace)?, range, true)
+    }
+}
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot").field("keyspaces", &self.keyspaces.len()).finish_non_exhaustive()
+    }
+}

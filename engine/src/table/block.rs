@@ -1,0 +1,204 @@
+//! A few kilobytes of entries in key order. Data and index blocks have the same form:
+//!
+//! ```text
+//! entries | offset of each entry (2) | number of entries (2)
+//! ```
+
+use std::cell::RefCell;
+
+use super::body::{Body, Held, Reading};
+use crate::encoding::{Decoder, Encoder};
+use crate::error::{Error, Result};
+use crate::key;
+use crate::value::Value;
+
+/// A block ends with the entry that reaches this, so every entry starts below it.
+const BLOCK_LEN: usize = 4096;
+/// A longer block is stored as it is, so that no file can ask for more memory than it has bytes.
+const MOST_COMPRESSED: usize = 16 << 20;
+
+/// Where a block is in the body.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Handle {
+    pub(super) offset: usize,
+    pub(super) len: usize,
+    /// Its length before compression, if it is compressed.
+    pub(super) raw_len: Option<usize>,
+}
+
+impl Handle {
+    pub(super) fn encode(self, out: &mut Vec<u8>) {
+        out.put_len(self.offset);
+        out.put_len(self.len);
+        out.put_len(self.raw_len.unwrap_or(0));
+    }
+
+    #[inline]
+    pub(super) fn decode(input: &mut Decoder<'_>) -> Option<Self> {
+        let (offset, len, raw_len) = (input.len()?, input.len()?, input.len()?);
+        (raw_len <= MOST_COMPRESSED).then_some(Self {
+            offset,
+            len,
+            raw_len: (raw_len > 0).then_some(raw_len),
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct BlockBuilder {
+    bytes: Vec<u8>,
+    offsets: Vec<[u8; 2]>,
+}
+
+impl BlockBuilder {
+    /// Where the next entry will start.
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes.len() >= BLOCK_LEN
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, key: &[u8], value: Value<'_>) {
+        self.offsets.push((self.bytes.len() as u16).to_le_bytes());
+        value.encode_entry(key, &mut self.bytes);
+    }
+
+    #[inline]
+    pub(super) fn last_key(&self) -> Option<&[u8]> {
+        let start = u16::from_le_bytes(*self.offsets.last()?);
+        Value::decode_key(&self.bytes[start.into()..])
+    }
+
+    /// Hands the finished block to `write`, and starts the next.
+    pub(super) fn finish<T>(&mut self, write: impl FnOnce(&[u8]) -> T) -> T {
+        self.bytes.extend_from_slice(self.offsets.as_flattened());
+        self.bytes.extend_from_slice(&(self.offsets.len() as u16).to_le_bytes());
+        let outcome = write(&self.bytes);
+        self.offsets.clear();
+        self.bytes.clear();
+        self.bytes.shrink_to(4 * BLOCK_LEN);
+        outcome
+    }
+}
+
+/// Never empty.
+#[derive(Debug)]
+pub(super) struct Block<'a> {
+    body: &'a Body,
+    offset: usize,
+    bytes: Held<'a>,
+    len: usize,
+    offsets_at: usize,
+}
+
+impl<'a> Block<'a> {
+    #[inline]
+    pub(super) fn read(body: &'a Body, handle: Handle, reading: Reading<'_>) -> Result<Self> {
+        let bytes = body.read_block(handle, reading)?;
+        let layout = bytes.split_last_chunk().and_then(|(rest, count)| {
+            let len = usize::from(u16::from_le_bytes(*count));
+            Some((len, rest.len().checked_sub(2 * len).filter(|_| len > 0)?))
+        });
+        let (len, offsets_at) =
+            layout.ok_or_else(|| body.damaged(handle.offset, "a block is malformed"))?;
+        Ok(Self { body, offset: handle.offset, bytes, len, offsets_at })
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(super) fn into_bytes(self) -> Held<'a> {
+        self.bytes
+    }
+
+    #[cold]
+    pub(super) fn damaged(&self, problem: &str) -> Error {
+        self.body.damaged(self.offset, problem)
+    }
+
+    /// The bytes from the start of an entry to the end of all.
+    #[inline(always)]
+    fn bytes_from(&self, index: usize) -> Option<&[u8]> {
+        let (entries, offsets) = self.bytes.split_at_checked(self.offsets_at)?;
+        entries.get(u16::from_le_bytes(*offsets.as_chunks().0.get(index)?).into()..)
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(&self, index: usize) -> Result<(&[u8], Value<'_>)> {
+        let entry =
+            self.bytes_from(index).and_then(|bytes| Value::decode_entry(&mut Decoder::new(bytes)));
+        entry.ok_or_else(|| self.damaged("an entry is malformed"))
+    }
+
+    /// The block that an entry of an index block points to.
+    #[inline]
+    pub(super) fn child(&self, index: usize, reading: Reading<'_>) -> Result<Self> {
+        let handle = Handle::decode(&mut Decoder::new(self.entry(index)?.1.bytes));
+        Self::read(
+            self.body,
+            handle.ok_or_else(|| self.damaged("an index entry is malformed"))?,
+            reading,
+        )
+    }
+
+    /// How many entries are below `target`.
+    pub(super) fn count_below(&self, target: &[u8]) -> Result<usize> {
+        let abbreviation = key::abbreviate(target);
+        let (mut low, mut high) = (0, self.len);
+        while low < high {
+            let middle = low.midpoint(high);
+            let key = self.bytes_from(middle).and_then(Value::decode_key);
+            let key = key.ok_or_else(|| self.damaged("an entry is malformed"))?;
+            if key::abbreviate(key).cmp(&abbreviation).then_with(|| key.cmp(target)).is_lt() {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        Ok(low)
+    }
+}
+
+pub(super) struct Compressor {
+    zstd: zstd::bulk::Compressor<'static>,
+    compressed: Vec<u8>,
+}
+
+impl Compressor {
+    pub(super) fn new() -> Option<Self> {
+        const LEVEL: i32 = 1;
+        Some(Self { zstd: zstd::bulk::Compressor::new(LEVEL).ok()?, compressed: Vec::new() })
+    }
+
+    /// The block compressed, if that saves a quarter: less is not worth the slower reads.
+    pub(super) fn compress(&mut self, block: &[u8]) -> Option<&[u8]> {
+        if block.len() > MOST_COMPRESSED {
+            return None;
+        }
+        self.compressed.clear();
+        self.compressed.reserve(zstd::zstd_safe::compress_bound(block.len()));
+        let len = self.zstd.compress_to_buffer(block, &mut self.compressed).ok()?;
+        (len <= block.len() / 4 * 3).then_some(&self.compressed)
+    }
+}
+
+pub(super) fn decompress(compressed: &[u8], raw_len: usize) -> Option<Vec<u8>> {
+    thread_local! {
+        static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+    }
+    let mut raw = Vec::with_capacity(raw_len);
+    let len = ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(compressed, &mut raw)).ok()?;
+    (len == raw_len).then_some(raw)
+}

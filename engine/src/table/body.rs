@@ -1,0 +1,281 @@
+//! Reads a table's body so that no unchecked byte gets out.
+
+use std::ops::{Deref, Range};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+
+use super::TableRef;
+use super::block::Handle;
+use crate::encoding::Decoder;
+use crate::error::{Error, Result};
+use crate::fs::FileReader;
+use crate::resources::{Budget, CacheKey};
+use crate::stats::Gauges;
+use crate::value::Value;
+
+pub(super) const PAGE_LEN: usize = 4096;
+
+/// Bytes in a map or a memtable, or else kept alive by their own count.
+#[derive(Debug, Clone)]
+pub(crate) enum Held<'a> {
+    Borrowed(&'a [u8]),
+    Shared(Bytes),
+}
+
+impl Held<'_> {
+    #[inline]
+    pub(super) fn slice(self, range: Range<usize>) -> Self {
+        match self {
+            Self::Borrowed(bytes) => Self::Borrowed(&bytes[range]),
+            Self::Shared(bytes) => Self::Shared(bytes.slice(range)),
+        }
+    }
+}
+
+impl Deref for Held<'_> {
+    type Target = [u8];
+
+    #[inline(always)]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
+}
+
+/// On whose behalf a table is read.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Reading<'a> {
+    Writer(&'a Gauges),
+    /// As the writer reads, but not counted.
+    Quiet,
+    /// For bytes that will get a new checksum: past the cache, and checked however often they were.
+    Thorough,
+}
+
+impl Reading<'_> {
+    #[inline]
+    pub(crate) fn count(self, count: impl FnOnce(&Gauges)) {
+        if let Self::Writer(gauges) = self {
+            count(gauges);
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_filter(self, may_hold: bool) {
+        self.count(|gauges| {
+            gauges.bloom_checks.add(1);
+            gauges.bloom_skips.add((!may_hold).into());
+        });
+    }
+
+    #[inline]
+    fn is_thorough(self) -> bool {
+        matches!(self, Self::Thorough)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Body {
+    table: TableRef,
+    path: PathBuf,
+    len: usize,
+    checksums: Vec<u32>,
+    source: Source,
+    /// For its cache.
+    budget: Option<Arc<Budget>>,
+}
+
+#[derive(Debug)]
+enum Source {
+    /// With a bit for each page that has passed its check.
+    Mapped {
+        bytes: Bytes,
+        checked: Vec<AtomicU64>,
+    },
+    Positional(FileReader),
+}
+
+impl Body {
+    /// The file is known to be longer than `len`, which `checksums` cover.
+    pub(super) fn new(table: TableRef, file: FileReader, len: usize, checksums: Vec<u32>) -> Self {
+        let path = file.path().to_owned();
+        Self { table, path, len, checksums, source: Source::Positional(file), budget: None }
+    }
+
+    pub(super) fn use_cache_of(&mut self, budget: &Arc<Budget>) {
+        self.budget = Some(budget.clone());
+    }
+
+    /// Trades the file descriptor for a map.
+    pub(super) fn map(&mut self) -> Result<()> {
+        let Source::Positional(file) = &self.source else { return Ok(()) };
+        let mut bytes = file.map()?;
+        if bytes.len() < self.len {
+            return Err(self.damaged(bytes.len(), "the file is cut short"));
+        }
+        bytes.truncate(self.len);
+        let checked = (0..self.checksums.len().div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
+        self.source = Source::Mapped { bytes, checked };
+        Ok(())
+    }
+
+    pub(super) fn reference(&self) -> TableRef {
+        self.table
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.checksums.len() * size_of::<u32>() + self.checksums.len() / 8
+    }
+
+    #[inline]
+    pub(super) fn is_mapped(&self) -> bool {
+        matches!(self.source, Source::Mapped { .. })
+    }
+
+    /// The map, unchecked and so good only for hints; empty if there is none.
+    #[inline]
+    pub(super) fn unchecked(&self) -> &[u8] {
+        match &self.source {
+            Source::Mapped { bytes, .. } => bytes,
+            Source::Positional(_) => &[],
+        }
+    }
+
+    #[cold]
+    pub(super) fn damaged(&self, offset: usize, problem: &str) -> Error {
+        Error::corruption(&self.path, offset as u64, problem)
+    }
+
+    #[inline(never)]
+    fn check_page(&self, page: usize, bytes: &[u8]) -> Result<()> {
+        if crc32fast::hash(bytes) == self.checksums[page] {
+            return Ok(());
+        }
+        Err(self.damaged(page * PAGE_LEN, "a page fails its checksum"))
+    }
+
+    /// Checks the pages of the map that `range`, which lies in the body, touches.
+    #[inline]
+    fn check_mapped(&self, range: &Range<usize>, again: bool) -> Result<()> {
+        let Source::Mapped { bytes, checked } = &self.source else { return Ok(()) };
+        for page in range.start / PAGE_LEN..range.end.div_ceil(PAGE_LEN) {
+            let (word, bit) = (&checked[page / 64], 1 << (page % 64));
+            if again || word.load(Ordering::Relaxed) & bit == 0 {
+                let start = page * PAGE_LEN;
+                self.check_page(page, &bytes[start..self.len.min(start + PAGE_LEN)])?;
+                if !again {
+                    word.fetch_or(bit, Ordering::Relaxed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads past the cache.
+    #[inline]
+    pub(super) fn read(&self, offset: usize, len: usize, reading: Reading<'_>) -> Result<Held<'_>> {
+        let end = offset.checked_add(len).filter(|&end| end <= self.len);
+        let range =
+            offset..end.ok_or_else(|| self.damaged(self.len, "an index points past the end"))?;
+        match &self.source {
+            Source::Mapped { bytes, .. } => {
+                self.check_mapped(&range, reading.is_thorough())?;
+                Ok(Held::Borrowed(&bytes[range]))
+            }
+            Source::Positional(file) => self.read_pages(file, range).map(Held::Shared),
+        }
+    }
+
+    fn read_pages(&self, file: &FileReader, range: Range<usize>) -> Result<Bytes> {
+        let first = range.start / PAGE_LEN;
+        let (start, end) = (first * PAGE_LEN, range.end.next_multiple_of(PAGE_LEN).min(self.len));
+        let mut pages = file.read(start as u64, end - start)?;
+        pages
+            .chunks(PAGE_LEN)
+            .zip(first..)
+            .try_for_each(|(bytes, page)| self.check_page(page, bytes))?;
+        pages.truncate(range.end - start);
+        pages.drain(..range.start - start);
+        Ok(pages.into_boxed_slice().into())
+    }
+
+    /// The entry at `offset` of a mapped table.
+    #[inline]
+    pub(super) fn mapped_entry(&self, offset: usize) -> Result<(&[u8], Value<'_>)> {
+        let mut input = Decoder::new(self.unchecked().get(offset..).unwrap_or_default());
+        let entry = Value::decode_entry(&mut input);
+        let entry = entry.ok_or_else(|| self.damaged(offset, "an entry is malformed"))?;
+        // Its length is known only now. If that was damaged, the first page fails.
+        self.check_mapped(&(offset..self.len - input.remaining()), false)?;
+        Ok(entry)
+    }
+
+    /// A few bytes that lie within one page.
+    #[inline]
+    pub(super) fn read_in_page(
+        &self,
+        offset: usize,
+        len: usize,
+        reading: Reading<'_>,
+    ) -> Result<Held<'_>> {
+        if self.is_mapped() {
+            return self.read(offset, len, reading);
+        }
+        let within = offset % PAGE_LEN;
+        let start = offset - within;
+        let page = Handle { offset: start, len: PAGE_LEN.min(self.len - start), raw_len: None };
+        Ok(self.read_through_cache(page, reading)?.slice(within..within + len))
+    }
+
+    #[inline]
+    pub(super) fn read_block(&self, handle: Handle, reading: Reading<'_>) -> Result<Held<'_>> {
+        if self.is_mapped() && handle.raw_len.is_none() {
+            return self.read(handle.offset, handle.len, reading);
+        }
+        self.read_through_cache(handle, reading)
+    }
+
+    fn read_through_cache(&self, handle: Handle, reading: Reading<'_>) -> Result<Held<'_>> {
+        let cache = self.budget.as_deref().map(Budget::cache).filter(|_| !reading.is_thorough());
+        let key: CacheKey = (self.table.id, handle.offset as u64, handle.len);
+        let len = handle.raw_len.unwrap_or(handle.len);
+        if let Some(block) =
+            cache.and_then(|cache| cache.get(&key)).filter(|block| block.len() == len)
+        {
+            reading.count(|gauges| gauges.cache_hits.add(1));
+            return Ok(Held::Shared(block));
+        }
+        reading.count(|gauges| gauges.cache_misses.add(1));
+        let mut block = self.read(handle.offset, handle.len, reading)?;
+        if let Some(raw_len) = handle.raw_len {
+            let raw = super::block::decompress(&block, raw_len);
+            let damaged = || self.damaged(handle.offset, "a block does not decompress");
+            block = Held::Shared(raw.ok_or_else(damaged)?.into());
+        }
+        if let (Some(cache), Held::Shared(block)) = (cache, &block) {
+            cache.insert(key, block.clone());
+        }
+        Ok(block)
+    }
+
+    /// What follows the body in the file.
+    pub(super) fn read_tail(&self) -> Result<Vec<u8>> {
+        let Source::Positional(file) = &self.source else {
+            return Err(self.damaged(self.len, "a mapped table has no summary to read"));
+        };
+        file.read(self.len as u64, self.table.len as usize - self.len)
+    }
+}

@@ -1,0 +1,167 @@
+//! Writes a table, front to back.
+
+use super::TableRef;
+use super::block::{BlockBuilder, Compressor, Handle};
+use super::body::PAGE_LEN;
+use super::filter::{FilterBuilder, FilterKind, LINE_LEN};
+use super::profile::ProfileBuilder;
+use super::summary::{Summary, TopIndex};
+use crate::error::{Error, ErrorKind, Result};
+use crate::fs::{FileWriter, UniqueId};
+use crate::key::{self, RangeSet};
+use crate::keyspace::Access;
+use crate::resources::Charge;
+use crate::value::{NEVER, Value};
+
+pub(crate) struct TableBuilder {
+    id: UniqueId,
+    pages: PageWriter,
+    data: BlockBuilder,
+    index: BlockBuilder,
+    top: TopIndex,
+    filter: FilterBuilder,
+    profile: ProfileBuilder,
+    compressor: Option<Compressor>,
+    /// The memory that the filter may take.
+    allowance: usize,
+    charge: Charge,
+}
+
+impl TableBuilder {
+    pub(super) fn new(
+        id: UniqueId,
+        file: FileWriter,
+        access: Access,
+        compress: bool,
+        allowance: usize,
+        charge: Charge,
+    ) -> Self {
+        let compressor = if compress { Compressor::new() } else { None };
+        let filter = match access {
+            Access::Point if compressor.is_some() => FilterKind::Bloom(None),
+            Access::Point => FilterKind::HashIndex,
+            Access::Prefix(rule) => FilterKind::Bloom(Some(rule)),
+            Access::Queue { .. } => FilterKind::None,
+        };
+        let chunk_len = (allowance / 8).min(1 << 20).next_multiple_of(PAGE_LEN);
+        Self {
+            id,
+            pages: PageWriter { file, chunk_len, pending: Vec::new(), checksums: Vec::new() },
+            data: BlockBuilder::default(),
+            index: BlockBuilder::default(),
+            top: TopIndex::default(),
+            filter: FilterBuilder::new(filter),
+            profile: ProfileBuilder::new(access.prefix_rule(), compressor.is_some()),
+            compressor,
+            allowance: allowance / 4 * 3,
+            charge,
+        }
+    }
+
+    /// Whether the table should end here. `most_len` keeps entry offsets within 32 bits.
+    #[inline]
+    pub(crate) fn is_full(&self, most_len: u64) -> bool {
+        self.data.is_full()
+            && (self.profile.raw_len() >= most_len || self.filter.memory() >= self.allowance)
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, key: &[u8], value: Value<'_>) -> Result<()> {
+        let previous = self.data.last_key();
+        if previous.is_some_and(|previous| key::compare(previous, key).is_ge()) {
+            return Err(Error::new(
+                ErrorKind::Corruption,
+                "a table that is being compacted has keys out of order",
+            ));
+        }
+        self.profile.add(previous, key, value);
+        if self.data.is_full() {
+            self.end_data_block(Some(key))?;
+        }
+        self.filter.add(key, self.pages.len() + self.data.len());
+        self.data.add(key, value);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn end_data_block(&mut self, next: Option<&[u8]>) -> Result<()> {
+        let Some(last) = self.data.last_key() else { return Ok(()) };
+        let separator = key::Key::from_slice(next.map_or(last, |next| separator(last, next)));
+        let handle = self.data.finish(|block| {
+            let compressed = self.compressor.as_mut().and_then(|zstd| zstd.compress(block));
+            self.pages.write_block(compressed.unwrap_or(block), compressed.map(|_| block.len()))
+        })?;
+        let mut encoded = Vec::with_capacity(16);
+        handle.encode(&mut encoded);
+        self.index.add(&separator, Value::put(&encoded, NEVER));
+        if self.index.is_full() || next.is_none() {
+            let handle = self.index.finish(|block| self.pages.write_block(block, None))?;
+            self.top.push(&separator, handle);
+            self.charge.resize(self.filter.memory() + self.pages.pending.capacity());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self, range_deletes: RangeSet, sync: bool) -> Result<TableRef> {
+        let last = self.data.last_key().map(key::Key::from_slice);
+        self.end_data_block(None)?;
+        let Self { id, mut pages, top, filter, profile, .. } = self;
+        pages.write(&[0; LINE_LEN][..pages.len().wrapping_neg() % LINE_LEN])?;
+        let (filter, lines) = filter.finish(pages.len());
+        pages.write(&lines)?;
+
+        let body_len = pages.len();
+        let PageWriter { mut file, mut pending, mut checksums, .. } = pages;
+        checksums.extend(pending.chunks(PAGE_LEN).map(crc32fast::hash));
+        let profile = profile.finish(last.as_deref());
+        pending.extend(
+            Summary { id, checksums, top, filter, range_deletes, profile }.encode(body_len),
+        );
+        file.append(&pending)?;
+        if sync {
+            file.sync()?;
+        }
+        Ok(TableRef { id, len: file.len() })
+    }
+}
+
+/// A short key at or above `last` and below `next`.
+fn separator<'k>(last: &'k [u8], next: &'k [u8]) -> &'k [u8] {
+    let distinct_len = last.iter().zip(next).take_while(|(a, b)| a == b).count() + 1;
+    if distinct_len < next.len() { &next[..distinct_len] } else { last }
+}
+
+/// Writes the body in chunks of whole pages, and sums each page.
+struct PageWriter {
+    file: FileWriter,
+    chunk_len: usize,
+    pending: Vec<u8>,
+    checksums: Vec<u32>,
+}
+
+impl PageWriter {
+    #[inline]
+    fn len(&self) -> usize {
+        self.file.len() as usize + self.pending.len()
+    }
+
+    fn write_block(&mut self, block: &[u8], raw_len: Option<usize>) -> Result<Handle> {
+        let offset = self.len();
+        self.write(block)?;
+        Ok(Handle { offset, len: block.len(), raw_len })
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while let Some((fitting, rest)) =
+            bytes.split_at_checked(self.chunk_len - self.pending.len())
+        {
+            self.pending.extend_from_slice(fitting);
+            self.checksums.extend(self.pending.chunks(PAGE_LEN).map(crc32fast::hash));
+            self.file.append(&self.pending)?;
+            self.pending.clear();
+            bytes = rest;
+        }
+        self.pending.extend_from_slice(bytes);
+        Ok(())
+    }
+}

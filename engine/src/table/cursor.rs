@@ -1,0 +1,161 @@
+//! Walks a table in key order, either way.
+
+use super::block::Block;
+use super::{Reading, Stored, Table};
+use crate::error::Result;
+use crate::key;
+use crate::value::{Kind, NEVER, Value};
+
+/// Stands on an entry, until a step says that there is no more.
+#[derive(Debug)]
+pub(crate) struct TableCursor<'a> {
+    table: &'a Table,
+    reading: Reading<'a>,
+    top_at: usize,
+    index: Block<'a>,
+    index_at: usize,
+    data: Block<'a>,
+    data_at: usize,
+    /// The entry, by its place in `data`.
+    key_start: usize,
+    key_end: usize,
+    value_end: usize,
+    kind: Kind,
+    expiry: i64,
+}
+
+impl<'a> TableCursor<'a> {
+    /// On the first entry at or above `target`, or else near it on the one before.
+    fn near(table: &'a Table, target: Option<&[u8]>, reading: Reading<'a>) -> Result<Option<Self>> {
+        let Some(last) = table.top.len().checked_sub(1) else { return Ok(None) };
+        let place_in = |block: &Block<'_>| {
+            let below = target.map_or(Ok(usize::MAX), |target| block.count_below(target));
+            below.map(|below| below.min(block.len() - 1))
+        };
+        let top_at = target.map_or(last, |target| table.top.count_below(target).min(last));
+        let index = Block::read(&table.body, table.top.handle(top_at), reading)?;
+        let index_at = place_in(&index)?;
+        let data = index.child(index_at, reading)?;
+        let data_at = place_in(&data)?;
+        let (key_start, key_end, value_end, kind, expiry) = (0, 0, 0, Kind::Delete, NEVER);
+        let mut cursor = Self {
+            table,
+            reading,
+            top_at,
+            index,
+            index_at,
+            data,
+            data_at,
+            key_start,
+            key_end,
+            value_end,
+            kind,
+            expiry,
+        };
+        cursor.decode()?;
+        Ok(Some(cursor))
+    }
+
+    pub(crate) fn at_or_after(
+        table: &'a Table,
+        start: &[u8],
+        reading: Reading<'a>,
+    ) -> Result<Option<Self>> {
+        let cursor = Self::near(table, Some(start), reading)?;
+        Self::settled(cursor, false, |key| key::compare(key, start).is_ge())
+    }
+
+    /// On the last entry below `end`.
+    pub(crate) fn before(
+        table: &'a Table,
+        end: Option<&[u8]>,
+        reading: Reading<'a>,
+    ) -> Result<Option<Self>> {
+        Self::settled(Self::near(table, end, reading)?, true, |key| key::is_before(key, end))
+    }
+
+    /// Takes the one step that may be left. That it is enough is what makes every seek advance.
+    #[inline]
+    fn settled(
+        cursor: Option<Self>,
+        reverse: bool,
+        is_there: impl Fn(&[u8]) -> bool,
+    ) -> Result<Option<Self>> {
+        let Some(mut cursor) = cursor else { return Ok(None) };
+        if !is_there(cursor.key()) {
+            if !cursor.step(reverse)? {
+                return Ok(None);
+            }
+            if !is_there(cursor.key()) {
+                return Err(cursor.data.damaged("keys are out of order"));
+            }
+        }
+        Ok(Some(cursor))
+    }
+
+    #[inline(always)]
+    fn decode(&mut self) -> Result<()> {
+        let (key, value) = self.data.entry(self.data_at)?;
+        self.key_start = key.as_ptr().addr() - self.data.bytes().as_ptr().addr();
+        self.key_end = self.key_start + key.len();
+        self.value_end = self.key_end + value.bytes.len();
+        (self.kind, self.expiry) = (value.kind, value.expiry);
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub(crate) fn key(&self) -> &[u8] {
+        &self.data.bytes()[self.key_start..self.key_end]
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(&self) -> Value<'_> {
+        Value {
+            kind: self.kind,
+            expiry: self.expiry,
+            bytes: &self.data.bytes()[self.key_end..self.value_end],
+        }
+    }
+
+    pub(super) fn into_stored(self) -> Stored<'a> {
+        let bytes = self.data.into_bytes().slice(self.key_end..self.value_end);
+        Stored { kind: self.kind, expiry: self.expiry, bytes }
+    }
+
+    pub(super) fn block(&self) -> &Block<'a> {
+        &self.data
+    }
+
+    #[inline(always)]
+    pub(crate) fn step(&mut self, reverse: bool) -> Result<bool> {
+        self.data_at = stepped(self.data_at, reverse);
+        if self.data_at >= self.data.len() && !self.enter_next_block(reverse)? {
+            return Ok(false);
+        }
+        self.decode()?;
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn enter_next_block(&mut self, reverse: bool) -> Result<bool> {
+        let entrance = |block: &Block<'_>| if reverse { block.len() - 1 } else { 0 };
+        self.index_at = stepped(self.index_at, reverse);
+        if self.index_at >= self.index.len() {
+            self.top_at = stepped(self.top_at, reverse);
+            if self.top_at >= self.table.top.len() {
+                return Ok(false);
+            }
+            self.index =
+                Block::read(&self.table.body, self.table.top.handle(self.top_at), self.reading)?;
+            self.index_at = entrance(&self.index);
+        }
+        self.data = self.index.child(self.index_at, self.reading)?;
+        self.data_at = entrance(&self.data);
+        Ok(true)
+    }
+}
+
+#[inline(always)]
+fn stepped(index: usize, reverse: bool) -> usize {
+    if reverse { index.wrapping_sub(1) } else { index + 1 }
+}

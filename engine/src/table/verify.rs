@@ -1,0 +1,58 @@
+//! Reading a whole table file afresh: to check it, or to copy it.
+
+use super::{Reading, Table, TableCursor, TableRef};
+use crate::error::{Error, Result};
+use crate::fs::Dir;
+use crate::key::{self, Key};
+
+impl Table {
+    /// Checks every page, and that the entries agree with the filter and the summary.
+    pub(crate) fn verify(dir: &Dir, table: TableRef) -> Result<()> {
+        let mut table = Self::open(dir, table)?;
+        table.read_body(|_| Ok(()))?;
+        // Each page has just been read without an error, and the filter is asked for every key.
+        table.body.map()?;
+        let (mut entries, mut previous) = (0, None::<Key>);
+        let mut next = TableCursor::at_or_after(&table, &[], Reading::Quiet)?;
+        while let Some(cursor) = &mut next {
+            let key = cursor.key();
+            if previous.as_deref().is_some_and(|previous| previous >= key)
+                || !table.bounds.contains(key)
+            {
+                return Err(cursor.block().damaged("keys are out of order"));
+            }
+            if !table.filter.may_hold(&table.body, key::hash(key), Reading::Quiet)? {
+                return Err(cursor.block().damaged("a key is missing from the filter"));
+            }
+            (entries, previous) = (entries + 1, Some(Key::from_slice(key)));
+            if !cursor.step(false)? {
+                break;
+            }
+        }
+        if entries != table.profile.entries {
+            let problem = format!(
+                "the table has {entries} entries, and should have {}",
+                table.profile.entries
+            );
+            return Err(Error::corruption(table.body.path(), table.body.len() as u64, problem));
+        }
+        Ok(())
+    }
+
+    /// Copies the file, checked on the way, so that it appears whole or not at all.
+    pub(crate) fn copy(from: &Dir, to: &Dir, table: TableRef) -> Result<()> {
+        let source = Self::open(from, table)?;
+        to.write_atomically(&table.file().name(), |file| {
+            source.read_body(|chunk| file.append(chunk))?;
+            file.append(&source.body.read_tail()?)
+        })
+    }
+
+    fn read_body(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        const CHUNK_LEN: usize = 256 << 10;
+        let len = self.body.len();
+        (0..len).step_by(CHUNK_LEN).try_for_each(|offset| {
+            visit(&self.body.read(offset, CHUNK_LEN.min(len - offset), Reading::Thorough)?)
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! What in a tree is dead, judged from the tables' profiles without reading an entry.
+
+use std::sync::Arc;
+
+use super::{Run, Slice, Tree};
+use crate::key::KeyRange;
+use crate::value::{NEVER, is_expired};
+
+impl Tree {
+    /// The bytes in the tables before compression, visible or not.
+    pub(crate) fn stored_bytes(&self) -> f64 {
+        self.slices().map(|slice| slice.table.profile().raw_len as f64).sum()
+    }
+
+    /// How much garbage makes rewriting the whole tree worth it. A queue's tables are mostly
+    /// dropped whole in the end, so it can wait longer.
+    pub(crate) fn garbage_limit(&self) -> f64 {
+        self.stored_bytes() * if self.is_queue() { 2.0 / 3.0 } else { 0.25 }
+    }
+
+    /// An estimate of the bytes that are clipped away, deleted or expired. Values that were
+    /// overwritten are left out: the sizes of the runs bound those.
+    pub(crate) fn garbage(&self) -> f64 {
+        let now = self.header.clock.now();
+        let (mut dead, mut entries, mut deletes) = (0.0, 0.0, 0.0);
+        for (run, age) in self.runs.iter().zip(1..) {
+            let newer = &self.runs[age..];
+            for slice in &run.slices {
+                let profile = slice.table.profile();
+                let samples = profile.samples.iter().filter(|sample| {
+                    is_expired(sample.expiry, now)
+                        || !slice.shows(&sample.key)
+                        || newer.iter().any(|run| run.hides(&sample.key))
+                });
+                dead += samples.count() as f64 * slice.bytes_per_sample() as f64;
+                entries += profile.entries as f64;
+                deletes += profile.deletes as f64;
+            }
+        }
+        // A delete is dead itself, and probably hides one entry.
+        let share_deleted = (2.0 * deletes / entries.max(1.0)).min(1.0);
+        dead + (self.stored_bytes() - dead).max(0.0) * share_deleted
+    }
+
+    /// An estimate of the bytes that merging all runs would leave.
+    pub(crate) fn live_bytes(&self) -> f64 {
+        let kept = (self.stored_bytes() - self.garbage()).max(0.0);
+        let largest_run = self.runs.iter().map(|run| run.bytes).max().unwrap_or(0);
+        if self.is_queue() { kept } else { kept.min(largest_run as f64) }
+    }
+
+    pub(super) fn find_reclaim_time(&self) -> i64 {
+        let mut expiring = Vec::new();
+        for slice in self.slices() {
+            let samples =
+                slice.table.profile().samples.iter().filter(|sample| sample.expiry != NEVER);
+            expiring.extend(samples.map(|sample| (sample.expiry, slice.bytes_per_sample())));
+        }
+        expiring.sort_unstable();
+        let mut missing = self.garbage_limit();
+        let enough = expiring.into_iter().find(|&(_, bytes)| {
+            missing -= bytes as f64;
+            missing < 0.0
+        });
+        enough.map_or(NEVER, |(expiry, _)| expiry)
+    }
+
+    /// The tree without the slices that no read can tell from nothing, and how many those were.
+    pub(crate) fn without_spent(&self) -> Option<(Arc<Self>, usize)> {
+        let (mut kept, mut spent) = (Vec::new(), 0);
+        for (run, age) in self.runs.iter().zip(1..) {
+            let is_needed = |slice: &&Slice| !self.is_spent(slice, &kept, &self.runs[age..]);
+            let needed: Vec<_> = run.slices.iter().filter(is_needed).collect();
+            spent += run.slices.len() - needed.len();
+            if needed.len() == run.slices.len() {
+                kept.push(run.clone());
+            } else {
+                kept.extend(Run::with_id(run.id, needed.into_iter().cloned().collect()));
+            }
+        }
+        (spent > 0).then(|| (Self::new(self.header.clone(), kept), spent))
+    }
+
+    fn is_spent(&self, slice: &Slice, older: &[Arc<Run>], newer: &[Arc<Run>]) -> bool {
+        let profile = slice.table.profile();
+        let hides_nothing =
+            |range: &KeyRange| older.iter().all(|run| run.overlapping(range).is_empty());
+        if is_expired(profile.last_expiry, self.header.clock.now()) && hides_nothing(&slice.range) {
+            return true;
+        }
+        let visible = |range: &KeyRange| range.intersection(&slice.range);
+        let mut range_deletes = slice.table.range_deletes().iter().map(|range| visible(&range));
+        profile.spans.iter().all(|span| is_hidden(visible(span), newer))
+            && range_deletes.all(|range| hides_nothing(&range) || is_hidden(range, newer))
+    }
+}
+
+/// Whether the range deletes of `runs` together cover `rest`.
+fn is_hidden(mut rest: KeyRange, runs: &[Arc<Run>]) -> bool {
+    while !rest.is_empty() {
+        let covering = runs.iter().rev().filter(|run| run.hides(rest.start()));
+        let Some(hidden) = covering.filter_map(|run| run.first_hidden(&rest, false)).next() else {
+            return false;
+        };
+        rest = rest.beyond(&hidden, false);
+    }
+    true
+}

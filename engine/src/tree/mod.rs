@@ -1,0 +1,54 @@
+//! The tables of a store: for each keyspace a tree, which is a stack of runs. All of it is
+//! immutable, and a change makes a new catalog that shares the rest.
+
+mod garbage;
+mod record;
+mod run;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use record::{SliceRecord, TreeRecord};
+pub(crate) use run::{Run, Slice};
+
+use crate::keyspace::Header;
+
+/// The trees by the ids of their keyspaces.
+pub(crate) type Catalog = BTreeMap<u32, Arc<Tree>>;
+
+#[derive(Debug)]
+pub(crate) struct Tree {
+    /// As of the last flush.
+    pub(crate) header: Header,
+    /// Oldest first.
+    pub(crate) runs: Vec<Arc<Run>>,
+    /// The time from which enough has expired for a compaction to pay.
+    pub(crate) reclaim_at: i64,
+}
+
+impl Tree {
+    pub(crate) fn new(header: Header, runs: Vec<Arc<Run>>) -> Arc<Self> {
+        let mut tree = Self { header, runs, reclaim_at: 0 };
+        tree.reclaim_at = tree.find_reclaim_time();
+        Arc::new(tree)
+    }
+
+    pub(crate) fn with_header(&self, header: Header) -> Arc<Self> {
+        Arc::new(Self { header, runs: self.runs.clone(), reclaim_at: self.reclaim_at })
+    }
+
+    pub(crate) fn is_queue(&self) -> bool {
+        self.header.definition.access.is_queue()
+    }
+
+    pub(crate) fn slices(&self) -> impl Iterator<Item = &Slice> {
+        self.runs.iter().flat_map(|run| &run.slices)
+    }
+
+    /// The number of tables and their size, counting one that appears twice once.
+    pub(crate) fn table_totals(&self) -> (usize, u64) {
+        let tables = self.slices().map(|slice| slice.table.reference());
+        let tables: std::collections::BTreeSet<_> = tables.collect();
+        (tables.len(), tables.iter().map(|table| table.len).sum())
+    }
+}

@@ -1,0 +1,100 @@
+//! Combines what several runs hold for one key.
+
+use std::ops::Range;
+
+use super::{Kind, Merge, Part, Value, is_expired};
+
+/// Reusable. Give it a key's values from the newest run on, until it has one that hides the rest.
+#[derive(Debug, Default)]
+pub(crate) struct Folder {
+    /// The parts that have not expired, newest first, with their place in `gathered`.
+    parts: Vec<(i64, Range<usize>)>,
+    gathered: Vec<u8>,
+    hides_older: bool,
+    folded: Vec<u8>,
+    encoded: Vec<u8>,
+}
+
+/// The fold that a read needs has not been registered.
+#[derive(Debug)]
+pub(crate) struct MissingFold;
+
+impl Folder {
+    pub(crate) fn clear(&mut self) {
+        self.parts.clear();
+        self.gathered.clear();
+        self.hides_older = false;
+    }
+
+    /// Adds an older value, and says whether anything older still matters.
+    pub(crate) fn push_older(&mut self, value: Value<'_>, now: i64) -> bool {
+        let first = self.parts.len();
+        for part in value.parts().filter(|part| !is_expired(part.expiry, now)) {
+            let start = self.gathered.len();
+            self.gathered.extend_from_slice(part.bytes);
+            self.parts.push((part.expiry, start..self.gathered.len()));
+        }
+        self.parts[first..].reverse();
+        self.hides_older = value.kind.hides_older();
+        !self.hides_older
+    }
+
+    /// Starts afresh with a key's values, newest first.
+    pub(crate) fn gather<'v>(&mut self, mut values: impl Iterator<Item = Value<'v>>, now: i64) {
+        self.clear();
+        values.all(|value| self.push_older(value, now));
+    }
+
+    /// Folds all parts into [`Self::folded`] and gives their last expiry; none if there are none.
+    pub(crate) fn fold_all(&mut self, merge: Option<&Merge>) -> Result<Option<i64>, MissingFold> {
+        let Some(((_, oldest), newer)) = self.parts.split_last() else { return Ok(None) };
+        self.gathered[oldest.clone()].clone_into(&mut self.folded);
+        for (_, part) in newer.iter().rev() {
+            let fold = merge.and_then(Merge::function).ok_or(MissingFold)?;
+            fold(&mut self.folded, &self.gathered[part.clone()]);
+        }
+        Ok(self.last_expiry())
+    }
+
+    pub(crate) fn folded(&self) -> &[u8] {
+        &self.folded
+    }
+
+    pub(crate) fn into_folded(self) -> Vec<u8> {
+        self.folded
+    }
+
+    /// When the folded value will first change by itself.
+    pub(crate) fn first_expiry(&self) -> i64 {
+        self.parts.iter().map(|(expiry, _)| *expiry).min().unwrap_or(super::NEVER)
+    }
+
+    fn last_expiry(&self) -> Option<i64> {
+        self.parts.iter().map(|(expiry, _)| *expiry).max()
+    }
+
+    /// What a run that replaces the folded ones must hold, if anything. `is_oldest` says that no
+    /// older run exists.
+    pub(crate) fn stored(&mut self, merge: Option<&Merge>, is_oldest: bool) -> Option<Value<'_>> {
+        let Some(expiry) = self.last_expiry() else {
+            // What has expired still hides the older value that it replaced.
+            return (self.hides_older && !is_oldest).then_some(Value::DELETE);
+        };
+        let fold = merge.and_then(Merge::function);
+        let groups = self.parts.chunk_by(|a, b| fold.is_some() && a.0 == b.0);
+        let many = groups.clone().nth(1).is_some();
+        self.encoded.clear();
+        for group in groups.rev() {
+            let mut parts = group.iter().rev().map(|(_, part)| &self.gathered[part.clone()]);
+            parts.next().unwrap_or_default().clone_into(&mut self.folded);
+            if let Some(fold) = fold {
+                parts.for_each(|part| fold(&mut self.folded, part));
+            }
+            if many {
+                Part { expiry: group[0].0, bytes: &self.folded }.encode(&mut self.encoded);
+            }
+        }
+        let kind = Kind::of_parts(many, self.hides_older || is_oldest);
+        Some(Value { kind, expiry, bytes: if many { &self.encoded } else { &self.folded } })
+    }
+}

@@ -1,0 +1,176 @@
+//! What one run holds for a key, and how the runs' holdings combine.
+//!
+//! A key's value is a sequence of *parts*: perhaps a put, then merge operands, each with its own
+//! expiry. A read folds the parts that have not expired, oldest first. Parts are folded for good
+//! only with neighbours of equal expiry, so compaction can never change an answer.
+
+mod clock;
+mod folder;
+mod merge;
+
+pub(crate) use clock::Clock;
+pub(crate) use folder::Folder;
+pub use merge::Merge;
+
+use crate::encoding::{Decoder, Encoder};
+
+/// The expiry of what does not expire.
+pub(crate) const NEVER: i64 = i64::MAX;
+
+#[inline]
+pub(crate) fn is_expired(expiry: i64, now: i64) -> bool {
+    expiry <= now && expiry != NEVER
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    Put = 0,
+    Delete = 1,
+    /// One part, to be folded onto older runs.
+    Operand = 2,
+    /// Several parts, to be folded onto older runs.
+    Operands = 3,
+    /// Several parts that hide older runs.
+    Parts = 4,
+}
+
+impl Kind {
+    #[inline]
+    pub(crate) fn hides_older(self) -> bool {
+        !matches!(self, Self::Operand | Self::Operands)
+    }
+
+    #[inline]
+    pub(crate) fn has_many_parts(self) -> bool {
+        matches!(self, Self::Operands | Self::Parts)
+    }
+
+    /// The kind for a value of one or of many parts.
+    pub(crate) fn of_parts(many: bool, hides_older: bool) -> Self {
+        match (many, hides_older) {
+            (false, true) => Self::Put,
+            (false, false) => Self::Operand,
+            (true, true) => Self::Parts,
+            (true, false) => Self::Operands,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn from_tag(tag: u8) -> Option<Self> {
+        Some(match tag & 7 {
+            0 => Self::Put,
+            1 => Self::Delete,
+            2 => Self::Operand,
+            3 => Self::Operands,
+            4 => Self::Parts,
+            _ => return None,
+        })
+    }
+}
+
+/// Set in a tag when an expiry is stored.
+pub(crate) const TAG_EXPIRES: u8 = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Value<'a> {
+    pub(crate) kind: Kind,
+    /// That of the longest-lived part.
+    pub(crate) expiry: i64,
+    /// The one part, or for many parts `(expiry, length, bytes)` of each, oldest first.
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Value<'a> {
+    pub(crate) const DELETE: Self = Self { kind: Kind::Delete, expiry: NEVER, bytes: &[] };
+
+    #[inline]
+    pub(crate) fn put(bytes: &'a [u8], expiry: i64) -> Self {
+        Self { kind: Kind::Put, expiry, bytes }
+    }
+
+    #[inline]
+    pub(crate) fn operand(bytes: &'a [u8], expiry: i64) -> Self {
+        Self { kind: Kind::Operand, expiry, bytes }
+    }
+
+    /// Four bits: the kind, and whether it expires.
+    #[inline]
+    pub(crate) fn tag(&self) -> u8 {
+        self.kind as u8 | if self.expiry == NEVER { 0 } else { TAG_EXPIRES }
+    }
+
+    pub(crate) fn parts(self) -> impl Iterator<Item = Part<'a>> {
+        let only = matches!(self.kind, Kind::Put | Kind::Operand)
+            .then_some(Part { expiry: self.expiry, bytes: self.bytes });
+        let mut many = Decoder::new(if self.kind.has_many_parts() { self.bytes } else { &[] });
+        only.into_iter().chain(std::iter::from_fn(move || Part::decode(&mut many)))
+    }
+
+    /// Appends an entry, as tables and logs hold it:
+    ///
+    /// ```text
+    /// key length (varint) | value length << 4 | tag (varint) | [expiry (8)] | key | value
+    /// ```
+    #[inline]
+    pub(crate) fn encode_entry(&self, key: &[u8], out: &mut Vec<u8>) {
+        out.put_len(key.len());
+        out.put_varint((self.bytes.len() as u64) << 4 | u64::from(self.tag()));
+        if self.expiry != NEVER {
+            out.put_i64(self.expiry);
+        }
+        out.extend_from_slice(key);
+        if !self.bytes.is_empty() {
+            out.extend_from_slice(self.bytes);
+        }
+    }
+
+    /// The key of the entry that `bytes` start with.
+    #[inline(always)]
+    pub(crate) fn decode_key(bytes: &[u8]) -> Option<&[u8]> {
+        let mut input = Decoder::new(bytes);
+        let (key_len, len_and_tag) = (input.len()?, input.varint()?);
+        if len_and_tag as u8 & TAG_EXPIRES != 0 {
+            input.i64()?;
+        }
+        input.take(key_len)
+    }
+
+    #[inline(always)]
+    pub(crate) fn decode_entry(input: &mut Decoder<'a>) -> Option<(&'a [u8], Self)> {
+        let (key_len, len_and_tag) = (input.len()?, input.varint()?);
+        let tag = len_and_tag as u8;
+        let kind = Kind::from_tag(tag)?;
+        let expiry = if tag & TAG_EXPIRES == 0 { NEVER } else { input.i64()? };
+        let key = input.take(key_len)?;
+        let bytes = input.take((len_and_tag >> 4).try_into().ok()?)?;
+        (!kind.has_many_parts() || are_parts(bytes)).then_some((key, Self { kind, expiry, bytes }))
+    }
+}
+
+fn are_parts(bytes: &[u8]) -> bool {
+    let mut input = Decoder::new(bytes);
+    while input.remaining() > 0 {
+        if Part::decode(&mut input).is_none() {
+            return false;
+        }
+    }
+    true
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Part<'a> {
+    pub(crate) expiry: i64,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Part<'a> {
+    pub(crate) fn encode(self, out: &mut Vec<u8>) {
+        out.put_i64(self.expiry);
+        out.put_bytes(self.bytes);
+    }
+
+    fn decode(input: &mut Decoder<'a>) -> Option<Self> {
+        Some(Self { expiry: input.i64()?, bytes: input.bytes()? })
+    }
+}
