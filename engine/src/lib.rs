@@ -41,6 +41,8 @@ mod fs;
 mod key;
 mod keyspace;
 mod log;
+#[cfg(all(test, loom))]
+mod loom_checks;
 mod memtable;
 mod options;
 mod queue;

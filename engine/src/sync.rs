@@ -48,3 +48,14 @@ impl<T> Mutex<T> {
         self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 }
+
+pub(crate) fn spawn<T: Send + 'static>(
+    name: String,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> std::io::Result<thread::JoinHandle<T>> {
+    let builder = thread::Builder::new().name(name);
+    // Loom's own stacks are too small for a flush. It counts in words.
+    #[cfg(loom)]
+    let builder = builder.stack_size(32 << 10);
+    builder.spawn(work)
+}

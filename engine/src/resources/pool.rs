@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::sync::{Condvar, Mutex, thread};
+use crate::sync::{self, Condvar, Mutex, thread};
 
 /// A store does one thing at a time in each lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,8 +38,8 @@ impl Pool {
         let mut pool = Self { queue: Arc::new(queue), threads: Vec::new() };
         for number in 0..workers {
             let queue = pool.queue.clone();
-            let builder = thread::Builder::new().name(format!("slackwater-{number}"));
-            pool.threads.push(builder.spawn(move || queue.serve()).map_err(|error| {
+            let started = sync::spawn(format!("slackwater-{number}"), move || queue.serve());
+            pool.threads.push(started.map_err(|error| {
                 Error::new(ErrorKind::Io, format!("cannot start a background thread: {error}"))
             })?);
         }
