@@ -21,7 +21,8 @@ impl Options {
     /// in its range. This is how state is split and joined.
     ///
     /// The ranges must not overlap. Keyspaces match by name, their counters take the highest value,
-    /// and each range keeps its clock. Tables are linked, or else copied, so the new store does not
+    /// and each range keeps its clock; keys outside them all get the earliest.
+    /// Tables are linked, or else copied, so the new store does not
     /// depend on its sources. It starts with one checkpoint, which carries `metadata` and has an id
     /// above all of theirs. A restore that was cut short can be repeated.
     pub fn restore(
@@ -101,16 +102,21 @@ fn join(parts: &[(Checkpoint, KeyRange)]) -> Result<Vec<TreeRecord>> {
         return refuse(format!("the ranges to restore overlap: {a:?} and {b:?}"));
     }
     let mut by_name = BTreeMap::<&str, Vec<_>>::new();
-    for (checkpoint, range) in parts {
+    for (checkpoint, range) in &parts {
         for tree in checkpoint.trees() {
             by_name.entry(&tree.header.definition.name).or_default().push((tree, range));
         }
     }
-    by_name.into_values().zip(0..).map(|(pieces, id)| join_keyspace(id, &pieces)).collect()
+    let ranges: Vec<_> = parts.iter().map(|(_, range)| range).collect();
+    by_name.into_values().zip(0..).map(|(pieces, id)| join_keyspace(id, &pieces, &ranges)).collect()
 }
 
 /// The pieces are in key order and share no key, so their runs can stand side by side.
-fn join_keyspace(id: u32, pieces: &[(&TreeRecord, &KeyRange)]) -> Result<TreeRecord> {
+fn join_keyspace(
+    id: u32,
+    pieces: &[(&TreeRecord, &KeyRange)],
+    ranges: &[&KeyRange],
+) -> Result<TreeRecord> {
     let mut definition = Definition::clone(&pieces[0].0.header.definition);
     let mut runs = Vec::<Vec<SliceRecord>>::new();
     for (tree, range) in pieces {
@@ -124,7 +130,15 @@ fn join_keyspace(id: u32, pieces: &[(&TreeRecord, &KeyRange)]) -> Result<TreeRec
         }
     }
     runs.retain(|run| !run.is_empty());
-    let clocks: Vec<_> = pieces.iter().map(|(tree, range)| (&tree.header.clock, *range)).collect();
+    // Where a source lacks the keyspace, its clock has not started, whatever the others say.
+    let unstarted = Clock::default();
+    let clock_of = |range| {
+        pieces
+            .iter()
+            .find(|piece| piece.1 == range)
+            .map_or(&unstarted, |(tree, _)| &tree.header.clock)
+    };
+    let clocks: Vec<_> = ranges.iter().map(|&range| (clock_of(range), range)).collect();
     let counter = pieces.iter().map(|(tree, _)| tree.header.counter).max().unwrap_or(0);
     let header = Header { definition: Arc::new(definition), clock: Clock::union(&clocks), counter };
     Ok(TreeRecord { id, header, runs })

@@ -27,7 +27,8 @@ impl Clock {
         Self { now, ahead: (!ahead.is_empty()).then_some(ahead) }
     }
 
-    /// The clock of a store made of `parts`, which are disjoint and in key order.
+    /// The clock of a store made of `parts`, which are disjoint and in key order. Keys in none of
+    /// them get the earliest time.
     pub(crate) fn union(parts: &[(&Self, &KeyRange)]) -> Self {
         let mut ranges = Vec::new();
         for (clock, part) in parts {
@@ -41,7 +42,8 @@ impl Clock {
             }
             ranges.extend(rest.map(|rest| (rest, clock.now)));
         }
-        Self::new(parts.iter().map(|(clock, _)| clock.now).min().unwrap_or(i64::MIN), ranges)
+        ranges.retain(|(range, _)| !range.is_empty());
+        Self::new(ranges.iter().map(|(_, time)| *time).min().unwrap_or(i64::MIN), ranges)
     }
 
     fn ranges_ahead(&self) -> &[(KeyRange, i64)] {
