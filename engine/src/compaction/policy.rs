@@ -65,7 +65,10 @@ fn tier_ending_at(sizes: &[u64], busy: usize, end: usize) -> Range<usize> {
 }
 
 fn cheapest_to_settle(sizes: &[u64], busy: usize) -> Option<Range<usize>> {
-    let len = (sizes.len() + 1).saturating_sub(SETTLED_RUNS).min(sizes.len() - busy);
+    // The busy runs will be one. Counting each would merge every new run into the one before, again
+    // and again, while their own merge never gets a turn.
+    let runs = sizes.len() - busy.saturating_sub(1);
+    let len = (runs + 1).saturating_sub(SETTLED_RUNS);
     let windows = (busy..=sizes.len() - len).map(|start| start..start + len).filter(|_| len >= 2);
     windows.min_by_key(|window| sizes[window.clone()].iter().sum::<u64>())
 }
@@ -90,6 +93,7 @@ mod tests {
         let sizes: Vec<_> = (0..14).rev().map(|exponent| 3u64.pow(exponent)).collect();
         assert_eq!(USUAL.choose(&sizes, 0), Some(11..14));
         assert_eq!(USUAL.choose(&sizes[2..], 0), None);
+        assert_eq!(USUAL.choose(&sizes, 11), None);
     }
 
     #[test]
