@@ -131,7 +131,8 @@ impl Store {
                 self.spaces.get(keyspace).map(drop)
             }?;
         }
-        self.admit(batch.ops.len() + batch.len * Self::WRITE_OVERHEAD)?;
+        let len = batch.ops.len() + batch.len * Self::WRITE_OVERHEAD;
+        self.admit(len)?;
         if let Some(log) = &mut self.log {
             log.append_encoded(&batch.ops);
         }
@@ -141,6 +142,11 @@ impl Store {
                 self.spaces.get_mut(self.spaces.handle(id))?.apply(op);
             }
             Ok(())
-        })
+        })?;
+        // It may have overdrawn the budget, and the next write may be long in coming.
+        if len > self.shared.settings.write_buffer {
+            self.seal_if_easy();
+        }
+        Ok(())
     }
 }
