@@ -147,6 +147,7 @@ impl Shared {
             (state.catalog.clone(), state.replay_from, state.checkpoints.clone());
         // Without a log, a store reopens at its last checkpoint, so only that moves the trees on.
         let moves_on = self.settings.is_logged() || !state.is_open || checkpoint.is_some();
+        let log_end = state.log_end;
         drop(state);
 
         retained
@@ -156,6 +157,7 @@ impl Shared {
             store: ledger.manifest.store,
             replay_from,
             has_log: self.settings.is_logged(),
+            log_end,
             trees: if moves_on {
                 TreeRecord::all_of(&catalog)
             } else {
@@ -194,7 +196,7 @@ impl Shared {
         tables.into_iter().try_for_each(|table| Table::verify(dir, table))?;
         if manifest.has_log {
             let present = &FileName::logs(&dir.list()?);
-            Replay { dir, store: manifest.store, present, salvage: false }
+            Replay { dir, store: manifest.store, present, end: manifest.log_end, salvage: false }
                 .run(manifest.replay_from, |_, _| Some(()))?;
         }
         Ok(())

@@ -3,6 +3,7 @@
 use crate::encoding::{Decoder, Encoder, Envelope};
 use crate::error::Result;
 use crate::fs::{Dir, MANIFEST, UniqueId};
+use crate::log::LogPlace;
 use crate::tree::TreeRecord;
 
 const ENVELOPE: Envelope = Envelope { magic: *b"SLKWmani", name: "manifest" };
@@ -14,6 +15,8 @@ pub(crate) struct Manifest {
     pub(crate) replay_from: u64,
     /// Whether log `replay_from` exists and continues the trees.
     pub(crate) has_log: bool,
+    /// Where the last log ended when the store was closed, so that cutting it short is noticed.
+    pub(crate) log_end: LogPlace,
     pub(crate) trees: Vec<TreeRecord>,
     /// The files of the retained checkpoints, oldest first, and whether each has been released.
     pub(crate) checkpoints: Vec<(UniqueId, bool)>,
@@ -26,6 +29,7 @@ impl Manifest {
             store,
             replay_from: 0,
             has_log: false,
+            log_end: LogPlace::default(),
             trees: Vec::new(),
             checkpoints: Vec::new(),
         })
@@ -37,6 +41,7 @@ impl Manifest {
                 store: UniqueId::decode(input)?,
                 replay_from: input.varint().filter(|&number| number < 1 << 47)?,
                 has_log: input.bool()?,
+                log_end: LogPlace { number: input.varint()?, offset: input.varint()? },
                 trees: TreeRecord::decode_all(input)?,
                 checkpoints: input.list(|input: &mut Decoder<'_>| {
                     Some((UniqueId::decode(input)?, input.bool()?))
@@ -51,6 +56,8 @@ impl Manifest {
             out.extend_from_slice(&self.store.to_bytes());
             out.put_varint(self.replay_from);
             out.push(self.has_log.into());
+            out.put_varint(self.log_end.number);
+            out.put_varint(self.log_end.offset);
             TreeRecord::encode_all(&self.trees, out);
             out.put_len(self.checkpoints.len());
             for (file, is_released) in &self.checkpoints {

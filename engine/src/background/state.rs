@@ -7,6 +7,7 @@ use std::task::Waker;
 use crate::checkpoint::{Checkpoint, Ticket};
 use crate::error::{Error, Result};
 use crate::keyspace::Header;
+use crate::log::LogPlace;
 use crate::memtable::Frozen;
 use crate::options::Retention;
 use crate::resources::Lane;
@@ -70,6 +71,8 @@ pub(crate) struct State {
     pub(crate) replay_from: u64,
     /// As `replay_from`, but by the manifest on disk.
     pub(crate) durable_replay_from: u64,
+    /// Set on closing.
+    pub(crate) log_end: LogPlace,
     pub(crate) manifest_is_stale: bool,
     /// Whether the manifest of this opening is on disk. Until then, the old logs call keyspaces by
     /// other ids, and nothing may be written.

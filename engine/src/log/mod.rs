@@ -11,6 +11,13 @@ use self::frame::{ENVELOPE, Framing, HEADER_LEN};
 use crate::error::{ErrorKind, Result};
 use crate::fs::{Dir, FileName, FileWriter, UniqueId};
 
+/// A place in the sequence of logs. The default is before all.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LogPlace {
+    pub(crate) number: u64,
+    pub(crate) offset: u64,
+}
+
 /// Appending only fills a buffer and cannot fail. The store writes the buffer out before it
 /// accepts more, so a write that gets an error has had no effect.
 #[derive(Debug)]
@@ -115,10 +122,12 @@ impl Log {
             .or_else(|error| if error.kind() == ErrorKind::NoSpace { Ok(()) } else { Err(error) })
     }
 
-    /// Syncs, and then makes the frame that vouches for it durable as well.
-    pub(crate) fn close(mut self) -> Result<()> {
+    /// Syncs, and then makes the frame that vouches for it durable as well. Gives the log's end,
+    /// unless it was never used.
+    pub(crate) fn close(mut self) -> Result<Option<LogPlace>> {
         self.sync()?;
-        if self.synced_len > 0 { self.file.sync() } else { Ok(()) }
+        let end = LogPlace { number: self.number(), offset: self.file.len() };
+        (self.synced_len > 0).then(|| self.file.sync().map(|()| end)).transpose()
     }
 
     /// Goes on in the next file, and gives the length of this one. After a failure nothing has changed.

@@ -1,5 +1,6 @@
 //! Reads logs back, up to the first thing that a crash may have torn.
 
+use super::LogPlace;
 use super::frame::{ENVELOPE, Framing, HEADER_LEN};
 use super::op::{END_OF_LOG, Op};
 use crate::encoding::{Decoder, Envelope};
@@ -12,6 +13,8 @@ pub(crate) struct Replay<'a> {
     pub(crate) store: UniqueId,
     /// The numbers of the logs in the directory.
     pub(crate) present: &'a [u64],
+    /// All before this is known to have been synced.
+    pub(crate) end: LogPlace,
     /// Whether to stop at damage without an error.
     pub(crate) salvage: bool,
 }
@@ -79,7 +82,8 @@ impl Replay<'_> {
     /// Fails if anything shows that what should follow `offset` had been synced.
     fn check_is_torn(&self, number: u64, log: &[u8], offset: usize) -> Result<()> {
         let framing = |number| Framing { store: self.store, number };
-        let mut was_synced = framing(number).was_synced(log, offset);
+        let mut was_synced = LogPlace { number, offset: offset as u64 } < self.end
+            || framing(number).was_synced(log, offset);
         for &later in self.present.iter().filter(|&&later| later > number) {
             was_synced = was_synced || framing(later).was_synced(&self.read(later)?, 0);
         }

@@ -90,13 +90,17 @@ impl Store {
         let disk_has_failed =
             self.shared.state().failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::Io);
         let log = self.log.take().filter(|_| !disk_has_failed);
-        let synced = log.map_or(Ok(()), |log| self.shared.watch(log.close()));
+        let synced = log.map_or(Ok(None), |log| self.shared.watch(log.close()));
+        if let Ok(Some(end)) = synced {
+            let mut state = self.shared.state();
+            (state.log_end, state.manifest_is_stale) = (end, true);
+        }
         let closed = self.shared.close();
         self.spaces.clear();
         self.shared.gauges.unsealed_bytes.set(0);
         self.account.close();
         drop(lock);
-        closed.and(synced)
+        closed.and(synced.map(drop))
     }
 }
 

@@ -130,6 +130,7 @@ impl Opening {
                 dir: &dir,
                 store: manifest.store,
                 present: &logs,
+                end: manifest.log_end,
                 salvage: self.settings.salvage_log,
             };
             state.stats.replayed_bytes =
