@@ -1,0 +1,159 @@
+//! Writes, made to the store and then to the model.
+
+use std::fmt::Debug;
+
+use bytes::Bytes;
+
+use super::Subject;
+use super::setup::name_of;
+use crate::testing::history::{Change, Slot, Write};
+use crate::testing::model::{Combine, NEVER, Space};
+use crate::{Batch, ErrorKind, Result, Update};
+
+impl Subject {
+    fn is_refused(&self, slot: Slot, write: &Write) -> bool {
+        matches!(write, Write::Merge(..)) && self.model[&slot].combine == Combine::Refuse
+    }
+
+    pub(super) fn write(&mut self, slot: Slot, write: &Write) -> Result<()> {
+        let keyspace = self.keyspace(slot)?;
+        let store = self.store();
+        let result = match write {
+            Write::Put(key, value, NEVER) => store.put(keyspace, key, value),
+            Write::Put(key, value, until) => store.put_until(keyspace, key, value, *until),
+            Write::Merge(key, value, NEVER) => store.merge(keyspace, key, value),
+            Write::Merge(key, value, until) => store.merge_until(keyspace, key, value, *until),
+            Write::Delete(key) => store.delete(keyspace, key),
+            Write::DeleteRange(range) => store.delete_range(keyspace, range),
+        };
+        if self.is_refused(slot, write) {
+            return expect_refusal(result);
+        }
+        result?;
+        self.mirror(slot, |space| space.write(write));
+        Ok(())
+    }
+
+    pub(super) fn write_batch(&mut self, writes: &[(Slot, Write)]) -> Result<()> {
+        let mut batch = Batch::new();
+        for (slot, write) in writes {
+            let keyspace = self.keyspace(*slot)?;
+            match write {
+                Write::Put(key, value, NEVER) => batch.put(keyspace, key, value),
+                Write::Put(key, value, until) => batch.put_until(keyspace, key, value, *until),
+                Write::Merge(key, value, NEVER) => batch.merge(keyspace, key, value),
+                Write::Merge(key, value, until) => batch.merge_until(keyspace, key, value, *until),
+                Write::Delete(key) => batch.delete(keyspace, key),
+                Write::DeleteRange(range) => batch.delete_range(keyspace, range),
+            };
+        }
+        let result = self.store().write(&batch);
+        if writes.iter().any(|(slot, write)| self.is_refused(*slot, write)) {
+            return expect_refusal(result);
+        }
+        result?;
+        for (slot, write) in writes {
+            self.space_mut(*slot).write(write);
+        }
+        self.note_write();
+        Ok(())
+    }
+
+    pub(super) fn update(&mut self, slot: Slot, change: &Change) -> Result<()> {
+        let keyspace = self.keyspace(slot)?;
+        let mut seen = None;
+        self.store().update(keyspace, &change.key, |old, new| {
+            seen = Some(old.map(Bytes::copy_from_slice));
+            change.decide(old, new)
+        })?;
+        self.mirror(slot, |space| change.repeat_on(space, seen.expect("a call of the closure")));
+        Ok(())
+    }
+
+    pub(super) fn update_many(&mut self, slot: Slot, changes: &[Change]) -> Result<()> {
+        let keyspace = self.keyspace(slot)?;
+        let keys: Vec<_> = changes.iter().map(|change| &change.key).collect();
+        let mut seen = Vec::new();
+        self.store().update_many(keyspace, &keys, |index, old, new| {
+            assert_eq!(index, seen.len());
+            seen.push(old.map(Bytes::copy_from_slice));
+            changes[index].decide(old, new)
+        })?;
+        assert_eq!(seen.len(), changes.len());
+        for (change, seen) in changes.iter().zip(seen) {
+            self.mirror(slot, |space| change.repeat_on(space, seen));
+        }
+        Ok(())
+    }
+
+    pub(super) fn advance_clock(&mut self, slot: Slot, now: i64) -> Result<()> {
+        let keyspace = self.keyspace(slot)?;
+        self.store().advance_clock(keyspace, now)?;
+        self.mirror(slot, |space| space.advance_clock(now));
+        Ok(())
+    }
+
+    pub(super) fn next_count(&mut self, slot: Slot) -> Result<()> {
+        let keyspace = self.keyspace(slot)?;
+        assert_eq!(self.store().next_count(keyspace)?, self.model[&slot].count);
+        self.mirror(slot, |space| space.count += 1);
+        Ok(())
+    }
+
+    pub(super) fn drop_keyspace(&mut self, slot: Slot) -> Result<()> {
+        let keyspace = self.keyspace(slot)?;
+        self.store().drop_keyspace(keyspace)?;
+        self.handles.remove(&slot);
+        self.model.remove(&slot);
+        self.cursors.retain(|cursor| cursor.walk.slot != slot);
+        self.note_write();
+        expect_refusal(self.store().get(keyspace, b""))
+    }
+
+    pub(super) fn rename_keyspace(&mut self, from: Slot, to: Slot) -> Result<()> {
+        let keyspace = self.keyspace(from)?;
+        let result = self.store().rename_keyspace(keyspace, &name_of(to));
+        if self.model.contains_key(&to) {
+            return expect_refusal(result);
+        }
+        result?;
+        self.handles.remove(&from);
+        self.handles.insert(to, keyspace);
+        let space = self.model.remove(&from).unwrap();
+        self.model.insert(to, space);
+        for cursor in self.cursors.iter_mut().filter(|cursor| cursor.walk.slot == from) {
+            cursor.walk.slot = to;
+        }
+        self.note_write();
+        Ok(())
+    }
+}
+
+impl Change {
+    fn decide(&self, old: Option<&[u8]>, new: &mut Vec<u8>) -> Update {
+        assert!(new.is_empty(), "the buffer for the new value must start empty");
+        let old = old.unwrap_or_default();
+        new.extend_from_slice(&old[old.len().saturating_sub(self.keep)..]);
+        new.extend_from_slice(&self.suffix);
+        self.verdict
+    }
+
+    fn repeat_on(&self, space: &mut Space, seen: Option<Bytes>) {
+        let key = self.key.clone();
+        assert_eq!(seen, space.get(&key).map(|row| row.value), "the old value of {key:?}");
+        let mut new = Vec::new();
+        match self.decide(seen.as_deref(), &mut new) {
+            Update::Keep => {}
+            Update::Put => space.write(&Write::Put(key, new.into(), NEVER)),
+            Update::PutUntil(until) => space.write(&Write::Put(key, new.into(), until)),
+            Update::Delete => space.write(&Write::Delete(key)),
+        }
+    }
+}
+
+/// The call must fail as invalid, unless a fault made it fail first.
+#[track_caller]
+pub(super) fn expect_refusal<T: Debug>(result: Result<T>) -> Result<()> {
+    let error = result.expect_err("an invalid call must be refused");
+    if error.kind() == ErrorKind::InvalidInput { Ok(()) } else { Err(error) }
+}

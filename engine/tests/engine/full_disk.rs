@@ -1,0 +1,132 @@
+//! On a full disk reads go on, and writing resumes once there is room.
+
+use slackwater_engine::testing::{CallKind, Calls, Fault, Loss, SimDisk};
+use slackwater_engine::{Access, Durability, ErrorKind, Store};
+
+use crate::rig::{
+    KIB, MIB, assert_fails, assert_filled, files, fill, key, must_finish, noise, open, open_as,
+    options, resources,
+};
+
+#[test]
+fn a_write_that_finds_no_room_is_not_applied_and_works_later() {
+    let modes = [Durability::Logged, Durability::Checkpoint];
+    for (durability, workers) in modes.into_iter().flat_map(|mode| [(mode, 0), (mode, 2)]) {
+        must_finish(move || {
+            let disk = SimDisk::new();
+            disk.set_quota(Some(MIB as u64));
+            let options =
+                options(&disk).durability(durability).resources(&resources(2 * MIB, workers));
+            let (mut store, data) = open_as(&options, Access::Point);
+            let mut put = |number| store.put(data, &key(number), &noise(number, 500));
+            let refused = (0..20_000).find(|&number| put(number).is_err()).expect("a full disk");
+            assert_fails(put(refused), ErrorKind::NoSpace, "store/");
+            assert_filled(&mut store, data, 0..refused, 500);
+
+            disk.set_quota(None);
+            fill(&mut store, data, refused..refused + 5000, 500);
+            store.checkpoint(b"").unwrap().wait().unwrap();
+            let options = options.disk(&disk.after_power_cut(Loss::Everything));
+            let (mut store, data) = open_as(&options, Access::Point);
+            assert_filled(&mut store, data, 0..refused + 5000, 500);
+        });
+    }
+}
+
+/// Leaves `call` 10 KiB of room, where it needs far more.
+fn runs_out_of_room(call: fn(&mut Store) -> slackwater_engine::Result<()>, file: &str) {
+    let disk = SimDisk::new();
+    let (mut store, data) = open(&disk);
+    for numbers in [0..200, 100..300] {
+        fill(&mut store, data, numbers, 500);
+        store.flush().unwrap();
+    }
+    fill(&mut store, data, 250..340, 500);
+    match file {
+        ".log" => {}
+        _ => store.sync().unwrap(),
+    }
+    let tables = files(&disk, ".table");
+    disk.set_quota(Some(disk.used_bytes() + 10 * KIB as u64));
+    for _ in 0..3 {
+        assert_fails(call(&mut store), ErrorKind::NoSpace, file);
+        assert_eq!(files(&disk, ".table"), tables, "a partial output is left");
+        assert_filled(&mut store, data, 0..340, 500);
+    }
+    disk.set_quota(None);
+    call(&mut store).unwrap();
+    let (mut store, data) = open(&disk.after_power_cut(Loss::Everything));
+    assert_filled(&mut store, data, 0..340, 500);
+}
+
+#[test]
+fn a_sync_that_finds_no_room_can_be_repeated() {
+    runs_out_of_room(Store::sync, ".log");
+}
+
+#[test]
+fn a_flush_that_finds_no_room_leaves_no_partial_table() {
+    runs_out_of_room(Store::flush, ".table");
+}
+
+#[test]
+fn a_compaction_that_finds_no_room_leaves_no_partial_table() {
+    let disk = SimDisk::new();
+    let (mut store, data) = open(&disk);
+    for numbers in [0..200, 100..300] {
+        fill(&mut store, data, numbers, 500);
+        store.flush().unwrap();
+    }
+    let tables = files(&disk, ".table");
+    disk.set_quota(Some(disk.used_bytes() + 10 * KIB as u64));
+    assert_fails(store.compact(), ErrorKind::NoSpace, ".table");
+    assert_eq!(files(&disk, ".table"), tables);
+    assert_filled(&mut store, data, 0..300, 500);
+    disk.set_quota(None);
+    store.compact().unwrap();
+    assert_eq!(files(&disk, ".table").len(), 1);
+    assert_filled(&mut store, data, 0..300, 500);
+}
+
+#[test]
+fn a_checkpoint_that_finds_no_room_fails_alone() {
+    for file in [".table", ".checkpoint.tmp", "MANIFEST.tmp"] {
+        let disk = SimDisk::new();
+        let options = options(&disk).durability(Durability::Checkpoint);
+        let (mut store, data) = open_as(&options, Access::Point);
+        fill(&mut store, data, 0..100, 50);
+        store.checkpoint(b"").unwrap().wait().unwrap();
+        fill(&mut store, data, 100..200, 50);
+        disk.fail(Calls::of(CallKind::Write).named(file), Fault::Full);
+        let failed = store.checkpoint(b"").and_then(|pending| pending.wait());
+        assert_fails(failed, ErrorKind::NoSpace, file);
+        let survives = |numbers| {
+            let options = options.clone().disk(&disk.after_power_cut(Loss::Nothing));
+            let (mut store, data) = open_as(&options, Access::Point);
+            assert_filled(&mut store, data, numbers, 50);
+        };
+        survives(0..100);
+        disk.heal();
+        store.checkpoint(b"").unwrap().wait().unwrap();
+        survives(0..200);
+    }
+}
+
+#[test]
+fn a_store_opens_and_reads_on_a_disk_that_is_still_full() {
+    let disk = SimDisk::new();
+    let (mut store, data) = open(&disk);
+    fill(&mut store, data, 0..100, 500);
+    store.flush().unwrap();
+    fill(&mut store, data, 100..200, 500);
+    store.close().unwrap();
+
+    disk.set_quota(Some(0));
+    let (mut store, data) = open(&disk);
+    assert_filled(&mut store, data, 0..200, 500);
+    disk.set_quota(None);
+    fill(&mut store, data, 200..300, 500);
+    store.close().unwrap();
+    let (mut store, data) = open(&disk.after_power_cut(Loss::Everything));
+    assert_filled(&mut store, data, 0..300, 500);
+}

@@ -1,0 +1,23 @@
+//! The engine, tested through its public interface. `docs/testing.md` is the guide.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic here is a failed test")]
+
+mod budget;
+mod checkpoints;
+mod closing;
+mod compaction;
+mod crashes;
+mod damage;
+mod expiry;
+mod failed_calls;
+mod full_disk;
+mod fuzzing;
+mod log;
+mod model;
+mod observing;
+mod processes;
+mod queues;
+mod reads;
+mod refusals;
+mod rig;
+mod writes;

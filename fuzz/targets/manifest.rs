@@ -1,0 +1,10 @@
+//! Edits to a manifest or checkpoint file, as they are and with the checksums repaired.
+
+#![no_main]
+
+use slackwater_engine::testing::fuzz::{self, Format};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    fuzz::damaged(Format::Manifest, input);
+    let _ = fuzz::forged(Format::Manifest, input);
+});

@@ -1,0 +1,5 @@
+//! Any sequence of operations, under any settings, gives the model's answers.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| slackwater_engine::testing::fuzz::operations(input));
