@@ -1,0 +1,220 @@
+//! Opening a state by name, and checking that it is what it was.
+
+use slackwater_engine::{Access, KeyRange, Keyspace, KeyspaceOptions, Merge, PrefixRule};
+
+use super::Backend;
+use crate::key::layout::GROUP_LEN;
+use crate::{Codec, Error, Result, Ttl};
+
+/// Starts the names of the keyspaces that are not states.
+pub(crate) const RESERVED: char = '$';
+
+/// A state's name and settings. A plain `&str` converts into one.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use std::time::Duration;
+/// use slackwater_state::{Backend, StateSpec, Ttl};
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let day = Ttl::processing_time(Duration::from_secs(86_400));
+/// let seen = backend.value::<u64, ()>(StateSpec::new("seen").ttl(day))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct StateSpec {
+    pub(crate) name: String,
+    pub(crate) ttl: Option<Ttl>,
+    pub(super) schema: String,
+}
+
+impl StateSpec {
+    /// A state without expiry. The name may be neither empty nor start with `$`.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ttl: None, schema: String::new() }
+    }
+
+    /// Makes entries expire. Timers and time tables refuse it.
+    pub fn ttl(self, ttl: Ttl) -> Self {
+        Self { ttl: Some(ttl), ..self }
+    }
+
+    /// Text that must be the same whenever the state is reopened, such as a window's size.
+    pub fn schema(self, schema: impl Into<String>) -> Self {
+        Self { schema: schema.into(), ..self }
+    }
+
+    /// The spec of one of several states that go by one name.
+    pub(crate) fn part(&self, part: &str) -> Result<Self> {
+        check_name(&self.name)?;
+        Ok(Self { name: format!("{}/{part}", self.name), ..self.clone() })
+    }
+
+    pub(super) fn tag(&self, shape: &str, value: &str) -> String {
+        match &self.schema[..] {
+            "" => format!("{shape} -> {value}"),
+            schema => format!("{shape} -> {value}; {schema}"),
+        }
+    }
+}
+
+impl<S: AsRef<str> + ?Sized> From<&S> for StateSpec {
+    fn from(name: &S) -> Self {
+        Self::new(name.as_ref())
+    }
+}
+
+impl From<String> for StateSpec {
+    fn from(name: String) -> Self {
+        Self::new(name)
+    }
+}
+
+/// A stored state, as listed by [`Backend::states`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct StateInfo {
+    /// The name it was declared under.
+    pub name: String,
+    /// Its kind, types and schema, such as `value String -> u64`.
+    pub description: String,
+    /// How many tables hold it.
+    pub tables: usize,
+    /// Their size.
+    pub table_bytes: u64,
+    /// The size of what is not yet in tables.
+    pub memtable_bytes: usize,
+}
+
+#[derive(Clone)]
+pub(crate) enum Kind {
+    Value,
+    List,
+    Map { map_key: String },
+    Reducing,
+    Aggregating,
+    Timers,
+    TimeBuffer,
+    TimeTable(Option<Merge>),
+}
+
+impl Kind {
+    fn shape(&self, key: &str) -> String {
+        match self {
+            Self::Value => format!("value {key}"),
+            Self::List => format!("list {key}"),
+            Self::Map { map_key } => format!("map {key} -> {map_key}"),
+            Self::Reducing => format!("reducing {key}"),
+            Self::Aggregating => format!("aggregating {key}"),
+            Self::Timers => format!("timers {key}"),
+            Self::TimeBuffer | Self::TimeTable(_) => format!("time table {key}"),
+        }
+    }
+
+    fn keyspace_options(self) -> KeyspaceOptions {
+        let by_group = Access::Prefix(PrefixRule::Fixed(GROUP_LEN));
+        let by_key = Access::Prefix(PrefixRule::LengthPrefixed { skip: GROUP_LEN });
+        match self {
+            Self::Value | Self::Reducing | Self::Aggregating => Access::Point.into(),
+            Self::List => KeyspaceOptions::new(Access::Point).merge(Merge::append()),
+            Self::Map { .. } => by_key.into(),
+            Self::Timers | Self::TimeBuffer => Access::Queue { prefix_len: GROUP_LEN }.into(),
+            Self::TimeTable(None) => by_group.into(),
+            Self::TimeTable(Some(fold)) => KeyspaceOptions::new(by_group).merge(fold),
+        }
+    }
+}
+
+/// What every handle is, beneath its types.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Slot {
+    pub(crate) keyspace: Keyspace,
+    pub(crate) ttl: Option<Ttl>,
+    /// The event time of writes through this handle, or `i64::MIN`.
+    pub(crate) event_time: i64,
+}
+
+impl Backend {
+    pub(crate) fn declare<K: Codec, V: Codec>(
+        &mut self,
+        spec: &StateSpec,
+        kind: Kind,
+    ) -> Result<Slot> {
+        let name = &spec.name;
+        check_name(name)?;
+        if spec.ttl.is_some()
+            && matches!(kind, Kind::Timers | Kind::TimeBuffer | Kind::TimeTable(_))
+        {
+            return Err(Error::invalid(format!("{name:?} is ordered by time and takes no TTL")));
+        }
+        self.check_ttl(spec)?;
+        let tag = spec.tag(&kind.shape(&K::type_name()), &V::type_name());
+        if let Some(stored) = self.find(name).filter(|stored| stored.tag != tag) {
+            let message = format!("the state {name:?} is stored as `{}`, not `{tag}`", stored.tag);
+            return Err(Error::incompatible(message));
+        }
+        let keyspace = self.store.keyspace(name, kind.keyspace_options().tag(&tag))?;
+        self.track_ttl(spec, keyspace)?;
+        Ok(Slot { keyspace, ttl: spec.ttl, event_time: i64::MIN })
+    }
+
+    /// Every stored state, whether or not it has been declared since opening, by name.
+    pub fn states(&self) -> Vec<StateInfo> {
+        let keyspaces = self.store.keyspaces().into_iter();
+        let mut states: Vec<_> = keyspaces
+            .filter(|info| !info.name.starts_with(RESERVED))
+            .map(|info| StateInfo {
+                name: info.name,
+                description: info.tag,
+                tables: info.tables,
+                table_bytes: info.table_bytes,
+                memtable_bytes: info.memtable_bytes,
+            })
+            .collect();
+        states.sort_by(|a, b| a.name.cmp(&b.name));
+        states
+    }
+
+    /// Counts what a state holds by reading it all: values, lists, map entries or timers.
+    /// Fails if there is no such state.
+    pub fn count_entries(&mut self, name: &str) -> Result<u64> {
+        check_name(name)?;
+        let state =
+            self.find(name).ok_or_else(|| Error::invalid(format!("there is no state {name:?}")))?;
+        self.expire()?;
+        self.count(state.keyspace)
+    }
+
+    pub(crate) fn count(&mut self, keyspace: Keyspace) -> Result<u64> {
+        let mut scan = self.store.scan(keyspace, KeyRange::all())?;
+        let mut count = 0;
+        while scan.next()?.is_some() {
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    /// Removes a state with all it holds, and says whether there was one. Its handles stop working.
+    pub fn drop_state(&mut self, name: &str) -> Result<bool> {
+        check_name(name)?;
+        let Some(info) = self.find(name) else { return Ok(false) };
+        self.store.drop_keyspace(info.keyspace)?;
+        self.expiry.forget(info.keyspace);
+        self.progress.ttl_domains.remove(name);
+        Ok(true)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<slackwater_engine::KeyspaceInfo> {
+        self.store.keyspaces().into_iter().find(|info| info.name == name)
+    }
+}
+
+pub(super) fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.starts_with(RESERVED) {
+        return Err(Error::invalid(format!(
+            "the state name {name:?} is empty or starts with {RESERVED}"
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! The backend: one store, and what belongs to all of its states.
+
+mod declare;
+mod durable;
+pub(crate) mod expiry;
+mod migrate;
+mod options;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use declare::{Kind, RESERVED, Slot};
+pub use declare::{StateInfo, StateSpec};
+pub use options::Options;
+use slackwater_engine::{Keyspace, Stats, Store};
+
+use crate::checkpoint::Progress;
+use crate::{Clock, EncodeAs, KeyGroups, Result};
+
+/// All the state of one operator instance, in one directory.
+///
+/// It hands out typed handles, which are cheap to copy and take the backend and a key in every
+/// call. It is owned by one thread at a time; for concurrent access see
+/// [`AsyncBackend`](crate::AsyncBackend). Reopening gives exactly the last
+/// [checkpoint](Self::checkpoint), unless [`Options::durability`] says otherwise.
+///
+/// A call with a key fails with [`InvalidInput`](crate::ErrorKind::InvalidInput) if the key's group
+/// is not owned or the handle is from another backend, and with [`Limit`](crate::ErrorKind::Limit)
+/// if the stored key passes 64 KiB or the value 256 MiB. A single write that fails was not applied.
+#[derive(Debug)]
+pub struct Backend {
+    pub(crate) store: Store,
+    pub(crate) groups: KeyGroups,
+    pub(crate) progress: Progress,
+    /// Reused by every call, so that none allocates.
+    pub(crate) key: Vec<u8>,
+    pub(crate) value: Vec<u8>,
+    pub(crate) batch_keys: Vec<Vec<u8>>,
+    /// Holds `progress` for the log's sake. No two backends have the same, so it also identifies this one.
+    pub(crate) system: Keyspace,
+    expiry: expiry::Expiry,
+    clock: Arc<dyn Clock>,
+    logged: bool,
+}
+
+impl Backend {
+    /// Opens the backend in `dir`, or creates it, with the default [`Options`].
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Options::new().open(dir)
+    }
+
+    /// The groups that this backend owns.
+    #[inline]
+    pub fn key_groups(&self) -> KeyGroups {
+        self.groups
+    }
+
+    /// As [`KeyGroups::group_of`], without allocating.
+    #[inline]
+    pub fn key_group<K>(&mut self, key: &(impl EncodeAs<K> + ?Sized)) -> Result<u16> {
+        self.key.clear();
+        self.groups.append_key(&mut self.key, key)
+    }
+
+    /// The processing time in milliseconds, by the backend's [clock](Options::clock).
+    pub fn now(&self) -> i64 {
+        self.clock.now()
+    }
+
+    /// The engine's counters and sizes.
+    pub fn stats(&self) -> Stats {
+        self.store.stats()
+    }
+
+    /// Writes what is in memory to tables, and waits. This is not a checkpoint.
+    pub fn flush(&mut self) -> Result<()> {
+        self.expire()?;
+        Ok(self.store.flush()?)
+    }
+
+    /// Waits until no flush or compaction is due.
+    pub fn wait_idle(&mut self) -> Result<()> {
+        self.expire()?;
+        Ok(self.store.wait_idle()?)
+    }
+
+    /// Rewrites every state without what is deleted, expired or no longer owned, and waits.
+    pub fn compact(&mut self) -> Result<()> {
+        self.expire()?;
+        Ok(self.store.compact()?)
+    }
+
+    /// Rereads every file and checks its checksums.
+    pub fn verify(&mut self) -> Result<()> {
+        Ok(self.store.verify()?)
+    }
+}
+
+/// Fills the first of `buffers` with one stored key for each item, and gives those.
+#[inline]
+pub(crate) fn compose_batch<T>(
+    buffers: &mut Vec<Vec<u8>>,
+    items: impl IntoIterator<Item = T>,
+    mut compose: impl FnMut(&mut Vec<u8>, T) -> Result<u16>,
+) -> Result<&[Vec<u8>]> {
+    let mut len = 0;
+    for item in items {
+        if len == buffers.len() {
+            buffers.push(Vec::new());
+        }
+        compose(&mut buffers[len], item)?;
+        len += 1;
+    }
+    Ok(&buffers[..len])
+}

@@ -1,0 +1,96 @@
+use std::ops::{Deref, DerefMut};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Codec, EncodeAs};
+use crate::{Error, Result};
+
+/// Stores any serde type, in the postcard format.
+///
+/// Calls take a `Serde<T>` or a `Serde<&T>`. The stored type name is `T`'s without its
+/// module paths, so moving a type is harmless and renaming it needs a
+/// [migration](crate::Backend::migrate). Changing its fields is not noticed until decoding fails:
+/// say which version you store with [`StateSpec::schema`](crate::StateSpec::schema).
+///
+/// As a key it has no useful order, and equal values must serialize equally, which a `HashMap`
+/// does not.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_state::{Backend, Serde};
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let routes = backend.value::<u32, Serde<Vec<(f32, f32)>>>("routes")?;
+/// routes.put(&mut backend, &7, &Serde(vec![(0.5, 1.5)]))?;
+/// assert_eq!(routes.get(&mut backend, &7)?, Some(Serde(vec![(0.5, 1.5)])));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Serde<T>(pub T);
+
+impl<T: Serialize + DeserializeOwned> Codec for Serde<T> {
+    fn type_name() -> String {
+        let words = std::any::type_name::<T>()
+            .split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
+        let name: String = words.filter_map(|word| word.rsplit("::").next()).collect();
+        format!("Serde<{name}>")
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
+        EncodeAs::<Self>::encode_as(&Serde(&self.0), out)
+    }
+
+    fn decode(input: &mut &[u8]) -> Result<Self> {
+        let (value, rest) = postcard::take_from_bytes(input).map_err(Error::codec)?;
+        *input = rest;
+        Ok(Self(value))
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> EncodeAs<Serde<T>> for Serde<&T> {
+    fn encode_as(&self, out: &mut Vec<u8>) -> Result<()> {
+        postcard::serialize_with_flavor(self.0, Append(out)).map_err(|error| {
+            Error::codec(format_args!("cannot encode a {}: {error}", Serde::<T>::type_name()))
+        })
+    }
+
+    fn encode_value_as(&self, out: &mut Vec<u8>) -> Result<()> {
+        EncodeAs::<Serde<T>>::encode_as(self, out)
+    }
+}
+
+struct Append<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Append<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.try_extend(&[byte])
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
+impl<T> Deref for Serde<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Serde<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}

@@ -1,0 +1,77 @@
+//! Opening a state in every shard, and finding it again from a handle that is only an index.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::call::{contained, gather};
+use super::scope::StateRef;
+use crate::backend::Slot;
+use crate::{AsyncBackend, Backend, Codec, Error, Result, StateSpec};
+
+pub(super) struct Declared {
+    /// Tells this backend's handles from those of others.
+    id: u64,
+    /// Makes all shards see declarations in one order.
+    order: Mutex<()>,
+    slots_by_shard: Vec<RwLock<Vec<Slot>>>,
+}
+
+impl Declared {
+    pub(super) fn new(shards: usize) -> Self {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: OPENED.fetch_add(1, Ordering::Relaxed),
+            order: Mutex::new(()),
+            slots_by_shard: (0..shards).map(|_| RwLock::default()).collect(),
+        }
+    }
+
+    fn intern(&self, slots: Vec<Slot>) -> StateRef {
+        let _order = self.order.lock();
+        let known = self.slots_by_shard[0].read().iter().position(|slot| *slot == slots[0]);
+        let index = known.unwrap_or_else(|| {
+            self.slots_by_shard.iter().zip(slots).for_each(|(all, slot)| all.write().push(slot));
+            self.slots_by_shard[0].read().len() - 1
+        });
+        StateRef { backend: self.id, index, event_time: i64::MIN }
+    }
+}
+
+impl AsyncBackend {
+    pub(super) async fn declare(
+        &self,
+        declare: impl FnOnce(&mut Backend) -> Result<Slot> + Clone + Send + 'static,
+    ) -> Result<StateRef> {
+        let calls = {
+            let _order = self.0.declared.order.lock();
+            self.shards().iter().map(|shard| shard.run(declare.clone())).collect()
+        };
+        Ok(self.0.declared.intern(gather(calls).await?))
+    }
+
+    pub(super) fn slot(&self, state: StateRef, shard: usize) -> Result<Slot> {
+        let declared = &self.0.declared;
+        let slot = declared.slots_by_shard[shard].read().get(state.index).copied();
+        slot.filter(|_| state.backend == declared.id)
+            .ok_or_else(|| Error::invalid("the handle is from another backend"))
+    }
+
+    /// As [`Backend::migrate`], after all earlier work. Each shard converts by itself, so after an
+    /// error call it again, or reopen, before going on.
+    pub fn migrate<Old, New, F>(
+        &self,
+        spec: impl Into<StateSpec>,
+        convert: F,
+    ) -> impl Future<Output = Result<bool>>
+    where
+        Old: Codec + 'static,
+        New: Codec + 'static,
+        F: FnMut(Old) -> Result<New> + Clone + Send + 'static,
+    {
+        let (spec, mut convert) = (spec.into(), convert);
+        let converted =
+            self.on_shards(move |backend| backend.migrate(spec, |old| contained(|| convert(old))));
+        async { Ok(converted.await?.contains(&true)) }
+    }
+}

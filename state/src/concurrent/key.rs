@@ -1,0 +1,53 @@
+//! What work is ordered by: a key without its namespace.
+
+use std::fmt::Debug;
+
+use smallvec::SmallVec;
+
+use crate::codec::key_from;
+use crate::{Codec, EncodeAs, KeyGroups, Result};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub(super) group: u16,
+    bytes: SmallVec<[u8; 16]>,
+}
+
+impl Key {
+    pub(super) fn new<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Self> {
+        Ok(Self::encoded(groups, key)?.0)
+    }
+
+    pub(super) fn labelled<K: Codec + Debug>(
+        groups: KeyGroups,
+        key: &(impl EncodeAs<K> + ?Sized),
+    ) -> Result<(Self, Label)> {
+        let (key, bytes) = Self::encoded(groups, key)?;
+        let show = |bytes: &[u8]| match key_from::<K>(bytes) {
+            Ok(key) => format!("{key:?}"),
+            Err(_) => bytes.escape_ascii().to_string(),
+        };
+        Ok((key, Label { bytes, show }))
+    }
+
+    fn encoded<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<(Self, Vec<u8>)> {
+        let mut bytes = Vec::with_capacity(32);
+        let route = key.encode_routed_as(&mut bytes)?;
+        let bare = &bytes[..route.key_end];
+        let group = groups.require(route.group.unwrap_or_else(|| groups.hash(bare)))?;
+        Ok((Self { group, bytes: SmallVec::from_slice(bare) }, bytes))
+    }
+}
+
+/// A turn's key for error messages, which is only formatted if one needs it.
+#[derive(Debug, Clone)]
+pub(super) struct Label {
+    bytes: Vec<u8>,
+    show: fn(&[u8]) -> String,
+}
+
+impl Label {
+    pub(super) fn show(&self) -> String {
+        (self.show)(&self.bytes)
+    }
+}

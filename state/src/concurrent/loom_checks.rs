@@ -1,0 +1,160 @@
+//! Every interleaving of a shard's thread and its callers, with a list of numbers as the store.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use loom::future::block_on;
+use loom::thread::{self, JoinHandle};
+
+use super::key::Key;
+use super::schedule::Work;
+use super::shard::{self, Job, Origin, Phase, Place, Shard};
+use crate::KeyGroups;
+
+type Log = Vec<u32>;
+
+fn check(model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(3);
+    builder.check(model);
+}
+
+struct Rig {
+    shard: Arc<Shard<Log>>,
+    server: JoinHandle<Log>,
+}
+
+struct Waiting(Place<Log>, futures_channel::oneshot::Receiver<()>);
+
+impl Waiting {
+    fn begin(self) -> Place<Log> {
+        block_on(self.1).unwrap();
+        self.0
+    }
+}
+
+fn writing(number: u32) -> Job<Log> {
+    Box::new(move |log| log.push(number))
+}
+
+fn turn(shard: &Arc<Shard<Log>>, key: &str, origin: Origin) -> Waiting {
+    let (key, label) = Key::labelled(KeyGroups::default(), key).unwrap();
+    let (place, begun) = shard.turn(key, label, origin).unwrap();
+    Waiting(place, begun)
+}
+
+impl Rig {
+    fn new(limit: usize) -> Self {
+        let shard = Shard::new(limit, Waker::noop().clone());
+        let served = shard.clone();
+        let server = thread::spawn(move || {
+            let mut log = Log::new();
+            served.serve(&mut log);
+            log
+        });
+        Self { shard, server }
+    }
+
+    fn turn(&self, key: &str) -> Waiting {
+        turn(&self.shard, key, Origin::Caller)
+    }
+
+    fn call(&self, key: &str, number: u32) -> Place<Log> {
+        let key = Key::new(KeyGroups::default(), key).unwrap();
+        self.shard.submit(key, Work::Call(writing(number))).unwrap()
+    }
+
+    fn finish(self) -> Log {
+        self.shard.enter(Phase::Stopping);
+        let log = self.server.join().unwrap();
+        assert_eq!(self.shard.with(|schedule| schedule.load()), (0, 0, 0));
+        log
+    }
+}
+
+#[test]
+fn work_on_one_key_lands_in_the_order_of_submission() {
+    for limit in [1, 3] {
+        check(move || {
+            let rig = Rig::new(limit);
+            let first = rig.turn("k");
+            let other = thread::spawn(move || first.begin().end_turn(writing(1)));
+            let _call = rig.call("k", 2);
+            rig.turn("k").begin().end_turn(writing(3));
+            other.join().unwrap();
+            assert_eq!(rig.finish(), [1, 2, 3]);
+        });
+    }
+}
+
+#[test]
+fn racing_turns_never_hold_one_key_together() {
+    check(|| {
+        let rig = Rig::new(2);
+        let held = Arc::new(loom::cell::UnsafeCell::new(()));
+        let take = |shard: Arc<Shard<Log>>, held: Arc<loom::cell::UnsafeCell<()>>| {
+            let place = turn(&shard, "k", Origin::Caller).begin();
+            // Loom fails two of these unless one happens before the other.
+            held.with_mut(|_| ());
+            place.shard.with(|schedule| assert_eq!(schedule.load().2, 1));
+            place.end_turn(Box::new(|log| log.push(log.len() as u32)));
+        };
+        let (shard, also_held) = (rig.shard.clone(), held.clone());
+        let other = thread::spawn(move || take(shard, also_held));
+        take(rig.shard.clone(), held);
+        other.join().unwrap();
+        assert_eq!(rig.finish(), [0, 1]);
+    });
+}
+
+#[test]
+fn a_place_dropped_as_its_turn_comes_frees_the_key() {
+    for limit in [1, 3] {
+        check(move || {
+            let rig = Rig::new(limit);
+            let (first, dropped, last) = (rig.turn("k"), rig.turn("k"), rig.turn("k"));
+            let other = thread::spawn(move || drop(dropped));
+            first.begin().end_turn(writing(1));
+            last.begin().end_turn(writing(3));
+            other.join().unwrap();
+            assert_eq!(rig.finish(), [1, 3]);
+        });
+    }
+}
+
+#[test]
+fn a_follow_up_goes_before_a_racing_submission() {
+    check(|| {
+        let rig = Rig::new(1);
+        let first = rig.turn("k").begin();
+        let shard = rig.shard.clone();
+        let other = thread::spawn(move || {
+            turn(&shard, "k", Origin::Caller).begin().end_turn(writing(3));
+        });
+        let origin = Origin::Work { epoch: first.ticket.epoch, holder: Some(first.ticket) };
+        let follow_up = turn(&rig.shard, "k", origin);
+        first.end_turn(writing(1));
+        follow_up.begin().end_turn(writing(2));
+        other.join().unwrap();
+        assert_eq!(rig.finish(), [1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_cut_falls_between_earlier_and_later_work() {
+    check(|| {
+        let rig = Rig::new(2);
+        let shards = [rig.shard.clone()];
+        let earlier = rig.turn("a");
+        let other = thread::spawn(move || earlier.begin().end_turn(writing(1)));
+        let epoch = shard::fence(&shards, true);
+        let _later = rig.call("b", 3);
+        while !shard::has_drained(&shards, epoch) {
+            thread::yield_now();
+        }
+        rig.shard.with(|schedule| schedule.inbox.jobs.push(writing(2)));
+        rig.shard.with(|schedule| schedule.open_gate(epoch));
+        other.join().unwrap();
+        assert_eq!(rig.finish(), [1, 2, 3]);
+    });
+}

@@ -1,0 +1,123 @@
+//! Sending a typed handle's call to its key's shard, alone or as part of a turn.
+
+use super::call::{Call, contained};
+use super::key::Key;
+use super::schedule::Work;
+use crate::backend::Slot;
+use crate::keyed::draft::{Draft, Edit, View};
+use crate::{AsyncBackend, Backend, EncodeAs, Error, KeyGroups, Result, Turn};
+
+/// Where a call on async state runs: on the [`AsyncBackend`], by itself and in its key's order, or
+/// in a [`Turn`] that holds its key.
+pub trait Scope: Sealed {}
+
+pub trait Sealed {
+    fn parts(&self) -> (&AsyncBackend, Option<&Turn>);
+}
+
+impl Scope for AsyncBackend {}
+
+impl Sealed for AsyncBackend {
+    fn parts(&self) -> (&AsyncBackend, Option<&Turn>) {
+        (self, None)
+    }
+}
+
+impl Scope for Turn {}
+
+impl Sealed for Turn {
+    fn parts(&self) -> (&AsyncBackend, Option<&Turn>) {
+        (&self.backend, Some(self))
+    }
+}
+
+/// What every async handle is, beneath its types: an index into each shard's slots.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct StateRef {
+    pub(super) backend: u64,
+    pub(super) index: usize,
+    pub(super) event_time: i64,
+}
+
+struct Target {
+    key: Key,
+    shard: usize,
+    slot: Slot,
+}
+
+impl StateRef {
+    /// `prepare` encodes the arguments here and now, and gives what to run on the store's thread.
+    pub(super) fn call<K, T, W>(
+        self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        prepare: impl FnOnce(KeyGroups) -> Result<W>,
+    ) -> Call<T>
+    where
+        T: Send + 'static,
+        W: FnOnce(&mut View<'_>, &Slot) -> Result<T> + Send + 'static,
+    {
+        let in_turn = |turn: &Turn, slot, work: W| turn.run(move |view| work(view, &slot));
+        self.send(scope, key, prepare, in_turn, |work, view, slot| work(view, slot))
+    }
+
+    /// A write that does not read, which a turn can take without a trip to the store's thread.
+    pub(super) fn write<K>(
+        self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        prepare: impl FnOnce(KeyGroups) -> Result<Edit>,
+    ) -> Call<()> {
+        self.send(scope, key, prepare, Turn::edit, |edit, view, slot| {
+            view.draft.edit(slot, edit);
+            Ok(())
+        })
+    }
+
+    fn send<K, T: Send + 'static, P: Send + 'static>(
+        self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        prepare: impl FnOnce(KeyGroups) -> Result<P>,
+        in_turn: fn(&Turn, Slot, P) -> Call<T>,
+        alone: fn(P, &mut View<'_>, &Slot) -> Result<T>,
+    ) -> Call<T> {
+        let (backend, turn) = scope.parts();
+        let sent = self.target(backend, turn, key).and_then(|Target { key, shard, slot }| {
+            let prepared = prepare(backend.key_groups())?;
+            if let Some(turn) = turn {
+                return Ok(in_turn(turn, slot, prepared));
+            }
+            let (job, call) = Call::job(move |backend: &mut Backend| {
+                let draft = &mut Draft::default();
+                let outcome = contained(|| alone(prepared, &mut View { backend, draft }, &slot))?;
+                draft.apply(backend).map(|()| outcome)
+            });
+            Ok(call.withdrawn_on_drop(backend.shards()[shard].submit(key, Work::Call(job))?))
+        });
+        sent.unwrap_or_else(|error| {
+            turn.inspect(|turn| turn.fail(error.clone()));
+            Call::done(Err(error))
+        })
+    }
+
+    fn target<K>(
+        self,
+        backend: &AsyncBackend,
+        turn: Option<&Turn>,
+        key: &(impl EncodeAs<K> + ?Sized),
+    ) -> Result<Target> {
+        let key = Key::new(backend.key_groups(), key)?;
+        if turn.is_some_and(|turn| turn.place.key != key) {
+            return Err(Error::invalid(
+                "a turn was used for a key that it does not hold, or one of another type: \
+                 ask for that key's turn with `follow_up`",
+            ));
+        }
+        let shard = backend.shard_of(key.group)?;
+        // The store's own watermark may lag behind the one submitted before this call.
+        let announced = turn.map_or_else(|| backend.announced(), |turn| turn.announced);
+        let event_time = self.event_time.max(announced);
+        Ok(Target { key, shard, slot: Slot { event_time, ..backend.slot(self, shard)? } })
+    }
+}

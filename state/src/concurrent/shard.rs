@@ -1,0 +1,201 @@
+//! One store's schedule behind its lock, and the loop of the thread that owns the store.
+//!
+//! The lock is never held while the store, a waker or a caller's code runs.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use futures_channel::oneshot;
+
+use super::call::{Call, closed};
+use super::key::{Key, Label};
+use super::schedule::{Inbox, Schedule, Ticket, Work};
+use super::sync::{self, Condvar, Mutex, MutexGuard};
+use crate::{Backend, Result};
+
+pub(super) type Job<S> = Box<dyn FnOnce(&mut S) + Send>;
+
+/// `S` is a [`Backend`], or something simpler in the model checks.
+pub(super) struct Shard<S = Backend> {
+    state: Mutex<State<S>>,
+    has_jobs: Condvar,
+    on_drained: Waker,
+}
+
+struct State<S> {
+    schedule: Schedule<Job<S>>,
+    phase: Phase,
+    is_asleep: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    Open,
+    /// Takes no new work, but sees out what it has.
+    Closing,
+    /// The thread ends once the inbox is empty.
+    Stopping,
+    /// Jobs are dropped, which fails their calls.
+    Stopped,
+}
+
+impl<S> Shard<S> {
+    pub(super) fn new(limit: usize, on_drained: Waker) -> Arc<Self> {
+        let state = State { schedule: Schedule::new(limit), phase: Phase::Open, is_asleep: false };
+        Arc::new(Self { state: Mutex::new(state), has_jobs: Condvar::new(), on_drained })
+    }
+
+    pub(super) fn with<T>(&self, change: impl FnOnce(&mut Schedule<Job<S>>) -> T) -> T {
+        let mut state = self.state.lock();
+        let outcome = change(&mut state.schedule);
+        self.unlock(state);
+        outcome
+    }
+
+    fn unlock(&self, mut state: MutexGuard<'_, State<S>>) {
+        let signals = std::mem::take(&mut state.schedule.signals);
+        let has_drained = std::mem::take(&mut state.schedule.has_drained);
+        let has_jobs = !state.schedule.inbox.jobs.is_empty();
+        let must_wake = has_jobs && std::mem::take(&mut state.is_asleep);
+        if has_jobs && state.phase == Phase::Stopped {
+            let mut refused = Inbox::new();
+            state.schedule.swap_inbox(&mut refused);
+            drop(state);
+            refused.jobs.clear();
+            self.with(|schedule| schedule.served(&mut refused));
+        } else {
+            drop(state);
+        }
+        if must_wake {
+            self.has_jobs.notify_one();
+        }
+        for signal in signals {
+            // Whoever stopped listening withdraws.
+            signal.send(()).ok();
+        }
+        if has_drained {
+            self.on_drained.wake_by_ref();
+        }
+    }
+
+    pub(super) fn enter(&self, phase: Phase) {
+        let mut state = self.state.lock();
+        state.phase = state.phase.max(phase);
+        self.unlock(state);
+        self.has_jobs.notify_one();
+    }
+
+    /// Runs jobs, a whole inbox at a time, until the shard stops.
+    pub(super) fn serve(&self, store: &mut S) {
+        struct Stop<'a, S>(&'a Shard<S>);
+        impl<S> Drop for Stop<'_, S> {
+            fn drop(&mut self) {
+                self.0.enter(Phase::Stopped);
+            }
+        }
+        let _even_after_a_panic = Stop(self);
+        let mut batch = Inbox::new();
+        loop {
+            let mut state = self.state.lock();
+            while state.schedule.inbox.jobs.is_empty() {
+                if state.phase >= Phase::Stopping {
+                    return;
+                }
+                state.is_asleep = true;
+                state = sync::wait(&self.has_jobs, state);
+            }
+            state.schedule.swap_inbox(&mut batch);
+            drop(state);
+            batch.jobs.drain(..).for_each(|job| job(store));
+            self.with(|schedule| schedule.served(&mut batch));
+        }
+    }
+
+    /// Queues a job behind the inbox, whatever holds which key.
+    pub(super) fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut S) -> Result<T> + Send + 'static,
+    ) -> Call<T> {
+        let (job, call) = Call::job(work);
+        self.with(|schedule| schedule.inbox.jobs.push(job));
+        call
+    }
+
+    pub(super) fn submit(self: &Arc<Self>, key: Key, work: Work<Job<S>>) -> Result<Place<S>> {
+        let mut state = self.state.lock();
+        if state.phase != Phase::Open {
+            drop(state);
+            return Err(closed());
+        }
+        let ticket = state.schedule.submit(key.clone(), work);
+        self.unlock(state);
+        Ok(Place { shard: self.clone(), key, ticket, is_left: false })
+    }
+
+    /// A place in line, and the signal that its turn has come.
+    pub(super) fn turn(
+        self: &Arc<Self>,
+        key: Key,
+        label: Label,
+        origin: Origin,
+    ) -> Result<(Place<S>, oneshot::Receiver<()>)> {
+        let (begin, begun) = oneshot::channel();
+        let work = Work::Turn(label, begin);
+        let Origin::Work { epoch, holder } = origin else {
+            return Ok((self.submit(key, work)?, begun));
+        };
+        let ticket = self.with(|schedule| schedule.follow_up(key.clone(), work, epoch, holder));
+        Ok((Place { shard: self.clone(), key, ticket, is_left: false }, begun))
+    }
+}
+
+/// Who asks for a turn.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Origin {
+    Caller,
+    /// Unfinished work of that epoch, which may be the holder of the same key.
+    Work {
+        epoch: u64,
+        holder: Option<Ticket>,
+    },
+}
+
+/// Ends the epoch in all shards at one instant, and gives its number.
+pub(super) fn fence<S>(shards: &[Arc<Shard<S>>], gated: bool) -> u64 {
+    let mut states: Vec<_> = shards.iter().map(|shard| shard.state.lock()).collect();
+    states.iter_mut().fold(0, |_, state| state.schedule.fence(gated))
+}
+
+/// Looks at all shards at one instant, since work in one may start a follow-up in another.
+pub(super) fn has_drained<S>(shards: &[Arc<Shard<S>>], epoch: u64) -> bool {
+    let states: Vec<_> = shards.iter().map(|shard| shard.state.lock()).collect();
+    !states.iter().any(|state| state.schedule.has_work_up_to(epoch))
+}
+
+/// Submitted work. Dropping this withdraws it, or ends its turn with nothing written.
+pub(super) struct Place<S = Backend> {
+    pub(super) shard: Arc<Shard<S>>,
+    pub(super) key: Key,
+    pub(super) ticket: Ticket,
+    is_left: bool,
+}
+
+impl<S> Place<S> {
+    pub(super) fn end_turn(mut self, writes: Job<S>) {
+        self.is_left = true;
+        self.shard.with(|schedule| schedule.end_turn(&self.key, Some(writes)));
+    }
+
+    /// For a call that has run, so there is nothing to withdraw.
+    pub(super) fn forget(mut self) {
+        self.is_left = true;
+    }
+}
+
+impl<S> Drop for Place<S> {
+    fn drop(&mut self) {
+        if !self.is_left {
+            drop(self.shard.with(|schedule| schedule.withdraw(&self.key, self.ticket)));
+        }
+    }
+}

@@ -1,0 +1,110 @@
+use std::marker::PhantomData;
+
+use super::{point, reading};
+use crate::backend::{Kind, Slot};
+use crate::concurrent::scope::StateRef;
+use crate::handle::{Types, copyable_handle};
+use crate::keyed::draft::{Edit, View};
+use crate::keyed::list::{decode_elements, encode_elements};
+use crate::keyed::namespaces::Move;
+use crate::{AsyncBackend, Call, Codec, EncodeAs, Namespaced, Result, Scope, StateSpec};
+
+/// A [`ListState`](crate::ListState) of an [`AsyncBackend`].
+pub struct AsyncListState<K, V> {
+    state: StateRef,
+    types: Types<(K, V)>,
+}
+
+copyable_handle!(AsyncListState<K, V>, state);
+
+impl AsyncBackend {
+    /// Opens or creates a list state. Fails if the name holds another kind or type.
+    pub async fn list<K: Codec, V: Codec + Send + 'static>(
+        &self,
+        spec: impl Into<StateSpec>,
+    ) -> Result<AsyncListState<K, V>> {
+        let spec = spec.into();
+        let state = self.declare(move |it| it.declare::<K, V>(&spec, Kind::List)).await?;
+        Ok(AsyncListState { state, types: PhantomData })
+    }
+}
+
+impl<K: Codec, V: Codec + Send + 'static> AsyncListState<K, V> {
+    /// This state, with an [event-time TTL](crate::Ttl::event_time) counting from a record's time.
+    #[must_use]
+    pub fn at(&self, event_time: i64) -> Self {
+        Self { state: StateRef { event_time, ..self.state }, ..*self }
+    }
+
+    /// Appends one element, without reading.
+    pub fn push(
+        &self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        element: &(impl EncodeAs<V> + ?Sized),
+    ) -> Call<()> {
+        self.extend(scope, key, [element])
+    }
+
+    /// Appends all of `elements` or none, without reading.
+    pub fn extend<'e, E: EncodeAs<V> + ?Sized + 'e>(
+        &self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        elements: impl IntoIterator<Item = &'e E>,
+    ) -> Call<()> {
+        self.state.write(scope, key, |groups| {
+            let mut bytes = Vec::new();
+            encode_elements(&mut bytes, elements)?;
+            Ok(Edit::Append(point(groups, key)?, bytes))
+        })
+    }
+
+    /// Replaces the list, without reading.
+    pub fn replace<'e, E: EncodeAs<V> + ?Sized + 'e>(
+        &self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        elements: impl IntoIterator<Item = &'e E>,
+    ) -> Call<()> {
+        self.state.write(scope, key, |groups| {
+            let (key, mut bytes) = (point(groups, key)?, Vec::new());
+            encode_elements(&mut bytes, elements)?;
+            Ok(if bytes.is_empty() { Edit::Delete(key) } else { Edit::Put(key, bytes) })
+        })
+    }
+
+    /// The elements, oldest first.
+    pub fn get(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<Vec<V>> {
+        self.state.call(scope, key, |groups| {
+            Ok(reading(point(groups, key)?, |bytes| decode_elements(bytes.unwrap_or_default())))
+        })
+    }
+
+    /// Whether the key has no elements.
+    pub fn is_empty(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<bool> {
+        self.state
+            .call(scope, key, |groups| Ok(reading(point(groups, key)?, |it| Ok(it.is_none()))))
+    }
+
+    /// Removes the key's elements, without reading.
+    pub fn clear(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<()> {
+        self.state.write(scope, key, |groups| point(groups, key).map(Edit::Delete))
+    }
+}
+
+impl<K: Codec, N: Codec, V: Codec + Send + 'static> AsyncListState<Namespaced<K, N>, V> {
+    /// As [`ListState::merge_namespaces`](crate::ListState::merge_namespaces).
+    pub fn merge_namespaces(
+        &self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        target: &N,
+        sources: &[N],
+    ) -> Call<()> {
+        self.state.call(scope, key, |groups| {
+            let moved = Move::of_points(groups, key, target, sources)?;
+            Ok(|view: &mut View<'_>, slot: &Slot| moved.lists(view, slot))
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! The typed handles. Each stores exactly what its synchronous namesake does.
+
+mod folding;
+mod list;
+mod map;
+mod timers;
+mod value;
+
+pub use folding::{AsyncAggregatingState, AsyncReducingState};
+pub use list::AsyncListState;
+pub use map::AsyncMapState;
+pub use timers::{AsyncTimerQueue, AsyncTimerService};
+pub use value::AsyncValueState;
+
+use crate::backend::Slot;
+use crate::codec::{value_bytes, value_from};
+use crate::key::layout;
+use crate::keyed::draft::{Edit, View};
+use crate::{Codec, EncodeAs, KeyGroups, Result};
+
+fn point<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Vec<u8>> {
+    layout::owned(|out| layout::point(out, groups, key))
+}
+
+/// Reads what is under a stored key, and hands the bytes to `decode`.
+fn reading<T>(
+    key: Vec<u8>,
+    decode: impl FnOnce(Option<&[u8]>) -> Result<T>,
+) -> impl FnOnce(&mut View<'_>, &Slot) -> Result<T> {
+    move |view, slot| decode(view.get(slot, &key)?.as_ref().map(|found| &found.value[..]))
+}
+
+fn decoded<V: Codec>(bytes: Option<&[u8]>) -> Result<Option<V>> {
+    bytes.map(value_from).transpose()
+}
+
+/// Replaces the value under a stored key by `change` of it, and hands the new one to `finish`.
+fn updating<V: Codec, T>(
+    key: Vec<u8>,
+    change: impl FnOnce(Option<V>) -> V,
+    finish: fn(V) -> T,
+) -> impl FnOnce(&mut View<'_>, &Slot) -> Result<T> {
+    move |view, slot| {
+        let new = change(view.get(slot, &key)?.map(|old| value_from(&old.value)).transpose()?);
+        view.draft.edit(slot, Edit::Put(key, value_bytes::<V>(&new)?));
+        Ok(finish(new))
+    }
+}

@@ -1,0 +1,109 @@
+use std::fmt;
+
+use slackwater_engine as engine;
+
+/// The result of a call into this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, as far as it decides what the caller can do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system refused a call.
+    Io,
+    /// The disk is full. Reads go on, and writes resume once there is room.
+    NoSpace,
+    /// A file is damaged. Restore from a checkpoint kept elsewhere.
+    Corruption,
+    /// What is stored was made under other settings, types or a newer format.
+    Incompatible,
+    /// A stated limit was passed.
+    Limit,
+    /// The directory is open elsewhere.
+    Locked,
+    /// The backend was closed, or the checkpoint released.
+    Closed,
+    /// An argument makes no sense.
+    InvalidInput,
+    /// A [`Codec`](crate::Codec) could not encode a value or decode stored bytes.
+    Codec,
+    /// A checkpoint gave up waiting for earlier work. The backend goes on.
+    TimedOut,
+    /// Async work panicked or was dropped, and none of its writes were applied.
+    Aborted,
+}
+
+/// A failure, with a message that names the file, state, key or setting.
+#[derive(Debug, Clone)]
+pub struct Error(Box<Cause>);
+
+#[derive(Debug, Clone)]
+enum Cause {
+    Engine(engine::Error),
+    State(ErrorKind, String),
+}
+
+impl Error {
+    /// The error that a [`Codec`](crate::Codec) returns for a value or bytes it cannot handle.
+    #[cold]
+    pub fn codec(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Codec, message)
+    }
+
+    /// What the caller can do about it.
+    pub fn kind(&self) -> ErrorKind {
+        match &*self.0 {
+            Cause::State(kind, _) => *kind,
+            Cause::Engine(error) => match error.kind() {
+                engine::ErrorKind::NoSpace => ErrorKind::NoSpace,
+                engine::ErrorKind::Corruption => ErrorKind::Corruption,
+                engine::ErrorKind::Incompatible => ErrorKind::Incompatible,
+                engine::ErrorKind::Limit => ErrorKind::Limit,
+                engine::ErrorKind::Locked => ErrorKind::Locked,
+                engine::ErrorKind::Closed => ErrorKind::Closed,
+                engine::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
+                _ => ErrorKind::Io,
+            },
+        }
+    }
+
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Cause::State(kind, message.to_string())))
+    }
+
+    #[cold]
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    #[cold]
+    pub(crate) fn incompatible(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Incompatible, message)
+    }
+}
+
+impl From<engine::Error> for Error {
+    #[cold]
+    fn from(error: engine::Error) -> Self {
+        Self(Box::new(Cause::Engine(error)))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.0 {
+            Cause::Engine(error) => error.fmt(f),
+            Cause::State(_, message) => f.write_str(message),
+        }
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match &*self.0 {
+            Cause::Engine(error) => error.source(),
+            Cause::State(..) => None,
+        }
+    }
+}

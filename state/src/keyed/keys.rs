@@ -1,0 +1,67 @@
+use std::marker::PhantomData;
+
+use slackwater_engine::{Cursor, KeyRange};
+
+use crate::backend::Slot;
+use crate::codec::key_from;
+use crate::handle::Types;
+use crate::key::layout::{split_group, split_map};
+use crate::{Backend, Codec, Result};
+
+/// Reads the keys of a state: group by group, each key once. The backend may be written between
+/// steps.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// let mut backend = slackwater_state::Backend::open(&dir)?;
+/// let clicks = backend.value::<String, u64>("clicks")?;
+/// clicks.put(&mut backend, "ada", &1)?;
+/// let mut keys = clicks.keys();
+/// while let Some(key) = keys.next(&mut backend)? {
+///     clicks.clear(&mut backend, &key)?;
+/// }
+/// assert_eq!(clicks.get(&mut backend, "ada")?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+#[must_use = "nothing is read until `next` is called"]
+pub struct Keys<K> {
+    slot: Slot,
+    range: KeyRange,
+    cursor: Cursor,
+    of_maps: bool,
+    types: Types<K>,
+}
+
+impl<K: Codec> Keys<K> {
+    pub(super) fn of_points(slot: Slot) -> Self {
+        let cursor = Cursor::new(slot.keyspace, KeyRange::all());
+        Self { slot, range: KeyRange::all(), cursor, of_maps: false, types: PhantomData }
+    }
+
+    pub(super) fn of_maps(slot: Slot) -> Self {
+        Self { of_maps: true, ..Self::of_points(slot) }
+    }
+
+    /// Starts over, with only the keys of one key group.
+    pub fn in_group(self, group: u16) -> Self {
+        let range = KeyRange::prefix(&group.to_be_bytes());
+        Self { cursor: Cursor::new(self.slot.keyspace, range.clone()), range, ..self }
+    }
+
+    /// The key after the last one returned.
+    pub fn next(&mut self, backend: &mut Backend) -> Result<Option<K>> {
+        backend.before_read(&self.slot)?;
+        let Some(entry) = self.cursor.next(&mut backend.store)? else { return Ok(None) };
+        if !self.of_maps {
+            return key_from(split_group(entry.key)?.1).map(Some);
+        }
+        let (_, key, map_key) = split_map(entry.key)?;
+        let key = key_from(key);
+        // Seek past the rest of this map, which may be huge. No group starts with 0xff.
+        let map = KeyRange::prefix(&entry.key[..entry.key.len() - map_key.len()]);
+        let rest = KeyRange::starting_at(map.end().unwrap_or(&[0xff]));
+        self.cursor = Cursor::new(self.slot.keyspace, self.range.intersection(&rest));
+        key.map(Some)
+    }
+}

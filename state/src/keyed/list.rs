@@ -1,0 +1,201 @@
+use std::marker::PhantomData;
+
+use super::draft::View;
+use super::{Keys, cell, namespaces};
+use crate::backend::expiry::NEVER;
+use crate::backend::{Kind, Slot};
+use crate::codec::undecodable;
+use crate::handle::{Types, copyable_handle};
+use crate::key::layout;
+use crate::{Backend, Codec, EncodeAs, Namespaced, Result, StateSpec};
+
+/// A list for each key, which is appended to without reading, and read as a whole.
+///
+/// An empty list is an absent one. What may outgrow memory belongs in a [`MapState`](crate::MapState).
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// let mut backend = slackwater_state::Backend::open(&dir)?;
+/// let pages = backend.list::<u64, String>("pages")?;
+/// pages.push(&mut backend, &7, "/")?;
+/// pages.extend(&mut backend, &7, ["/cart", "/pay"])?;
+/// assert_eq!(pages.get(&mut backend, &7)?, ["/", "/cart", "/pay"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct ListState<K, V> {
+    pub(crate) slot: Slot,
+    types: Types<(K, V)>,
+}
+
+copyable_handle!(ListState<K, V>);
+
+impl Backend {
+    /// Opens or creates a list state. Fails if the name holds another kind or type.
+    pub fn list<K: Codec, V: Codec>(
+        &mut self,
+        spec: impl Into<StateSpec>,
+    ) -> Result<ListState<K, V>> {
+        Ok(ListState { slot: self.declare::<K, V>(&spec.into(), Kind::List)?, types: PhantomData })
+    }
+}
+
+impl<K: Codec, V: Codec> ListState<K, V> {
+    /// This state, with an [event-time TTL](crate::Ttl::event_time) counting from a record's time.
+    #[must_use]
+    pub fn at(&self, event_time: i64) -> Self {
+        Self { slot: Slot { event_time, ..self.slot }, ..*self }
+    }
+
+    /// Appends one element, without reading.
+    #[inline]
+    pub fn push(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        element: &(impl EncodeAs<V> + ?Sized),
+    ) -> Result<()> {
+        self.extend(backend, key, [element])
+    }
+
+    /// Appends all of `elements` or none, without reading.
+    #[inline]
+    pub fn extend<'e, E: EncodeAs<V> + ?Sized + 'e>(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        elements: impl IntoIterator<Item = &'e E>,
+    ) -> Result<()> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        backend.value.clear();
+        encode_elements(&mut backend.value, elements)?;
+        if backend.value.is_empty() {
+            return Ok(());
+        }
+        let keyspace = self.slot.keyspace;
+        match backend.expires_at(&self.slot)? {
+            NEVER => Ok(backend.store.merge(keyspace, &backend.key, &backend.value)?),
+            time => Ok(backend.store.merge_until(keyspace, &backend.key, &backend.value, time)?),
+        }
+    }
+
+    /// Replaces the list, without reading.
+    pub fn replace<'e, E: EncodeAs<V> + ?Sized + 'e>(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        elements: impl IntoIterator<Item = &'e E>,
+    ) -> Result<()> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        backend.value.clear();
+        encode_elements(&mut backend.value, elements)?;
+        if backend.value.is_empty() {
+            cell::delete(backend, &self.slot)
+        } else {
+            backend.put_scratch(&self.slot)
+        }
+    }
+
+    /// The elements, oldest first.
+    pub fn get(&self, backend: &mut Backend, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Vec<V>> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        decode_elements(cell::read(backend, &self.slot)?.unwrap_or_default())
+    }
+
+    /// Lends each element in turn, oldest first, decoding them all into one value.
+    #[inline]
+    pub fn for_each(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        mut visit: impl FnMut(&V),
+    ) -> Result<()> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        let Some(mut rest) = cell::read(backend, &self.slot)? else { return Ok(()) };
+        let mut element = take_element::<V, _>(&mut rest, V::decode_value)?;
+        visit(&element);
+        while !rest.is_empty() {
+            take_element::<V, _>(&mut rest, |input| element.decode_value_into(input))?;
+            visit(&element);
+        }
+        Ok(())
+    }
+
+    /// Whether the key has no elements.
+    pub fn is_empty(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+    ) -> Result<bool> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        Ok(cell::read(backend, &self.slot)?.is_none())
+    }
+
+    /// Removes the key's elements, without reading.
+    #[inline]
+    pub fn clear(&self, backend: &mut Backend, key: &(impl EncodeAs<K> + ?Sized)) -> Result<()> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        cell::delete(backend, &self.slot)
+    }
+
+    /// Removes what every key has, without reading.
+    pub fn clear_all(&self, backend: &mut Backend) -> Result<()> {
+        cell::delete_all(backend, &self.slot)
+    }
+
+    /// The keys that have elements.
+    pub fn keys(&self) -> Keys<K> {
+        Keys::of_points(self.slot)
+    }
+}
+
+impl<K: Codec, N: Codec, V: Codec> ListState<Namespaced<K, N>, V> {
+    /// Moves the lists under `sources` to the end of `target`, in the order given, all at once or
+    /// not at all. Under a TTL, a moved element lives as long as the last of its source list.
+    pub fn merge_namespaces(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        target: &N,
+        sources: &[N],
+    ) -> Result<()> {
+        let moved = namespaces::Move::of_points(backend.groups, key, target, sources)?;
+        View::atomically(backend, |view| moved.lists(view, &self.slot))
+    }
+}
+
+/// Elements lie end to end. One of no bytes, such as `()`, takes one, so that it can be counted.
+#[inline]
+pub(crate) fn encode_elements<'e, V, E: EncodeAs<V> + ?Sized + 'e>(
+    out: &mut Vec<u8>,
+    elements: impl IntoIterator<Item = &'e E>,
+) -> Result<()> {
+    for element in elements {
+        let start = out.len();
+        element.encode_value_as(out)?;
+        if out.len() == start {
+            out.push(0);
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn decode_elements<V: Codec>(mut bytes: &[u8]) -> Result<Vec<V>> {
+    let mut elements = Vec::new();
+    while !bytes.is_empty() {
+        elements.push(take_element::<V, _>(&mut bytes, V::decode_value)?);
+    }
+    Ok(elements)
+}
+
+#[inline]
+fn take_element<V: Codec, R>(
+    rest: &mut &[u8],
+    decode: impl FnOnce(&mut &[u8]) -> Result<R>,
+) -> Result<R> {
+    let before = rest.len();
+    let decoded = decode(rest).map_err(|error| undecodable::<V>(&error))?;
+    if rest.len() == before {
+        rest.split_off_first();
+    }
+    Ok(decoded)
+}

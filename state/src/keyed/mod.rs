@@ -1,0 +1,19 @@
+//! The five kinds of state that are kept per key.
+
+pub(crate) mod aggregating;
+pub(crate) mod cell;
+pub(crate) mod draft;
+mod keys;
+pub(crate) mod list;
+pub(crate) mod map;
+pub(crate) mod namespaces;
+mod reducing;
+mod value;
+
+pub use aggregating::{AggregatingState, Aggregator};
+pub use keys::Keys;
+pub use list::ListState;
+pub use map::{MapIter, MapState};
+pub use reducing::ReducingState;
+pub(crate) use reducing::reduced;
+pub use value::ValueState;

@@ -1,0 +1,188 @@
+use std::marker::PhantomData;
+
+use super::draft::View;
+use super::{Keys, cell, namespaces};
+use crate::backend::{Kind, Slot, compose_batch};
+use crate::codec::value_from;
+use crate::handle::{Types, copyable_handle};
+use crate::key::layout;
+use crate::{Backend, Codec, EncodeAs, Namespaced, Result, StateSpec};
+
+/// One value for each key. An empty value, such as `""` or `()`, is not an absent one.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_state::Backend;
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let clicks = backend.value::<String, u64>("clicks")?;
+/// assert_eq!(clicks.update(&mut backend, "ada", |n| n.unwrap_or(0) + 1)?, 1);
+/// assert_eq!(clicks.get(&mut backend, "bob")?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct ValueState<K, V> {
+    pub(crate) slot: Slot,
+    types: Types<(K, V)>,
+}
+
+copyable_handle!(ValueState<K, V>);
+
+impl Backend {
+    /// Opens or creates a value state. Fails if the name holds another kind or type.
+    pub fn value<K: Codec, V: Codec>(
+        &mut self,
+        spec: impl Into<StateSpec>,
+    ) -> Result<ValueState<K, V>> {
+        ValueState::declare(self, &spec.into(), Kind::Value)
+    }
+}
+
+impl<K: Codec, V: Codec> ValueState<K, V> {
+    pub(super) fn declare(backend: &mut Backend, spec: &StateSpec, kind: Kind) -> Result<Self> {
+        Ok(Self { slot: backend.declare::<K, V>(spec, kind)?, types: PhantomData })
+    }
+
+    /// This state, with an [event-time TTL](crate::Ttl::event_time) counting from a record's time.
+    #[must_use]
+    pub fn at(&self, event_time: i64) -> Self {
+        Self { slot: Slot { event_time, ..self.slot }, ..*self }
+    }
+
+    /// The key's value.
+    #[inline]
+    pub fn get(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+    ) -> Result<Option<V>> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        cell::get(backend, &self.slot)
+    }
+
+    /// Whether the key has a value. It is not decoded.
+    #[inline]
+    pub fn contains(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+    ) -> Result<bool> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        Ok(cell::read(backend, &self.slot)?.is_some())
+    }
+
+    /// Sets the key's value, without reading.
+    #[inline]
+    pub fn put(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        value: &(impl EncodeAs<V> + ?Sized),
+    ) -> Result<()> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        cell::put(backend, &self.slot, value)
+    }
+
+    /// Removes the key's value, if there is one, without reading.
+    #[inline]
+    pub fn clear(&self, backend: &mut Backend, key: &(impl EncodeAs<K> + ?Sized)) -> Result<()> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        cell::delete(backend, &self.slot)
+    }
+
+    /// Replaces the key's value by `change` of it, in one lookup, and returns the new value.
+    #[inline]
+    pub fn update(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        change: impl FnOnce(Option<V>) -> V,
+    ) -> Result<V> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        cell::update(backend, &self.slot, change)
+    }
+
+    /// As [`update`](Self::update) for values that allocate. The stored value is decoded into
+    /// `reused`, and `change(reused, found)` edits it. If none was found, `reused` is as it was.
+    #[inline]
+    pub fn update_reusing(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        reused: &mut V,
+        change: impl FnOnce(&mut V, bool),
+    ) -> Result<()> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        cell::update_reusing(backend, &self.slot, reused, change)
+    }
+
+    /// Calls `visit` with each key's position in the batch and its value. The lookups overlap, which
+    /// makes batches of some dozens much faster than single reads when the state is large.
+    #[inline]
+    pub fn get_many<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &self,
+        backend: &mut Backend,
+        keys: impl IntoIterator<Item = &'k Q>,
+        mut visit: impl FnMut(usize, Option<V>),
+    ) -> Result<()> {
+        backend.before_read(&self.slot)?;
+        let groups = backend.groups;
+        let keys = compose_batch(&mut backend.batch_keys, keys, |out, key| {
+            layout::point(out, groups, key)
+        })?;
+        let mut outcome = Ok(());
+        backend.store.get_many(self.slot.keyspace, keys, |index, bytes| {
+            if outcome.is_ok() {
+                outcome = bytes.map(value_from).transpose().map(|value| visit(index, value));
+            }
+        })?;
+        outcome
+    }
+
+    /// As [`update`](Self::update) for each key in turn, with their lookups overlapped. `change`
+    /// gets the position in the batch. A key may repeat. An error ends the batch where it stands.
+    #[inline]
+    pub fn update_many<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &self,
+        backend: &mut Backend,
+        keys: impl IntoIterator<Item = &'k Q>,
+        mut change: impl FnMut(usize, Option<V>) -> V,
+    ) -> Result<()> {
+        if self.slot.ttl.is_some() {
+            // Each key's expiry comes from the store, which a batch keeps borrowed.
+            return keys.into_iter().enumerate().try_for_each(|(index, key)| {
+                self.update(backend, key, |old| change(index, old)).map(drop)
+            });
+        }
+        let groups = backend.groups;
+        let keys = compose_batch(&mut backend.batch_keys, keys, |out, key| {
+            layout::point(out, groups, key)
+        })?;
+        cell::update_many(&mut backend.store, &self.slot, keys, change)
+    }
+
+    /// Removes what every key has, without reading.
+    pub fn clear_all(&self, backend: &mut Backend) -> Result<()> {
+        cell::delete_all(backend, &self.slot)
+    }
+
+    /// The keys that have a value.
+    pub fn keys(&self) -> Keys<K> {
+        Keys::of_points(self.slot)
+    }
+}
+
+impl<K: Codec, N: Codec, V: Codec> ValueState<Namespaced<K, N>, V> {
+    /// Moves the values under `sources` into `target`, all at once or not at all. `merge(so_far,
+    /// next)` starts from the target's own value and takes the sources in the order given.
+    pub fn merge_namespaces(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        target: &N,
+        sources: &[N],
+        merge: impl FnMut(V, V) -> V,
+    ) -> Result<()> {
+        let moved = namespaces::Move::of_points(backend.groups, key, target, sources)?;
+        View::atomically(backend, |view| moved.values(view, &self.slot, merge))
+    }
+}

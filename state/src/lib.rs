@@ -1,0 +1,62 @@
+//! Typed keyed state, timers and rescalable checkpoints for stream operators.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! let mut backend = slackwater_state::Backend::open(&dir)?;
+//! let clicks = backend.value::<String, u64>("clicks")?;
+//! let timeouts = backend.timers::<String>("timeouts")?;
+//!
+//! clicks.update(&mut backend, "ada", |n| n.unwrap_or(0) + 1)?;
+//! timeouts.register(&mut backend, "ada", 30_000)?;
+//! let mut due = timeouts.bulk_poll(60_000);
+//! while let Some(timer) = due.next(&mut backend)? {
+//!     clicks.clear(&mut backend, timer.key())?;
+//! }
+//! backend.checkpoint()?.wait()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | keep something per key | [`ValueState`], [`ListState`], [`MapState`], [`ReducingState`], [`AggregatingState`] |
+//! | keep it per key and window | [`Namespaced`], [`TimeTable`] |
+//! | store a type of your own | [`Serde`], [`Codec`], [`Backend::migrate`] |
+//! | forget it after a while | [`Ttl`] |
+//! | act at a later time | [`TimerService`], [`TimerQueue`] |
+//! | use state from many tasks | [`AsyncBackend`], [`Turn`] |
+//! | survive a crash | [`Backend::checkpoint`], [`Checkpoint::export`] |
+//! | change the parallelism | [`KeyGroups`], [`Options::restore`] |
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod checkpoint;
+mod codec;
+mod concurrent;
+mod error;
+mod handle;
+mod key;
+mod keyed;
+mod time;
+mod timer;
+
+pub use backend::{Backend, Options, StateInfo, StateSpec};
+pub use checkpoint::{Checkpoint, CheckpointFile, PendingCheckpoint};
+pub use codec::{Codec, EncodeAs, Serde};
+pub use concurrent::{
+    AsyncAggregatingState, AsyncBackend, AsyncListState, AsyncMapState, AsyncReducingState,
+    AsyncTimerQueue, AsyncTimerService, AsyncValueState, Call, Load, PendingTurn, Scope, Turn,
+};
+pub use error::{Error, ErrorKind, Result};
+pub use key::{InGroup, KeyGroups, Namespaced};
+pub use keyed::{
+    AggregatingState, Aggregator, Keys, ListState, MapIter, MapState, ReducingState, ValueState,
+};
+pub use slackwater_engine::{
+    Compression, Durability, Options as EngineOptions, ReadMode, Resources, ResourcesBuilder,
+    Retention, StallCause, Stats,
+};
+pub use time::{Clock, ManualClock, SystemClock, TimeDomain, Ttl, Watermarks};
+pub use timer::{
+    BulkPoll, Drain, Fired, TimeTable, TimeTableIter, Timer, TimerIter, TimerQueue, TimerService,
+};

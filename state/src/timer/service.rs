@@ -1,0 +1,114 @@
+use super::{Timer, TimerQueue};
+use crate::handle::copyable_handle;
+use crate::{Backend, Codec, Error, Result, StateSpec, TimeDomain};
+
+/// Event-time and processing-time timers, and the loop that fires them.
+///
+/// It has no thread: call [`fire`](Self::fire) when the watermark has moved, and when the clock
+/// reaches the [earliest](TimerQueue::earliest) processing-time timer.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// let mut backend = slackwater_state::Backend::open(&dir)?;
+/// let timers = backend.timer_service::<String>("heartbeats")?;
+/// timers.event_time().register(&mut backend, "ada", 10)?;
+///
+/// backend.advance_watermark(35)?;
+/// let fired = timers.fire(&mut backend, 1000, |backend, timer, _| {
+///     timers.event_time().register(backend, timer.key(), timer.time() + 10)
+/// })?;
+/// assert_eq!((fired.count, fired.more, fired.watermark), (3, false, 35));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct TimerService<K> {
+    event: TimerQueue<K>,
+    processing: TimerQueue<K>,
+}
+
+copyable_handle!(TimerService<K>, event);
+
+/// What one call to fire timers did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fired {
+    /// How many timers fired.
+    pub count: usize,
+    /// Whether the budget ran out while timers were still due.
+    pub more: bool,
+    /// The watermark to send downstream: the backend's, held below every unfired event-time timer.
+    pub watermark: i64,
+}
+
+impl Backend {
+    /// Opens or creates a timer service, as the queues `NAME/event` and `NAME/processing`. Fails if
+    /// those hold another kind or type.
+    pub fn timer_service<K: Codec>(
+        &mut self,
+        spec: impl Into<StateSpec>,
+    ) -> Result<TimerService<K>> {
+        let spec = spec.into();
+        let event = self.timers(spec.part("event")?)?;
+        let processing = self.timers(spec.part("processing")?)?;
+        self.hold_expiry_for(event.slot.keyspace);
+        Ok(TimerService { event, processing })
+    }
+}
+
+impl<K: Codec> TimerService<K> {
+    /// The timers that are due once the [watermark](Backend::advance_watermark) reaches their time.
+    #[inline]
+    pub fn event_time(&self) -> TimerQueue<K> {
+        self.event
+    }
+
+    /// The timers that are due once the [clock](Backend::now) reaches their time.
+    #[inline]
+    pub fn processing_time(&self) -> TimerQueue<K> {
+        self.processing
+    }
+
+    /// Fires at most `budget` due timers, each domain's in order, with the two taking turns.
+    ///
+    /// The callback may change any state and set or cancel timers; one it sets that is already due
+    /// fires in its place in the order. If it fails, its timer is put back and firing stops, but
+    /// what it wrote stays.
+    pub fn fire<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        budget: usize,
+        mut callback: impl FnMut(&mut Backend, &Timer<K>, TimeDomain) -> Result<(), E>,
+    ) -> Result<Fired, E> {
+        let (watermark, now) = (backend.watermark(), backend.now());
+        let mut domains = [
+            (TimeDomain::Event, self.event, self.event.bulk_poll(watermark)),
+            (TimeDomain::Processing, self.processing, self.processing.bulk_poll(now)),
+        ];
+        let (mut count, mut turn, mut found_empty) = (0, 0, 0);
+        while count < budget && found_empty < domains.len() {
+            let (domain, queue, due) = &mut domains[turn];
+            turn ^= 1;
+            backend.expire_on_event_time()?;
+            let Some(timer) = due.next(backend)? else {
+                found_empty += 1;
+                continue;
+            };
+            if let Err(error) = callback(backend, timer, *domain) {
+                queue.register(
+                    backend,
+                    &crate::InGroup::new(timer.group(), timer.key()),
+                    timer.time(),
+                )?;
+                return Err(error);
+            }
+            (count, found_empty) = (count + 1, 0);
+        }
+        backend.expire_on_event_time()?;
+        let unfired = self.event.earliest(backend)?.filter(|&time| time <= watermark);
+        Ok(Fired {
+            count,
+            more: unfired.is_some()
+                || self.processing.earliest(backend)?.is_some_and(|time| time <= now),
+            watermark: unfired.map_or(watermark, |time| time.saturating_sub(1)),
+        })
+    }
+}
