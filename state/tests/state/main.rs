@@ -1,0 +1,18 @@
+//! The state layer as its users see it, mostly on a simulated disk.
+
+#![cfg(not(loom))]
+#![expect(clippy::unwrap_used, reason = "a failed step is a failed test")]
+
+mod async_checkpoints;
+mod async_model;
+mod async_timers;
+mod async_turns;
+mod checkpoints;
+mod codecs;
+mod expiry;
+mod keyed;
+mod model;
+mod rescaling;
+mod rig;
+mod sync_model;
+mod timers;
