@@ -1,0 +1,95 @@
+//! Aggregates: the built-in ones, and the trait for your own.
+//!
+//! Most take a function that picks a value from a row, and skip the rows for which it gives `None`.
+//! A tuple of aggregates is an aggregate, whose result is the tuple of theirs.
+//!
+//! ```
+//! use slackwater_windowing::aggregate::{Aggregate, average, count, max};
+//!
+//! struct Flight { delay: Option<i64> }
+//!
+//! let delay = |flight: &Flight| flight.delay;
+//! let summary = (count(), average(delay), max(delay));
+//! let mut accumulator = summary.create();
+//! for (time, delay) in [(1, Some(4)), (2, None), (3, Some(1))] {
+//!     summary.add(&mut accumulator, time, &Flight { delay });
+//! }
+//! assert_eq!(summary.finish(accumulator), (3, Some(2.5), Some(4)));
+//! ```
+
+mod counts;
+mod members;
+mod picks;
+mod sums;
+mod tuples;
+
+pub use counts::{count, count_distinct, count_values};
+pub use members::{Member, Members};
+pub use picks::{first, last, max, min};
+pub use sums::{Number, average, sum};
+
+use crate::{Codec, Result};
+
+/// Reduces rows of type `R` to a value, a row at a time.
+///
+/// The accumulator is read and written whole, so keep it small. What grows with the rows, such as a
+/// set of values, belongs in [`Members`].
+pub trait Aggregate<R: ?Sized>: Send + Sync + 'static {
+    /// What is stored for a window, or for part of one.
+    type Accumulator: Codec + Clone + 'static;
+    /// The result.
+    type Output;
+
+    /// Its kind and parameters. State stored under another description is refused.
+    fn describe(&self) -> String;
+
+    /// The accumulator of no rows.
+    fn create(&self) -> Self::Accumulator;
+
+    /// Takes in a row. Rows come in order of arrival, not of time.
+    fn add(&self, accumulator: &mut Self::Accumulator, time: i64, row: &R);
+
+    /// Takes in the rows of `other`. Where both hold rows of one time, `other`'s arrived later.
+    fn merge(&self, accumulator: &mut Self::Accumulator, other: Self::Accumulator);
+
+    /// The result. If there may be none, as after an overflow, let `Output` say so.
+    fn finish(&self, accumulator: Self::Accumulator) -> Self::Output;
+
+    /// Whether adding rows one by one gives exactly what merging them in any grouping does, which
+    /// is not so for a sum of floats. If it does, accumulators that have spilled are never read
+    /// back before their window closes.
+    fn merges_exactly(&self) -> bool {
+        false
+    }
+
+    /// Whether to call [`members`](Self::members) and [`absorb`](Self::absorb).
+    fn has_members(&self) -> bool {
+        false
+    }
+
+    /// Says what to store of a row beside the accumulator. An error refuses the row.
+    fn members(&self, row: &R, members: &mut Members) -> Result<()> {
+        let _ = (row, members);
+        Ok(())
+    }
+
+    /// Is shown each of a window's members, in ascending order, just before
+    /// [`finish`](Self::finish). The accumulator then holds all the rows, and is not stored again.
+    fn absorb(&self, accumulator: &mut Self::Accumulator, member: Member<'_>) -> Result<()> {
+        let _ = (accumulator, member);
+        Ok(())
+    }
+}
+
+/// The accumulator with one more row in it.
+#[inline]
+pub(crate) fn added<R: ?Sized, A: Aggregate<R>>(
+    aggregate: &A,
+    accumulator: Option<A::Accumulator>,
+    time: i64,
+    row: &R,
+) -> A::Accumulator {
+    let mut accumulator = accumulator.unwrap_or_else(|| aggregate.create());
+    aggregate.add(&mut accumulator, time, row);
+    accumulator
+}

@@ -1,0 +1,129 @@
+use slackwater_state::ValueState;
+
+use crate::operator::operator;
+use crate::progress::Progress;
+use crate::storage::Agenda;
+use crate::{Arrival, Backend, Codec, EncodeAs, Error, JoinKind, Joined, Result};
+
+/// Pairs each left row with the right row that was in force at its time: the newest of its key that
+/// is not after it, and among those the last to arrive.
+///
+/// A row at or below the watermark is late. Each key's version in force is kept until the input ends.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_windowing::{Backend, JoinKind, Operator, TemporalJoin};
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let mut priced = TemporalJoin::<String, u64, f64>::open(&mut backend, "priced", JoinKind::Left)?;
+/// assert!(!priced.push_left(&mut backend, "EUR", 15, &250)?.is_late());
+/// for (since, rate) in [(10, 1.1), (20, 1.2)] {
+///     assert!(!priced.push_right(&mut backend, "EUR", since, &rate)?.is_late());
+/// }
+/// priced.advance(&mut backend, 15)?;
+/// assert_eq!(priced.next(&mut backend)?.unwrap().right, Some(1.1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct TemporalJoin<K, L, R> {
+    progress: Progress,
+    kind: JoinKind,
+    is_null: fn(&K) -> bool,
+    probes: Agenda<K, u64, L>,
+    /// Those that are not in force yet.
+    versions: Agenda<K, u64, R>,
+    in_force: ValueState<K, R>,
+}
+
+impl<K: Codec, L: Codec, R: Codec> TemporalJoin<K, L, R> {
+    /// Creates or resumes the operator called `name`. Fails unless `kind` is inner or left.
+    pub fn open(backend: &mut Backend, name: &str, kind: JoinKind) -> Result<Self> {
+        if kind.keeps_right() {
+            return Err(Error::invalid(format!("a temporal join is inner or left, not {kind}")));
+        }
+        let mut join = Self {
+            progress: Progress::open(backend, name, &format!("{kind} temporal join"), 0)?,
+            kind,
+            is_null: |_| false,
+            probes: Agenda::open(backend, format!("{name}/left"))?,
+            versions: Agenda::open(backend, format!("{name}/right"))?,
+            in_force: backend.value(format!("{name}/in force"))?,
+        };
+        let earliest = join.earliest(backend)?;
+        join.progress.schedule(earliest);
+        Ok(join)
+    }
+
+    /// Makes the keys for which `is_null` holds match nothing, as in SQL.
+    #[must_use]
+    pub fn with_null_keys(self, is_null: fn(&K) -> bool) -> Self {
+        Self { is_null, ..self }
+    }
+
+    /// Adds a row to look up, unless it is late.
+    pub fn push_left(
+        &mut self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        time: i64,
+        row: &(impl EncodeAs<L> + ?Sized),
+    ) -> Result<Arrival> {
+        push(backend, &mut self.progress, &self.probes, key, time, row)
+    }
+
+    /// Adds a version that is in force from `time` on, unless it is late.
+    pub fn push_right(
+        &mut self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        time: i64,
+        row: &(impl EncodeAs<R> + ?Sized),
+    ) -> Result<Arrival> {
+        push(backend, &mut self.progress, &self.versions, key, time, row)
+    }
+
+    fn take(&mut self, backend: &mut Backend) -> Result<Option<Joined<K, L, R>>> {
+        let watermark = self.progress.watermark();
+        while let Some((time, _, key, left)) = self.probes.peek(backend, watermark)? {
+            self.probes.consume(backend)?;
+            self.progress.reached(time);
+            self.bring_into_force(backend, time)?;
+            let right = self.in_force.get(backend, &key)?.filter(|_| !(self.is_null)(&key));
+            if right.is_some() || self.kind.keeps_left() {
+                return Ok(Some(Joined { key, time, window: None, left: Some(left), right }));
+            }
+        }
+        self.bring_into_force(backend, watermark)?;
+        if watermark == i64::MAX {
+            self.in_force.clear_all(backend)?;
+        }
+        Ok(None)
+    }
+
+    fn bring_into_force(&self, backend: &mut Backend, up_to: i64) -> Result<()> {
+        while let Some((_, _, key, version)) = self.versions.peek(backend, up_to)? {
+            self.versions.consume(backend)?;
+            self.in_force.put(backend, &key, &version)?;
+        }
+        Ok(())
+    }
+
+    fn earliest(&self, backend: &mut Backend) -> Result<i64> {
+        Ok(self.probes.earliest(backend)?.min(self.versions.earliest(backend)?))
+    }
+}
+
+fn push<K: Codec, T: Codec>(
+    backend: &mut Backend,
+    progress: &mut Progress,
+    side: &Agenda<K, u64, T>,
+    key: &(impl EncodeAs<K> + ?Sized),
+    time: i64,
+    row: &(impl EncodeAs<T> + ?Sized),
+) -> Result<Arrival> {
+    let Some(number) = progress.begin_row(backend, key, time)? else { return Ok(Arrival::Late) };
+    side.put(backend, key, (time, number), row)?;
+    progress.end_row(time);
+    Ok(Arrival::Accepted)
+}
+
+operator!([K: Codec, L: Codec, R: Codec] TemporalJoin<K, L, R> => Joined<K, L, R>, progress);

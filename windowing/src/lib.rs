@@ -1,0 +1,70 @@
+//! Event-time operators that emit each result when it is complete, with their state in an LSM tree.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! use slackwater_windowing::aggregate::count;
+//! use slackwater_windowing::{Backend, BoundedDelay, Operator, Tumbling, WindowAggregate};
+//!
+//! let mut backend = Backend::open(&dir)?;
+//! let mut clicks: WindowAggregate<String, (), _> =
+//!     WindowAggregate::open(&mut backend, "clicks", Tumbling::new(60)?, count())?;
+//! let mut watermark = BoundedDelay::new(5)?;
+//! let (mut results, mut late) = (Vec::new(), Vec::new());
+//!
+//! for time in [10, 61, 58, 65, 59] {
+//!     if clicks.push(&mut backend, "ada", time, &())?.is_late() {
+//!         late.push(time);
+//!     }
+//!     clicks.advance(&mut backend, watermark.observe(time))?;
+//!     while let Some(result) = clicks.next(&mut backend)? {
+//!         results.push((result.window.start(), result.value));
+//!     }
+//! }
+//! assert_eq!((results, late), (vec![(0, 2)], vec![59]));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Times and lengths are `i64` milliseconds. [`Operator`] says how every operator is driven.
+//!
+//! | To | See |
+//! | --- | --- |
+//! | cut time into windows | [`Tumbling`], [`Sliding`], [`Cumulating`], [`Sessions`], [`Assigner`] |
+//! | know how far time has come | [`BoundedDelay`], [`CombinedWatermark`], [`IdleTimer`], [`ProcessingTime`] |
+//! | update results for late rows | [`Windows::allow_lateness`] |
+//! | reduce a window to a value | [`WindowAggregate`] with [`aggregate`], or [`SortedAggregate`] |
+//! | pick rows from a window | [`TopN`], [`Dedup`] |
+//! | put rows in order of time | [`SortBuffer`] |
+//! | aggregate the rows before each row | [`Over`] |
+//! | pair two streams | [`WindowJoin`], [`IntervalJoin`], [`TemporalJoin`] |
+//! | survive a crash, or rescale | [`Backend::checkpoint`], [`state::Options::restore`] |
+
+#![forbid(unsafe_code)]
+
+pub mod aggregate;
+mod error;
+mod join;
+mod lifecycle;
+mod operator;
+mod progress;
+mod storage;
+mod watermark;
+mod window;
+
+pub use error::{Error, ErrorKind, Result};
+pub use join::{IntervalJoin, JoinKind, Joined, TemporalJoin, WindowJoin};
+pub use operator::{
+    Arrival, Dedup, Descending, Frame, Keep, Operator, Over, OverResult, Ranked, Rows, SortBuffer,
+    Sorted, SortedAggregate, Ticket, TopN, WindowAggregate, WindowResult,
+};
+pub use slackwater_state as state;
+pub use slackwater_state::{Backend, Codec, EncodeAs, Serde};
+pub use watermark::{BoundedDelay, CombinedWatermark, IdleTimer, ProcessingTime};
+pub use window::{
+    Assigner, Cumulating, EventTime, Sessions, Sliding, Tumbling, Window, Windows, Zone,
+};
+
+/// The most bytes in an encoded key. A longer one is refused with [`ErrorKind::Limit`].
+pub const MAX_KEY_BYTES: usize = 16 << 10;
+
+/// The most sliding or cumulating windows that one row may belong to.
+pub const MAX_WINDOWS_PER_ROW: i64 = 100_000;

@@ -1,0 +1,185 @@
+//! Windows that never merge. Until it closes, a window is in one of two layouts; after that, if
+//! lateness is allowed, its accumulator waits in a table of its own for the time to discard it.
+
+use slackwater_state::{Namespaced, TimeTable, TimerQueue};
+
+use super::direct::Direct;
+use super::paned::Paned;
+use super::{Firing, Merger, Shared, earliest_of};
+use crate::storage::{Slot, Slots};
+use crate::{Backend, Codec, EncodeAs, Error, EventTime, Result, Window, Windows};
+
+enum Open<K, A> {
+    Direct(Direct<K, A>),
+    Paned(Paned<K, A>),
+}
+
+pub(super) struct Aligned<K, A> {
+    open: Open<K, A>,
+    closed: Closed<K, A>,
+}
+
+pub(super) struct Closed<K, A> {
+    /// How often each has fired, and its accumulator, by the time to discard it and its id.
+    windows: TimeTable<Namespaced<K, Window>, (u64, A)>,
+    /// Those that a late row has changed, by their last instant.
+    updates: TimerQueue<Namespaced<K, Window>>,
+}
+
+impl<K: Codec, A: Codec> Closed<K, A> {
+    pub(super) fn add(
+        &self,
+        backend: &mut Backend,
+        shared: &mut Shared<K>,
+        key: &(impl EncodeAs<K> + ?Sized),
+        (id, window): (Window, Window),
+        add: impl FnOnce(Option<A>) -> A,
+    ) -> Result<()> {
+        let discard = window.discarded_at(shared.windows.lateness);
+        self.windows.update(backend, &(key, &id), discard, |old| {
+            let (fired, accumulator) = old.unzip();
+            (fired.unwrap_or(0), add(accumulator))
+        })?;
+        shared.progress.schedule(i64::MIN);
+        Ok(self.updates.register(backend, &(key, &id), window.last())?)
+    }
+}
+
+impl<K: Codec, A: Codec + Clone + 'static> Aligned<K, A> {
+    pub(super) fn open(
+        backend: &mut Backend,
+        name: &str,
+        windows: &Windows,
+        merger: Merger<A>,
+    ) -> Result<Self> {
+        let open = match &windows.grid {
+            Some(grid) => Open::Paned(Paned::open(backend, name, grid.clone(), merger.merge)?),
+            None => Open::Direct(Direct::open(backend, name, merger)?),
+        };
+        let closed = Closed {
+            windows: backend.time_table(format!("{name}/closed"))?,
+            updates: backend.timers(format!("{name}/updates"))?,
+        };
+        Ok(Self { open, closed })
+    }
+
+    #[inline]
+    pub(super) fn add(
+        &self,
+        backend: &mut Backend,
+        shared: &mut Shared<K>,
+        key: &(impl EncodeAs<K> + ?Sized),
+        at: EventTime,
+        watermark: i64,
+        mut add: impl FnMut(Option<A>) -> A,
+    ) -> Result<()> {
+        let direct = match &self.open {
+            Open::Direct(direct) => direct,
+            Open::Paned(paned) => {
+                return paned.add(backend, shared, &self.closed, key, (at.time, watermark), add);
+            }
+        };
+        shared.windows.assign(at, &mut shared.assigned)?;
+        shared.progress.begin();
+        for index in 0..shared.assigned.len() {
+            let window = shared.assigned[index];
+            if window.last() > watermark {
+                direct.add(backend, key, window, &mut add)?;
+                shared.progress.schedule(window.last());
+            } else if window.discarded_at(shared.windows.lateness) > watermark {
+                self.closed.add(backend, shared, key, (window, window), &mut add)?;
+            } else {
+                continue;
+            }
+            shared.slots.push(Slot::of(window));
+        }
+        Ok(())
+    }
+
+    pub(super) fn peek(
+        &self,
+        backend: &mut Backend,
+        shared: &Shared<K>,
+    ) -> Result<Option<(Firing<K, A>, A)>> {
+        let (watermark, lateness) = (shared.progress.watermark(), shared.windows.lateness);
+        let update = if lateness > 0 { self.closed.updates.peek(backend)? } else { None };
+        let is_update = update.is_some();
+        let (key, id, number, accumulator, continues) = if let Some(update) = update {
+            let discard = update.time().saturating_add(lateness);
+            let stored = self.closed.windows.get(backend, update.key(), discard)?;
+            let (fired, accumulator) = stored.ok_or_else(|| Error::missing("an updated window"))?;
+            let Namespaced { key, namespace: id } = update.into_key();
+            (key, id, fired, accumulator, false)
+        } else if let Some((key, id, accumulator, continues)) =
+            self.peek_open(backend, watermark)?
+        {
+            (key, id, 0, accumulator, continues)
+        } else {
+            while let Some((at, _)) = self.closed.windows.poll(backend, watermark)? {
+                self.discard(backend, shared, &at.key().key, at.key().namespace)?;
+            }
+            return Ok(None);
+        };
+        let (window, slots) = match &self.open {
+            Open::Direct(_) => (id, Slots::only(Slot::of(id))),
+            Open::Paned(paned) => (paned.resolve(id)?, Slots::between(id.start, id.last())),
+        };
+        let is_kept = is_update || window.discarded_at(lateness) > watermark;
+        let kept = is_kept.then(|| accumulator.clone());
+        Ok(Some((
+            Firing { key, window, number, slots, id, is_update, continues, kept },
+            accumulator,
+        )))
+    }
+
+    fn peek_open(&self, backend: &mut Backend, up_to: i64) -> Result<Option<(K, Window, A, bool)>> {
+        match &self.open {
+            Open::Direct(direct) => {
+                Ok(direct.peek(backend, up_to)?.map(|(key, id, value)| (key, id, value, false)))
+            }
+            Open::Paned(paned) => paned.peek(backend, up_to),
+        }
+    }
+
+    pub(super) fn finish(
+        &self,
+        backend: &mut Backend,
+        shared: &Shared<K>,
+        firing: &mut Firing<K, A>,
+    ) -> Result<()> {
+        match &self.open {
+            _ if firing.is_update => drop(self.closed.updates.consume(backend, 1)?),
+            Open::Direct(direct) => direct.finish(backend)?,
+            Open::Paned(paned) => paned.finish(backend, firing)?,
+        }
+        let Some(accumulator) = firing.kept.take() else {
+            return self.discard(backend, shared, &firing.key, firing.id);
+        };
+        let discard = firing.window.discarded_at(shared.windows.lateness);
+        let closed = (firing.number + 1, accumulator);
+        Ok(self.closed.windows.put(backend, &(&firing.key, &firing.id), discard, &closed)?)
+    }
+
+    fn discard(
+        &self,
+        backend: &mut Backend,
+        shared: &Shared<K>,
+        key: &K,
+        id: Window,
+    ) -> Result<()> {
+        let spent = match &self.open {
+            Open::Direct(_) => Some(Slots::only(Slot::of(id))),
+            Open::Paned(paned) => paned.spent(id).map(|(first, last)| Slots::between(first, last)),
+        };
+        spent.map_or(Ok(()), |slots| shared.remove_entries(backend, key, slots))
+    }
+
+    pub(super) fn earliest(&self, backend: &mut Backend) -> Result<i64> {
+        let open = match &self.open {
+            Open::Direct(direct) => direct.earliest(backend)?,
+            Open::Paned(paned) => paned.earliest(backend)?,
+        };
+        let Closed { windows, updates } = &self.closed;
+        Ok(earliest_of(updates.earliest(backend)?, [open, windows.earliest(backend)?]))
+    }
+}

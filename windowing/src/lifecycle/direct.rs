@@ -1,0 +1,57 @@
+//! One accumulator for each window, under `last instant | key | start`.
+//!
+//! That one table is the result table and the order of emission at once: there is no timer, and
+//! closing windows is a drain.
+
+use slackwater_state::{Namespaced, TimeTable};
+
+use super::Merger;
+use crate::{Backend, Codec, EncodeAs, Result, Window};
+
+pub(super) struct Direct<K, A> {
+    table: TimeTable<Namespaced<K, i64>, A>,
+    /// Whether a row is written as a partial accumulator, so that a spilled one is never read back.
+    is_blind: bool,
+}
+
+impl<K: Codec, A: Codec + 'static> Direct<K, A> {
+    pub(super) fn open(backend: &mut Backend, name: &str, merger: Merger<A>) -> Result<Self> {
+        let Merger { merge, is_exact } = merger;
+        let name = format!("{name}/open");
+        let table = backend.folding_time_table(name, move |older, newer| merge(older, newer))?;
+        Ok(Self { table, is_blind: is_exact })
+    }
+
+    #[inline]
+    pub(super) fn add(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        window: Window,
+        add: impl FnOnce(Option<A>) -> A,
+    ) -> Result<()> {
+        let address = (key, &window.start);
+        if self.is_blind {
+            self.table.merge(backend, &address, window.last(), &add(None))?;
+        } else {
+            self.table.update(backend, &address, window.last(), add)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn peek(&self, backend: &mut Backend, up_to: i64) -> Result<Option<(K, Window, A)>> {
+        Ok(self.table.peek(backend, up_to)?.map(|(at, accumulator)| {
+            let window = Window { start: at.key().namespace, end: at.time() + 1 };
+            (at.into_key().key, window, accumulator)
+        }))
+    }
+
+    pub(super) fn finish(&self, backend: &mut Backend) -> Result<()> {
+        self.table.consume(backend, 1)?;
+        Ok(())
+    }
+
+    pub(super) fn earliest(&self, backend: &mut Backend) -> Result<Option<i64>> {
+        Ok(self.table.earliest(backend)?)
+    }
+}

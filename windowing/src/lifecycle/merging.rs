@@ -1,0 +1,146 @@
+//! When sessions fire and are discarded.
+//!
+//! A timer names a session by its anchor, and is never moved as the session grows. When it comes
+//! up too early it is set again, and when its session has been merged away it is dropped.
+
+use slackwater_state::{Namespaced, TimeTable, TimerQueue};
+
+use super::session::{Session, SessionIndex};
+use super::{Firing, Shared, earliest_of};
+use crate::storage::{Merge, Slot, Slots};
+use crate::{Backend, Codec, EncodeAs, Error, EventTime, Result, Window};
+
+pub(super) struct Merging<K, A> {
+    sessions: SessionIndex<K, A>,
+    timers: TimeTable<Namespaced<K, i64>, ()>,
+    /// Closed sessions that a late row has changed.
+    updates: TimerQueue<Namespaced<K, i64>>,
+}
+
+impl<K: Codec, A: Codec + Clone> Merging<K, A> {
+    pub(super) fn open(backend: &mut Backend, name: &str, merge: Merge<A>) -> Result<Self> {
+        Ok(Self {
+            sessions: SessionIndex::open(backend, name, merge)?,
+            timers: backend.time_buffer(format!("{name}/timers"))?,
+            updates: backend.timers(format!("{name}/updates"))?,
+        })
+    }
+
+    pub(super) fn add(
+        &self,
+        backend: &mut Backend,
+        shared: &mut Shared<K>,
+        key: &(impl EncodeAs<K> + ?Sized),
+        at: EventTime,
+        watermark: i64,
+        add: impl FnOnce(Option<A>) -> A,
+    ) -> Result<()> {
+        shared.windows.assign(at, &mut shared.assigned)?;
+        // At the end, sessions that are yet to be taken are closed all the same.
+        let Some(&window) = shared.assigned.first().filter(|_| watermark != i64::MAX) else {
+            return Ok(());
+        };
+        shared.progress.begin();
+        let may_open = window.discarded_at(shared.windows.lateness) > watermark;
+        let Some(placed) = self.sessions.place(backend, key, window, may_open, add)? else {
+            return Ok(());
+        };
+        shared.slots.push(Slot::at(placed.anchor));
+        let (timer, last) = ((key, &placed.anchor), placed.window.last());
+        if last <= watermark && shared.windows.lateness > 0 {
+            self.updates.register(backend, &timer, last)?;
+            shared.progress.schedule(i64::MIN);
+        } else if !placed.was_pending {
+            self.timers.put(backend, &timer, last, &())?;
+            shared.progress.schedule(last);
+        }
+        Ok(())
+    }
+
+    pub(super) fn peek(
+        &self,
+        backend: &mut Backend,
+        shared: &Shared<K>,
+    ) -> Result<Option<(Firing<K, A>, A)>> {
+        let (watermark, lateness) = (shared.progress.watermark(), shared.windows.lateness);
+        if lateness > 0
+            && let Some(update) = self.updates.peek(backend)?
+        {
+            let Namespaced { key, namespace: anchor } = update.into_key();
+            let session = self.sessions.get(backend, &key, anchor)?;
+            let session = session.ok_or_else(|| Error::missing("an updated session"))?;
+            return Ok(Some(Self::firing(key, session, true, lateness)));
+        }
+        while let Some((timer, ())) = self.timers.peek(backend, watermark)? {
+            let (time, Namespaced { key, namespace: anchor }) = (timer.time(), timer.into_key());
+            let Some(session) = self.sessions.get(backend, &key, anchor)? else {
+                self.timers.consume(backend, 1)?;
+                continue;
+            };
+            let due = session.window.discarded_at(if session.is_pending { 0 } else { lateness });
+            if due <= time && session.is_pending {
+                return Ok(Some(Self::firing(key, session, false, lateness)));
+            }
+            self.timers.consume(backend, 1)?;
+            if due <= time {
+                self.discard(backend, shared, &key, anchor, session.window)?;
+            } else {
+                self.timers.put(backend, &(&key, &anchor), due, &())?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn firing(key: K, session: Session<A>, is_update: bool, lateness: i64) -> (Firing<K, A>, A) {
+        let Session { anchor, window, fired, value, .. } = session;
+        let firing = Firing {
+            key,
+            window,
+            number: fired,
+            slots: Slots::between(window.start, window.last()),
+            id: Window { start: anchor, end: window.end },
+            is_update,
+            continues: false,
+            kept: (lateness > 0).then(|| value.clone()),
+        };
+        (firing, value)
+    }
+
+    pub(super) fn finish(
+        &self,
+        backend: &mut Backend,
+        shared: &Shared<K>,
+        firing: &mut Firing<K, A>,
+    ) -> Result<()> {
+        if firing.is_update {
+            self.updates.consume(backend, 1)?;
+        } else {
+            self.timers.consume(backend, 1)?;
+        }
+        let (key, anchor, window) = (&firing.key, firing.id.start, firing.window);
+        let Some(value) = firing.kept.take() else {
+            return self.discard(backend, shared, key, anchor, window);
+        };
+        let session =
+            Session { anchor, window, fired: firing.number + 1, is_pending: false, value };
+        self.sessions.put(backend, key, session)?;
+        let discard = window.discarded_at(shared.windows.lateness);
+        Ok(self.timers.put(backend, &(key, &anchor), discard, &())?)
+    }
+
+    fn discard(
+        &self,
+        backend: &mut Backend,
+        shared: &Shared<K>,
+        key: &K,
+        anchor: i64,
+        window: Window,
+    ) -> Result<()> {
+        self.sessions.remove_first(backend, key, anchor)?;
+        shared.remove_entries(backend, key, Slots::between(window.start, window.last()))
+    }
+
+    pub(super) fn earliest(&self, backend: &mut Backend) -> Result<i64> {
+        Ok(earliest_of(self.updates.earliest(backend)?, [self.timers.earliest(backend)?, None]))
+    }
+}

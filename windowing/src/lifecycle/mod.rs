@@ -1,0 +1,216 @@
+//! The life of a window: opened by a row, fired, kept for late rows, discarded.
+//!
+//! Every operator over windows is a [`Lifecycle`] with some accumulator, and perhaps entries
+//! beside it. Firing takes two steps. `peek` shows the next window and leaves it in place, and
+//! `finish` removes it, so a checkpoint may fall among the results of one window.
+
+mod aligned;
+mod direct;
+mod merging;
+mod paned;
+mod session;
+
+use self::aligned::Aligned;
+use self::merging::Merging;
+use crate::progress::Progress;
+use crate::storage::{Entries, Merge, RowEntries, Slot, Slots};
+use crate::{
+    Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, Window, WindowResult, Windows,
+};
+
+/// How accumulators combine.
+pub(crate) struct Merger<A> {
+    pub(crate) merge: Merge<A>,
+    /// Whether any grouping gives the same result, so that partial ones may be written blindly.
+    pub(crate) is_exact: bool,
+}
+
+impl<A> Merger<A> {
+    pub(crate) fn new(is_exact: bool, merge: impl Fn(&mut A, A) + Send + Sync + 'static) -> Self {
+        Self { merge: std::sync::Arc::new(merge), is_exact }
+    }
+}
+
+/// A window that is due to emit.
+pub(crate) struct Firing<K, A> {
+    pub(crate) key: K,
+    pub(crate) window: Window,
+    pub(crate) number: u64,
+    /// Where its entries are.
+    pub(crate) slots: Slots,
+    /// What its layout knows it by.
+    id: Window,
+    is_update: bool,
+    /// Whether the window after it shares a pane with it.
+    continues: bool,
+    /// The accumulator, if late rows may still join it.
+    kept: Option<A>,
+}
+
+impl<K, A> Firing<K, A> {
+    pub(crate) fn result<T>(self, value: T) -> WindowResult<K, T> {
+        WindowResult { key: self.key, window: self.window, firing: self.number, value }
+    }
+}
+
+/// What a layout needs of its operator.
+pub(crate) struct Shared<K> {
+    pub(crate) progress: Progress,
+    windows: Windows,
+    /// The windows of the row being added.
+    assigned: Vec<Window>,
+    /// Where the entries of the row last added belong.
+    slots: Vec<Slot>,
+    removers: Vec<Remover<K>>,
+}
+
+type Remover<K> = Box<dyn Fn(&mut Backend, &K, Slots) -> Result<()> + Send + Sync>;
+
+impl<K> Shared<K> {
+    fn remove_entries(&self, backend: &mut Backend, key: &K, slots: Slots) -> Result<()> {
+        self.removers.iter().try_for_each(|remove| remove(backend, key, slots))
+    }
+}
+
+enum Layout<K, A> {
+    Aligned(Aligned<K, A>),
+    Merging(Merging<K, A>),
+}
+
+pub(crate) struct Lifecycle<K, A> {
+    pub(crate) shared: Shared<K>,
+    layout: Layout<K, A>,
+}
+
+impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
+    /// `what` describes the operator, without its windows.
+    pub(crate) fn open(
+        backend: &mut Backend,
+        name: &str,
+        what: &str,
+        windows: Windows,
+        merger: Merger<A>,
+    ) -> Result<Self> {
+        let settings = format!("{what} over {windows}");
+        let progress = Progress::open(backend, name, &settings, windows.lateness)?;
+        let layout = if windows.merge() {
+            Layout::Merging(Merging::open(backend, name, merger.merge)?)
+        } else {
+            Layout::Aligned(Aligned::open(backend, name, &windows, merger)?)
+        };
+        let shared =
+            Shared { progress, windows, assigned: vec![], slots: vec![], removers: vec![] };
+        let mut lifecycle = Self { shared, layout };
+        let earliest = lifecycle.earliest(backend)?;
+        lifecycle.shared.progress.schedule(earliest);
+        Ok(lifecycle)
+    }
+
+    /// Has these entries removed when the last window that reads them is discarded.
+    pub(crate) fn attach<I: Codec + 'static, V: Codec + 'static>(
+        &mut self,
+        entries: &Entries<K, I, V>,
+    ) {
+        let entries = entries.clone();
+        let remove = move |backend: &mut _, key: &_, slots| entries.remove(backend, key, slots);
+        self.shared.removers.push(Box::new(remove));
+    }
+
+    /// Adds a row, by `add`, to the accumulators it belongs in.
+    #[inline]
+    pub(crate) fn push(
+        &mut self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        at: EventTime,
+        add: impl FnMut(Option<A>) -> A,
+    ) -> Result<Arrival> {
+        let shared = &mut self.shared;
+        let watermark = shared.progress.admit(backend, key, at.time)?;
+        shared.slots.clear();
+        match &self.layout {
+            Layout::Merging(layout) => layout.add(backend, shared, key, at, watermark, add)?,
+            Layout::Aligned(_) if at.gap.is_some() => {
+                return Err(Error::invalid(format!("{} takes no gap from a row", shared.windows)));
+            }
+            Layout::Aligned(layout) => layout.add(backend, shared, key, at, watermark, add)?,
+        }
+        shared.progress.end();
+        Ok(if !shared.slots.is_empty() {
+            Arrival::Accepted
+        } else if at.time.saturating_add(shared.windows.lateness) <= watermark {
+            shared.progress.count_late()
+        } else {
+            Arrival::InNoWindow
+        })
+    }
+
+    /// Calls `write` with each slot of the row just pushed, and the row's arrival number.
+    #[inline]
+    pub(crate) fn write_entries(
+        &mut self,
+        backend: &mut Backend,
+        mut write: impl FnMut(&mut Backend, Slot, u64) -> Result<()>,
+    ) -> Result<()> {
+        let Shared { progress, slots, .. } = &mut self.shared;
+        progress.begin();
+        let arrival = progress.arrival_number(backend)?;
+        slots.iter().try_for_each(|&slot| write(backend, slot, arrival))?;
+        progress.end();
+        Ok(())
+    }
+
+    /// Stores the row just pushed, so that a scan of a window's slots is in order of time.
+    #[inline]
+    pub(crate) fn write_row<R: Codec>(
+        &mut self,
+        backend: &mut Backend,
+        rows: &RowEntries<K, R>,
+        key: &(impl EncodeAs<K> + ?Sized),
+        time: i64,
+        row: &(impl EncodeAs<R> + ?Sized),
+    ) -> Result<()> {
+        // A session that has grown by merging holds times on both sides of its other slots.
+        let own = matches!(self.layout, Layout::Merging(_)).then_some(Slot::at(time));
+        self.write_entries(backend, |backend, slot, arrival| {
+            rows.put(backend, key, own.unwrap_or(slot), (time, arrival), row)
+        })
+    }
+
+    /// The next due window and its accumulator. With `None`, all due discarding is done too.
+    pub(crate) fn peek(&mut self, backend: &mut Backend) -> Result<Option<(Firing<K, A>, A)>> {
+        let due = match &self.layout {
+            Layout::Aligned(layout) => layout.peek(backend, &self.shared)?,
+            Layout::Merging(layout) => layout.peek(backend, &self.shared)?,
+        };
+        if let Some((firing, _)) = due.as_ref().filter(|(firing, _)| !firing.is_update) {
+            self.shared.progress.reached(firing.window.last());
+        }
+        Ok(due)
+    }
+
+    /// Ends the firing that `peek` gave.
+    pub(crate) fn finish(
+        &mut self,
+        backend: &mut Backend,
+        firing: &mut Firing<K, A>,
+    ) -> Result<()> {
+        match &self.layout {
+            Layout::Aligned(layout) => layout.finish(backend, &self.shared, firing),
+            Layout::Merging(layout) => layout.finish(backend, &self.shared, firing),
+        }
+    }
+
+    /// The watermark at which there is work.
+    pub(crate) fn earliest(&self, backend: &mut Backend) -> Result<i64> {
+        match &self.layout {
+            Layout::Aligned(layout) => layout.earliest(backend),
+            Layout::Merging(layout) => layout.earliest(backend),
+        }
+    }
+}
+
+/// An update is due at any watermark.
+fn earliest_of(update: Option<i64>, others: [Option<i64>; 2]) -> i64 {
+    others.into_iter().chain([update.map(|_| i64::MIN)]).flatten().min().unwrap_or(i64::MAX)
+}

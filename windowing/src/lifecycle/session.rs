@@ -1,0 +1,213 @@
+//! The live sessions of each key.
+//!
+//! The latest is in the key's head record, so a row in order of time costs one read and one write.
+//! Earlier ones are in a map under their anchors. An anchor is some time inside a session that
+//! stays the same as the session grows; sessions are disjoint, so anchors are in their order.
+
+use slackwater_state::{MapState, ValueState};
+
+use crate::storage::Merge;
+use crate::{Backend, Codec, EncodeAs, Result, Window, state};
+
+#[derive(Clone)]
+pub(super) struct Session<A> {
+    pub(super) anchor: i64,
+    pub(super) window: Window,
+    /// How often it has fired with these bounds.
+    pub(super) fired: u64,
+    /// Whether it holds a row that no firing has shown.
+    pub(super) is_pending: bool,
+    pub(super) value: A,
+}
+
+impl<A: Codec> Codec for Session<A> {
+    fn type_name() -> String {
+        format!("Session<{}>", A::type_name())
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
+        let Self { anchor, window, fired, is_pending, .. } = *self;
+        (anchor, window.start, window.end, fired, is_pending).encode_value(out)?;
+        self.value.encode_value(out)
+    }
+
+    fn decode(input: &mut &[u8]) -> state::Result<Self> {
+        let (anchor, start, end, fired, is_pending, value) = Codec::decode_value(input)?;
+        Ok(Self { anchor, window: Window { start, end }, fired, is_pending, value })
+    }
+}
+
+/// The latest session, and a floor under the anchors of the others that spares scans the
+/// tombstones below it. `i64::MAX` if there have been no others.
+type Head<A> = (Session<A>, i64);
+
+pub(super) struct SessionIndex<K, A> {
+    heads: ValueState<K, Head<A>>,
+    earlier: MapState<K, i64, Session<A>>,
+    merge: Merge<A>,
+}
+
+/// What became of a row.
+pub(super) struct Placed {
+    pub(super) anchor: i64,
+    pub(super) window: Window,
+    /// Whether a session under this anchor was waiting to fire already.
+    pub(super) was_pending: bool,
+}
+
+fn touch(a: Window, b: Window) -> bool {
+    a.start <= b.end && b.start <= a.end
+}
+
+impl<K: Codec, A: Codec> SessionIndex<K, A> {
+    pub(super) fn open(backend: &mut Backend, name: &str, merge: Merge<A>) -> Result<Self> {
+        Ok(Self {
+            heads: backend.value(format!("{name}/latest"))?,
+            earlier: backend.map(format!("{name}/earlier"))?,
+            merge,
+        })
+    }
+
+    /// Merges a row's window with the sessions it touches. If there are none, it opens a session
+    /// only if `may_open`.
+    pub(super) fn place(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        window: Window,
+        may_open: bool,
+        add: impl FnOnce(Option<A>) -> A,
+    ) -> Result<Option<Placed>> {
+        let (mut latest, stored_floor) = self.heads.get(backend, key)?.unzip();
+        let mut floor = stored_floor.unwrap_or(i64::MAX);
+        let mut joined = None;
+        if floor != i64::MAX && latest.as_ref().is_some_and(|s| window.start < s.window.start) {
+            joined = self.merge_earlier(backend, key, window, floor)?;
+        }
+        let is_latest = latest.as_ref().is_none_or(|latest| latest.window.start <= window.end);
+        if let Some(latest) = latest.take_if(|latest| touch(latest.window, window)) {
+            let (anchor, is_pending) = (latest.anchor, latest.is_pending);
+            joined = Some(match joined {
+                None => latest,
+                Some(earlier) => {
+                    self.earlier.remove_range(backend, key, earlier.anchor..anchor)?;
+                    Session { anchor, is_pending, ..self.join(earlier, latest) }
+                }
+            });
+        }
+        if joined.is_none() && !may_open {
+            return Ok(None);
+        }
+        let was_pending = joined.as_ref().is_some_and(|session| session.is_pending);
+        let session = Self::grow(joined, window, add);
+        let placed = Placed { anchor: session.anchor, window: session.window, was_pending };
+
+        let (head, earlier) = match latest {
+            Some(latest) if !is_latest => (latest, Some(session)),
+            latest => (session, latest),
+        };
+        if let Some(earlier) = earlier {
+            floor = floor.min(earlier.anchor);
+            self.earlier.put(backend, key, &earlier.anchor, &earlier)?;
+        }
+        if is_latest || Some(floor) != stored_floor {
+            self.heads.put(backend, key, &(head, floor))?;
+        }
+        Ok(Some(placed))
+    }
+
+    /// Joins the earlier sessions that `window` touches under the first one's anchor, and removes
+    /// the other anchors.
+    fn merge_earlier(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        window: Window,
+        floor: i64,
+    ) -> Result<Option<Session<A>>> {
+        let mut joined = None;
+        if floor <= window.start {
+            let mut before = self.earlier.range_reverse(backend, key, floor..=window.start)?;
+            joined = before.next(backend)?.map(|(_, s)| s).filter(|s| touch(s.window, window));
+        }
+        if joined.as_ref().is_some_and(|session| session.window.end >= window.end) {
+            return Ok(joined);
+        }
+        let mut after = self.earlier.range(backend, key, floor.max(window.start + 1)..)?;
+        let mut absorbed = None;
+        while let Some((anchor, next)) = after.next(backend)? {
+            if !touch(next.window, window) {
+                break;
+            }
+            joined = Some(match joined {
+                None => next,
+                Some(joined) => {
+                    absorbed = Some(joined.anchor + 1..=anchor);
+                    self.join(joined, next)
+                }
+            });
+        }
+        // One range swallows those of earlier merges, where tombstones would pile up under scans.
+        if let Some(anchors) = absorbed {
+            self.earlier.remove_range(backend, key, anchors)?;
+        }
+        Ok(joined)
+    }
+
+    fn join(&self, mut earlier: Session<A>, later: Session<A>) -> Session<A> {
+        (self.merge)(&mut earlier.value, later.value);
+        Session { window: Window { end: later.window.end, ..earlier.window }, fired: 0, ..earlier }
+    }
+
+    fn grow(old: Option<Session<A>>, row: Window, add: impl FnOnce(Option<A>) -> A) -> Session<A> {
+        let Some(old) = old else {
+            return Session {
+                anchor: row.start,
+                window: row,
+                fired: 0,
+                is_pending: true,
+                value: add(None),
+            };
+        };
+        let window =
+            Window { start: row.start.min(old.window.start), end: row.end.max(old.window.end) };
+        let fired = if window == old.window { old.fired } else { 0 };
+        Session { anchor: old.anchor, window, fired, is_pending: true, value: add(Some(old.value)) }
+    }
+
+    pub(super) fn get(
+        &self,
+        backend: &mut Backend,
+        key: &K,
+        anchor: i64,
+    ) -> Result<Option<Session<A>>> {
+        match self.heads.get(backend, key)? {
+            Some((latest, _)) if latest.anchor == anchor => Ok(Some(latest)),
+            Some((_, floor)) if floor <= anchor => Ok(self.earlier.get(backend, key, &anchor)?),
+            _ => Ok(None),
+        }
+    }
+
+    /// Replaces the session that has the same anchor.
+    pub(super) fn put(&self, backend: &mut Backend, key: &K, session: Session<A>) -> Result<()> {
+        match self.heads.get(backend, key)? {
+            Some((latest, floor)) if latest.anchor == session.anchor => {
+                self.heads.put(backend, key, &(session, floor))?;
+            }
+            _ => self.earlier.put(backend, key, &session.anchor, &session)?,
+        }
+        Ok(())
+    }
+
+    /// Removes the key's first session.
+    pub(super) fn remove_first(&self, backend: &mut Backend, key: &K, anchor: i64) -> Result<()> {
+        match self.heads.get(backend, key)? {
+            Some((latest, _)) if latest.anchor != anchor => {
+                self.earlier.remove(backend, key, &anchor)?;
+                self.heads.put(backend, key, &(latest, anchor + 1))?;
+            }
+            _ => self.heads.clear(backend, key)?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,207 @@
+//! OVER. A frame is a range of panes: one for each row of a key, or one for each of its times.
+
+mod frame;
+
+use std::sync::Arc;
+
+pub use frame::Frame;
+use slackwater_state::{MapState, Namespaced, TimeTable, ValueState};
+
+use self::frame::Unit;
+use super::operator;
+use crate::aggregate::{Aggregate, added};
+use crate::progress::Progress;
+use crate::storage::{Agenda, MemberStore, Panes, Slot, Slots};
+use crate::{Arrival, Backend, Codec, EncodeAs, Error, Result};
+
+/// A row with the aggregate of its [`Frame`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OverResult<K, R, T> {
+    /// The row's key.
+    pub key: K,
+    /// The row's time.
+    pub time: i64,
+    /// The row.
+    pub row: R,
+    /// The aggregate.
+    pub value: T,
+    /// The key's rows before this one, nearest first, as far as the [lag](Frame::with_lag) goes.
+    pub previous: Vec<R>,
+}
+
+/// Emits every row, in order of time and then of arrival, with an aggregate of the rows before it.
+///
+/// A row at or below the watermark is late. A row's cost does not grow with its frame, unless the
+/// aggregate has [members](crate::aggregate::Members), which are read anew for each row.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_windowing::aggregate::sum;
+/// use slackwater_windowing::{Backend, Frame, Operator, Over};
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let total = sum(|amount: &i64| Some(*amount));
+/// let mut spent = Over::<String, i64, _>::open(&mut backend, "spent", Frame::range(60)?, total)?;
+/// for (time, amount) in [(100, 4), (10, 1), (70, 2)] {
+///     assert!(!spent.push(&mut backend, "ada", time, &amount)?.is_late());
+/// }
+/// spent.advance(&mut backend, 100)?;
+/// for expected in [1, 1 + 2, 2 + 4] {
+///     assert_eq!(spent.next(&mut backend)?.unwrap().value, Some(expected));
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Over<K, R, A: Aggregate<R>> {
+    progress: Progress,
+    frame: Frame,
+    aggregate: Arc<A>,
+    waiting: Agenda<K, u64, R>,
+    panes: Panes<K, A::Accumulator>,
+    members: Option<MemberStore<K>>,
+    /// Names each pane of a range frame at the last time that needs it.
+    expiries: TimeTable<Namespaced<K, i64>, ()>,
+    /// How many rows of each key have been emitted, and the last of them by that number.
+    counts: ValueState<K, i64>,
+    history: MapState<K, i64, R>,
+}
+
+impl<K: Codec, R: Codec, A: Aggregate<R>> Over<K, R, A> {
+    /// Creates or resumes the operator called `name`.
+    pub fn open(backend: &mut Backend, name: &str, frame: Frame, aggregate: A) -> Result<Self> {
+        let settings = format!("aggregate {} over {frame}", aggregate.describe());
+        let aggregate = Arc::new(aggregate);
+        let merging = Arc::clone(&aggregate);
+        let merge = Arc::new(move |a: &mut _, b| merging.merge(a, b));
+        let mut over = Self {
+            progress: Progress::open(backend, name, &settings, 0)?,
+            waiting: Agenda::open(backend, format!("{name}/rows"))?,
+            panes: Panes::open(backend, name, frame.preceding, merge)?,
+            members: MemberStore::open(backend, name, &*aggregate)?,
+            expiries: backend.time_buffer(format!("{name}/expiries"))?,
+            counts: backend.value(format!("{name}/counts"))?,
+            history: backend.map(format!("{name}/history"))?,
+            frame,
+            aggregate,
+        };
+        let earliest = over.earliest(backend)?;
+        over.progress.schedule(earliest);
+        Ok(over)
+    }
+
+    /// Adds a row, unless it is late.
+    pub fn push(
+        &mut self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        time: i64,
+        row: &R,
+    ) -> Result<Arrival> {
+        if let Some(members) = &mut self.members {
+            members.stage(&*self.aggregate, row)?;
+        }
+        let Some(number) = self.progress.begin_row(backend, key, time)? else {
+            return Ok(Arrival::Late);
+        };
+        self.waiting.put(backend, key, (time, number), row)?;
+        // A range holds all the rows of a time before the first of them is emitted.
+        if self.frame.unit == Unit::Millis && self.add(backend, key, time, (time, number), row)? {
+            let expiry = time.saturating_add(self.frame.preceding);
+            self.expiries.put(backend, &(key, &time), expiry, &())?;
+        }
+        self.progress.end_row(time);
+        Ok(Arrival::Accepted)
+    }
+
+    /// Adds a row, whose members are staged, to a pane, and says whether that is new.
+    fn add(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        position: i64,
+        (time, number): (i64, u64),
+        row: &R,
+    ) -> Result<bool> {
+        if let Some(members) = &self.members {
+            members.write_staged(backend, key, Slot::at(position), number)?;
+        }
+        self.panes.update(backend, key, position, |old| added(&*self.aggregate, old, time, row))
+    }
+
+    fn take(&mut self, backend: &mut Backend) -> Result<Option<OverResult<K, R, A::Output>>> {
+        let Frame { unit, preceding, lag } = self.frame;
+        let Some((time, number, key, row)) =
+            self.waiting.peek(backend, self.progress.watermark())?
+        else {
+            return self.expire(backend).map(|()| None);
+        };
+        self.waiting.consume(backend)?;
+        self.progress.reached(time);
+
+        let mut index = 0;
+        if unit == Unit::Rows || lag > 0 {
+            index = self.counts.update(backend, &key, |count| count.unwrap_or(0) + 1)?;
+        }
+        if unit == Unit::Rows {
+            if let Some(members) = &mut self.members {
+                members.stage(&*self.aggregate, &row)?;
+            }
+            self.add(backend, &key, index, (time, number), &row)?;
+        }
+        let last = if unit == Unit::Rows { index } else { time };
+        let first = last.saturating_sub(preceding);
+        let fold = self.panes.fold(backend, &key, first..=last)?;
+        let (mut value, _) = fold.ok_or_else(|| Error::missing("a row's frame"))?;
+        if let Some(members) = &self.members {
+            let slots = Slots::between(first, last);
+            members.absorb(backend, &key, slots, &*self.aggregate, &mut value)?;
+        }
+        if unit == Unit::Rows && first > 0 {
+            self.remove(backend, &key, first)?;
+        }
+        let previous = self.shift_history(backend, &key, index, &row)?;
+        Ok(Some(OverResult { key, time, row, value: self.aggregate.finish(value), previous }))
+    }
+
+    /// Gives the rows before the one at `index`, and puts that in place of the oldest.
+    fn shift_history(&self, backend: &mut Backend, key: &K, index: i64, row: &R) -> Result<Vec<R>> {
+        let (lag, mut previous) = (self.frame.lag as i64, Vec::new());
+        if lag > 0 {
+            for earlier in ((index - lag).max(1)..index).rev() {
+                previous.extend(self.history.get(backend, key, &(earlier % lag))?);
+            }
+            self.history.put(backend, key, &(index % lag), row)?;
+        }
+        Ok(previous)
+    }
+
+    fn remove(&self, backend: &mut Backend, key: &K, position: i64) -> Result<()> {
+        if let Some(members) = &self.members {
+            members.entries.remove(backend, key, Slots::only(Slot::at(position)))?;
+        }
+        self.panes.remove(backend, key, position)
+    }
+
+    fn expire(&self, backend: &mut Backend) -> Result<()> {
+        let watermark = self.progress.watermark();
+        while let Some((expiry, ())) = self.expiries.poll(backend, watermark)? {
+            if watermark != i64::MAX {
+                self.remove(backend, &expiry.key().key, expiry.key().namespace)?;
+            }
+        }
+        if watermark == i64::MAX {
+            self.members.iter().try_for_each(|members| members.entries.clear_all(backend))?;
+            self.panes.clear_all(backend)?;
+            self.counts.clear_all(backend)?;
+            self.history.clear_all(backend)?;
+        }
+        Ok(())
+    }
+
+    fn earliest(&self, backend: &mut Backend) -> Result<i64> {
+        let expiry = self.expiries.earliest(backend)?.unwrap_or(i64::MAX);
+        Ok(self.waiting.earliest(backend)?.min(expiry))
+    }
+}
+
+operator!([K: Codec, R: Codec, A: Aggregate<R>] Over<K, R, A> => OverResult<K, R, A::Output>, progress);

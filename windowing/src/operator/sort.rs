@@ -1,0 +1,130 @@
+use super::operator;
+use crate::progress::Progress;
+use crate::storage::Agenda;
+use crate::{Arrival, Backend, Codec, EncodeAs, Result, state};
+
+/// A row that has left a [`SortBuffer`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sorted<K, R> {
+    /// The key it came with.
+    pub key: K,
+    /// Its time.
+    pub time: i64,
+    /// The row.
+    pub row: R,
+}
+
+/// Names a row in a [`SortBuffer`]. It can be stored, and stays good across restores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Ticket(i64, u64);
+
+impl Codec for Ticket {
+    fn type_name() -> String {
+        "Ticket".into()
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
+        (self.0, self.1).encode(out)
+    }
+
+    fn decode(input: &mut &[u8]) -> state::Result<Self> {
+        Codec::decode(input).map(|(time, number)| Self(time, number))
+    }
+}
+
+/// Holds rows until the watermark passes them, and gives them in order of time and then of arrival.
+///
+/// It is the sort operator, and a part to build others from. A row at or below the watermark is
+/// late. The key only says which key group a row moves with; `()` will do if you never rescale.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_windowing::{Backend, Operator, SortBuffer};
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let mut buffer = SortBuffer::<(), String>::open(&mut backend, "buffer")?;
+/// let mistake = buffer.insert(&mut backend, &(), 5, "mistake")?.unwrap();
+/// buffer.insert(&mut backend, &(), 20, "second")?;
+/// buffer.insert(&mut backend, &(), 10, "first")?;
+/// buffer.delete(&mut backend, &(), mistake)?;
+///
+/// buffer.advance(&mut backend, 15)?;
+/// assert_eq!(buffer.peek_time(&mut backend)?, Some(10));
+/// assert_eq!(buffer.next(&mut backend)?.unwrap().row, "first");
+/// assert_eq!(buffer.next(&mut backend)?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct SortBuffer<K, R> {
+    progress: Progress,
+    rows: Agenda<K, u64, R>,
+}
+
+impl<K: Codec, R: Codec> SortBuffer<K, R> {
+    /// Creates the buffer called `name`, or recovers its rows and watermark.
+    pub fn open(backend: &mut Backend, name: &str) -> Result<Self> {
+        let mut progress = Progress::open(backend, name, "sort buffer", 0)?;
+        let rows = Agenda::open(backend, format!("{name}/rows"))?;
+        progress.schedule(rows.earliest(backend)?);
+        Ok(Self { progress, rows })
+    }
+
+    /// Adds a row, unless it is late.
+    #[inline]
+    pub fn push(
+        &mut self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        time: i64,
+        row: &(impl EncodeAs<R> + ?Sized),
+    ) -> Result<Arrival> {
+        Ok(self.insert(backend, key, time, row)?.map_or(Arrival::Late, |_| Arrival::Accepted))
+    }
+
+    /// As [`push`](Self::push), giving the ticket that deletes the row, or `None` if it is late.
+    #[inline]
+    pub fn insert(
+        &mut self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        time: i64,
+        row: &(impl EncodeAs<R> + ?Sized),
+    ) -> Result<Option<Ticket>> {
+        let Some(number) = self.progress.begin_row(backend, key, time)? else { return Ok(None) };
+        self.rows.put(backend, key, (time, number), row)?;
+        self.progress.end_row(time);
+        Ok(Some(Ticket(time, number)))
+    }
+
+    /// Removes the row that was inserted under `key` for `ticket`, if it is still there.
+    pub fn delete(
+        &mut self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        Ticket(time, number): Ticket,
+    ) -> Result<()> {
+        self.progress.check_intact()?;
+        self.rows.remove(backend, key, (time, number))
+    }
+
+    /// The least time that is complete and still has a row.
+    pub fn peek_time(&self, backend: &mut Backend) -> Result<Option<i64>> {
+        self.progress.check_intact()?;
+        let earliest = self.rows.earliest(backend)?;
+        Ok((earliest <= self.progress.watermark() && earliest != i64::MAX).then_some(earliest))
+    }
+
+    fn take(&mut self, backend: &mut Backend) -> Result<Option<Sorted<K, R>>> {
+        let first = self.rows.peek(backend, self.progress.watermark())?;
+        let Some((time, _, key, row)) = first else { return Ok(None) };
+        self.rows.consume(backend)?;
+        self.progress.reached(time);
+        Ok(Some(Sorted { key, time, row }))
+    }
+
+    fn earliest(&self, backend: &mut Backend) -> Result<i64> {
+        self.rows.earliest(backend)
+    }
+}
+
+operator!([K: Codec, R: Codec] SortBuffer<K, R> => Sorted<K, R>, progress);

@@ -1,0 +1,109 @@
+//! What grows with a window's rows, stored one entry at a time under `key | slot | id`.
+//!
+//! An entry is written once, into the slot of its window, pane or session. A window reads a range
+//! of slots, so neither overlap nor merging ever copies or moves one.
+
+use std::ops::{Bound, Range};
+
+use slackwater_state::{MapIter, MapState};
+
+use crate::{Backend, Codec, EncodeAs, Result, Window};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Slot(i64, i64);
+
+impl Slot {
+    /// A slot that one window has to itself.
+    pub(crate) fn of(window: Window) -> Self {
+        Self(window.start, window.last())
+    }
+
+    /// A slot that belongs to every window round `position`.
+    pub(crate) fn at(position: i64) -> Self {
+        Self(position, 0)
+    }
+}
+
+/// From one slot to another, both included.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Slots(Slot, Slot);
+
+impl Slots {
+    pub(crate) fn only(slot: Slot) -> Self {
+        Self(slot, slot)
+    }
+
+    pub(crate) fn between(first: i64, last: i64) -> Self {
+        Self(Slot::at(first), Slot::at(last))
+    }
+
+    pub(crate) fn is_single(self) -> bool {
+        self.0 == self.1
+    }
+
+    fn addresses<I>(self) -> Range<Address<I>> {
+        let Self(first, last) = self;
+        (first.0, first.1, None)..(last.0, last.1 + 1, None)
+    }
+}
+
+/// A slot and an id. `None` is never stored: it is the bound below all ids.
+pub(crate) type Address<I> = (i64, i64, Option<I>);
+
+/// A row's time and arrival number.
+pub(crate) type RowId = (i64, u64);
+pub(crate) type RowEntries<K, R> = Entries<K, RowId, R>;
+
+pub(crate) struct Entries<K, I, V>(MapState<K, Address<I>, V>);
+
+impl<K, I, V> Clone for Entries<K, I, V> {
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
+impl<K: Codec, I: Codec, V: Codec> Entries<K, I, V> {
+    pub(crate) fn open(backend: &mut Backend, name: String) -> Result<Self> {
+        Ok(Self(backend.map(name)?))
+    }
+
+    #[inline]
+    pub(crate) fn put(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        slot: Slot,
+        id: I,
+        value: &(impl EncodeAs<V> + ?Sized),
+    ) -> Result<()> {
+        Ok(self.0.put(backend, key, &(slot.0, slot.1, Some(id)), value)?)
+    }
+
+    pub(crate) fn scan(
+        &self,
+        backend: &mut Backend,
+        key: &K,
+        slots: Slots,
+    ) -> Result<MapIter<Address<I>, V>> {
+        Ok(self.0.range(backend, key, slots.addresses())?)
+    }
+
+    /// The rest of a scan.
+    pub(crate) fn scan_from(
+        &self,
+        backend: &mut Backend,
+        key: &K,
+        slots: Slots,
+        from: Bound<Address<I>>,
+    ) -> Result<MapIter<Address<I>, V>> {
+        Ok(self.0.range(backend, key, (from, Bound::Excluded(slots.addresses().end)))?)
+    }
+
+    pub(crate) fn remove(&self, backend: &mut Backend, key: &K, slots: Slots) -> Result<()> {
+        Ok(self.0.remove_range(backend, key, slots.addresses())?)
+    }
+
+    pub(crate) fn clear_all(&self, backend: &mut Backend) -> Result<()> {
+        Ok(self.0.clear_all(backend)?)
+    }
+}

@@ -1,0 +1,27 @@
+//! The stored structures that operators are made of.
+
+mod agenda;
+mod entries;
+mod members;
+mod panes;
+
+use std::sync::Arc;
+
+pub(crate) use agenda::Agenda;
+pub(crate) use entries::{Address, Entries, RowEntries, RowId, Slot, Slots};
+pub(crate) use members::MemberStore;
+pub(crate) use panes::Panes;
+
+/// Folds the accumulator of later rows into that of earlier ones.
+pub(crate) type Merge<A> = Arc<dyn Fn(&mut A, A) + Send + Sync>;
+
+/// Merges two accumulators, either of which may be missing.
+pub(crate) fn merged<A>(merge: &Merge<A>, earlier: Option<A>, later: Option<A>) -> Option<A> {
+    match (earlier, later) {
+        (Some(mut earlier), Some(later)) => {
+            merge(&mut earlier, later);
+            Some(earlier)
+        }
+        (earlier, later) => earlier.or(later),
+    }
+}

@@ -1,0 +1,71 @@
+use crate::Result;
+use crate::error::{not_negative, positive};
+
+/// The watermark of an input whose rows come at most some delay out of order: the largest time so
+/// far, minus the delay, minus 1.
+///
+/// To resume it, store [`largest`](Self::largest) with the checkpoint and
+/// [`observe`](Self::observe) that.
+///
+/// ```
+/// let mut input = slackwater_windowing::BoundedDelay::new(5)?.with_max_jump(300)?;
+/// assert_eq!(input.observe(120), 114);
+/// assert!(input.is_too_far_ahead(86_400));
+/// assert_eq!(input.observe(86_400), 114);
+/// # Ok::<(), slackwater_windowing::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct BoundedDelay {
+    delay: i64,
+    max_jump: Option<i64>,
+    largest: Option<i64>,
+}
+
+impl BoundedDelay {
+    /// Fails if `delay` is negative.
+    pub fn new(delay: i64) -> Result<Self> {
+        Ok(Self { delay: not_negative("a delay", delay)?, max_jump: None, largest: None })
+    }
+
+    /// Ignores any time more than `max_jump` above the largest so far, so that one wrong clock
+    /// cannot make every later row late. The first time is always believed. Fails unless
+    /// `max_jump` is positive.
+    pub fn with_max_jump(self, max_jump: i64) -> Result<Self> {
+        Ok(Self { max_jump: Some(positive("the largest jump", max_jump)?), ..self })
+    }
+
+    /// Whether `time` would be ignored. Set such a row aside instead of pushing it.
+    #[inline]
+    pub fn is_too_far_ahead(&self, time: i64) -> bool {
+        self.largest.zip(self.max_jump).is_some_and(|(from, jump)| time > from.saturating_add(jump))
+    }
+
+    /// Takes in the time of a row that was just pushed, and gives the watermark.
+    #[inline]
+    pub fn observe(&mut self, time: i64) -> i64 {
+        if !self.is_too_far_ahead(time) {
+            self.largest = self.largest.max(Some(time));
+        }
+        self.watermark()
+    }
+
+    /// The watermark: `i64::MIN` before the first row.
+    #[inline]
+    pub fn watermark(&self) -> i64 {
+        self.watermark_after(0)
+    }
+
+    /// The watermark if event time has gone on for `quiet` ms since the largest time. With
+    /// [`IdleTimer::idle_for`](crate::IdleTimer::idle_for) it closes a quiet input's last windows.
+    #[inline]
+    pub fn watermark_after(&self, quiet: i64) -> i64 {
+        self.largest.map_or(i64::MIN, |largest| {
+            largest.saturating_add(quiet.max(0) - self.delay).saturating_sub(1)
+        })
+    }
+
+    /// The largest time believed so far.
+    pub fn largest(&self) -> Option<i64> {
+        self.largest
+    }
+}

@@ -1,0 +1,11 @@
+//! Sources of watermarks. A watermark `w` promises that no row with a time up to `w` will follow.
+
+mod bounded;
+mod combined;
+mod idle;
+mod processing;
+
+pub use bounded::BoundedDelay;
+pub use combined::CombinedWatermark;
+pub use idle::IdleTimer;
+pub use processing::ProcessingTime;

@@ -1,0 +1,58 @@
+use crate::error::positive;
+use crate::{Assigner, Error, Result, Window};
+
+/// Bursts of activity: each row opens a window as long as the gap, and those of one key that
+/// overlap or touch merge. A row may bring [a gap of its own](EventTime::with_gap).
+#[derive(Debug, Clone)]
+pub struct Sessions {
+    gap: i64,
+}
+
+impl Sessions {
+    /// Fails unless `gap` is positive.
+    pub fn new(gap: i64) -> Result<Self> {
+        Ok(Self { gap: positive("a session's gap", gap)? })
+    }
+
+    pub(crate) fn window_of(&self, time: i64) -> Result<Window> {
+        let end = time.checked_add(self.gap).ok_or_else(|| Error::overflow(time))?;
+        Ok(Window { start: time, end })
+    }
+}
+
+impl Assigner for Sessions {
+    fn describe(&self) -> String {
+        format!("sessions with a gap of {} ms", self.gap)
+    }
+
+    fn assign(&self, time: i64, windows: &mut Vec<Window>) -> Result<()> {
+        windows.push(self.window_of(time)?);
+        Ok(())
+    }
+
+    fn merges(&self) -> bool {
+        true
+    }
+}
+
+/// When a row happened, for operators over windows. An `i64` converts into one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct EventTime {
+    pub(crate) time: i64,
+    pub(crate) gap: Option<i64>,
+}
+
+impl EventTime {
+    /// A row that keeps its session open for `gap` instead of the usual gap. Pushing it fails
+    /// unless `gap` is positive and the windows merge.
+    pub fn with_gap(time: i64, gap: i64) -> Self {
+        Self { time, gap: Some(gap) }
+    }
+}
+
+impl From<i64> for EventTime {
+    #[inline]
+    fn from(time: i64) -> Self {
+        Self { time, gap: None }
+    }
+}

@@ -1,0 +1,84 @@
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use super::Grid;
+use crate::error::not_negative;
+use crate::{Assigner, Cumulating, Error, EventTime, Result, Sessions, Sliding, Window};
+
+/// An operator's windows: an [`Assigner`], which converts into this, and the lateness allowed.
+///
+/// ```
+/// use slackwater_windowing::{Tumbling, Windows};
+///
+/// let windows = Windows::from(Tumbling::new(60_000)?).allow_lateness(5_000)?;
+/// assert_eq!(windows.to_string(), "tumble 60000 ms, 5000 ms of lateness");
+/// # Ok::<(), slackwater_windowing::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Windows {
+    assigner: Arc<dyn Assigner>,
+    /// For the assigners whose windows share panes.
+    pub(crate) grid: Option<Grid>,
+    pub(crate) lateness: i64,
+}
+
+impl<A: Assigner> From<A> for Windows {
+    fn from(assigner: A) -> Self {
+        let any: &dyn Any = &assigner;
+        let sliding = any.downcast_ref::<Sliding>().map(|windows| &windows.0);
+        let grid = sliding.or(any.downcast_ref::<Cumulating>().map(|windows| &windows.0)).cloned();
+        Self { assigner: Arc::new(assigner), grid, lateness: 0 }
+    }
+}
+
+impl Windows {
+    /// Keeps each window for `lateness` after it has closed. A row that comes meanwhile makes the
+    /// window emit again at once, under its next [firing](crate::WindowResult::firing) number. The
+    /// output watermark is held back by as much. Fails if `lateness` is negative.
+    pub fn allow_lateness(self, lateness: i64) -> Result<Self> {
+        Ok(Self { lateness: not_negative("allowed lateness", lateness)?, ..self })
+    }
+
+    pub(crate) fn merge(&self) -> bool {
+        self.assigner.merges()
+    }
+
+    /// Replaces the contents of `windows`, and holds the assigner to its contract.
+    #[inline]
+    pub(crate) fn assign(&self, at: EventTime, windows: &mut Vec<Window>) -> Result<()> {
+        let EventTime { time, gap } = at;
+        windows.clear();
+        match gap {
+            None => self.assigner.assign(time, windows)?,
+            Some(gap) => Sessions::new(gap)?.assign(time, windows)?,
+        }
+        if let Some(stray) = windows.iter().find(|window| !window.contains(time)) {
+            return Err(Error::invalid(format!("{self} puts {time} in the window {stray}")));
+        }
+        if windows.len() > 1 {
+            if self.merge() {
+                return Err(Error::invalid(format!("{self} merges, yet gives {time} two windows")));
+            }
+            windows.sort_unstable();
+            windows.dedup();
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Windows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.assigner.describe())?;
+        match self.lateness {
+            0 => Ok(()),
+            lateness => write!(f, ", {lateness} ms of lateness"),
+        }
+    }
+}
+
+impl fmt::Debug for Windows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Windows({self})")
+    }
+}

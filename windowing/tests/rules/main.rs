@@ -1,0 +1,12 @@
+//! The rules of time, each as a small scenario with its right result.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers")]
+
+mod assigners;
+mod counting;
+mod joins;
+mod lateness;
+mod refusals;
+mod restores;
+mod size;
+mod watermarks;
