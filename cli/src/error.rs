@@ -1,0 +1,71 @@
+//! Why a job stopped, and the exit status that goes with it.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use slackwater_windowing::{ErrorKind, state};
+
+pub(crate) type Result<T, E = Stop> = std::result::Result<T, E>;
+
+/// What is wrong with a cell or an option, before it is known where that stands.
+pub(crate) type Cause = String;
+
+#[derive(Debug)]
+pub(crate) enum Stop {
+    /// The command line is wrong, whatever the input holds.
+    Usage(String),
+    /// One row is at fault, and the job could go on without it.
+    BadRow(String),
+    Failure(String),
+    /// Whoever read the results has seen enough.
+    ClosedPipe,
+}
+
+impl Stop {
+    pub(crate) fn at(place: impl Display, cause: impl Display) -> Self {
+        Self::Failure(format!("{place}: {cause}"))
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        let (message, status) = match self {
+            Self::Usage(message) => (message, 2),
+            Self::BadRow(message) | Self::Failure(message) => (message, 1),
+            Self::ClosedPipe => return ExitCode::SUCCESS,
+        };
+        tell(format_args!("error: {message}"));
+        ExitCode::from(status)
+    }
+}
+
+impl From<slackwater_windowing::Error> for Stop {
+    fn from(error: slackwater_windowing::Error) -> Self {
+        match error.state_kind() {
+            // Pushing a row has its own account of these, so here they come from a setting.
+            None if error.kind() != ErrorKind::Interrupted => Self::Usage(error.to_string()),
+            _ => Self::Failure(error.to_string()),
+        }
+    }
+}
+
+impl From<state::Error> for Stop {
+    fn from(error: state::Error) -> Self {
+        Self::Failure(error.to_string())
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!` it survives that being closed.
+pub(crate) fn tell(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Shows text from the input in a message: quoted, cut short, and with nothing a terminal would obey.
+pub(crate) struct Quoted<'a>(pub(crate) &'a [u8]);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 80;
+        let shown = String::from_utf8_lossy(&self.0[..self.0.len().min(SHOWN)]);
+        write!(f, "{shown:?}{}", if self.0.len() > SHOWN { "..." } else { "" })
+    }
+}

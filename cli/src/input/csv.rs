@@ -1,0 +1,191 @@
+//! Splits one CSV record into cells, in place.
+//!
+//! This is stricter than the usual readers, which let an unclosed quote swallow the rest of a file.
+
+use std::ops::Range;
+
+/// Where a record's cells are.
+#[derive(Debug, Default)]
+pub(super) struct Cells {
+    spans: Vec<Span>,
+    /// The text of cells with doubled quotes, the only ones that have to be copied.
+    unescaped: Vec<u8>,
+    /// Whether a space after the separator is part of it.
+    spaced: bool,
+}
+
+#[derive(Debug)]
+enum Span {
+    Raw(Range<usize>),
+    Unescaped(Range<usize>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Split {
+    /// A record of `len` bytes with its line end, over that many lines.
+    Record { len: usize, lines: u64 },
+    /// The record may go on in bytes that have not been read yet.
+    Incomplete,
+    /// The cell after those found so far is at fault.
+    Malformed(&'static str),
+}
+
+impl Cells {
+    pub(super) fn new(spaced: bool) -> Self {
+        Self { spaced, ..Self::default() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// `record` is the text that was split.
+    #[inline]
+    pub(super) fn get<'a>(&'a self, record: &'a [u8], index: usize) -> &'a [u8] {
+        match &self.spans[index] {
+            Span::Raw(range) => &record[range.clone()],
+            Span::Unescaped(range) => &self.unescaped[range.clone()],
+        }
+    }
+
+    pub(super) fn iter<'a>(&'a self, record: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        (0..self.len()).map(move |index| self.get(record, index))
+    }
+
+    pub(super) fn are_blank(&self, record: &[u8]) -> bool {
+        self.iter(record).all(|cell| cell.iter().all(u8::is_ascii_whitespace))
+    }
+
+    /// Splits the record at the start of `text`, after which the input ends if `at_end`.
+    #[inline]
+    pub(super) fn split(&mut self, text: &[u8], separator: u8, at_end: bool) -> Split {
+        self.spans.clear();
+        self.unescaped.clear();
+        let (mut start, mut lines) = (0, 1);
+        loop {
+            let is_padding = |byte: &&u8| **byte == b' ' && separator != b' ';
+            let after_padding = |at: usize| at + text[at..].iter().take_while(is_padding).count();
+            let ends_cell = |byte: &u8| *byte == separator || matches!(byte, b'\n' | b'\r');
+
+            let opening = after_padding(start);
+            let end = if text.get(opening) == Some(&b'"') {
+                let Some(closing) = closing_quote(text, opening + 1) else {
+                    return if at_end {
+                        Split::Malformed("its quote is never closed")
+                    } else {
+                        Split::Incomplete
+                    };
+                };
+                let end = after_padding(closing + 1);
+                if text.get(end).is_some_and(|byte| !ends_cell(byte)) {
+                    return Split::Malformed(
+                        "text follows its closing quote; write a quote inside quotes as \"\"",
+                    );
+                }
+                lines += line_breaks(&text[opening..closing]);
+                self.push_quoted(text, opening + 1..closing);
+                end
+            } else {
+                let end =
+                    text[start..].iter().position(ends_cell).map_or(text.len(), |n| start + n);
+                self.spans.push(Span::Raw(start..end));
+                end
+            };
+            match text[end..] {
+                [byte, b' ', ..] if byte == separator && self.spaced => start = end + 2,
+                [byte, ..] if byte == separator => start = end + 1,
+                [] | [b'\r'] if !at_end => return Split::Incomplete,
+                [] => return Split::Record { len: end, lines },
+                [b'\r', b'\n', ..] => return Split::Record { len: end + 2, lines },
+                _ => return Split::Record { len: end + 1, lines },
+            }
+        }
+    }
+
+    fn push_quoted(&mut self, text: &[u8], inside: Range<usize>) {
+        let cell = &text[inside.clone()];
+        if !cell.contains(&b'"') {
+            return self.spans.push(Span::Raw(inside));
+        }
+        let start = self.unescaped.len();
+        let mut bytes = cell.iter();
+        while let Some(&byte) = bytes.next() {
+            self.unescaped.push(byte);
+            if byte == b'"' {
+                bytes.next();
+            }
+        }
+        self.spans.push(Span::Unescaped(start..self.unescaped.len()));
+    }
+}
+
+/// The length of the first line with its end, or `None` if it may go on.
+pub(super) fn line_len(text: &[u8], at_end: bool) -> Option<usize> {
+    let end = memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len());
+    match text[end..] {
+        [] | [b'\r'] => at_end.then_some(text.len()),
+        [b'\r', b'\n', ..] => Some(end + 2),
+        _ => Some(end + 1),
+    }
+}
+
+fn closing_quote(text: &[u8], mut from: usize) -> Option<usize> {
+    loop {
+        let quote = from + memchr::memchr(b'"', &text[from..])?;
+        if text.get(quote + 1) != Some(&b'"') {
+            return Some(quote);
+        }
+        from = quote + 2;
+    }
+}
+
+fn line_breaks(text: &[u8]) -> u64 {
+    memchr::memchr2_iter(b'\n', b'\r', text).filter(|&at| !text[at..].starts_with(b"\r\n")).count()
+        as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_another_writer_wrote_and_waits_at_every_cut() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut cells = Cells::default();
+        for _ in 0..2_000 {
+            let mut record = vec![Vec::new(); random.usize(1..5)];
+            for cell in &mut record {
+                cell.resize_with(random.usize(..5), || *random.choice(b"ab ,\"\r\n").unwrap());
+            }
+            let mut writer = ::csv::WriterBuilder::new()
+                .terminator(if random.bool() {
+                    ::csv::Terminator::CRLF
+                } else {
+                    ::csv::Terminator::Any(b'\n')
+                })
+                .quote_style(if random.bool() {
+                    ::csv::QuoteStyle::Always
+                } else {
+                    ::csv::QuoteStyle::Necessary
+                })
+                .from_writer(Vec::new());
+            writer.write_record(&record).unwrap();
+            let text = writer.into_inner().unwrap();
+
+            for cut in 0..text.len() {
+                assert_eq!(cells.split(&text[..cut], b',', false), Split::Incomplete);
+            }
+            let breaks = String::from_utf8_lossy(&text).replace("\r\n", "\n");
+            let lines = breaks.matches(['\r', '\n']).count() as u64;
+            assert_eq!(cells.split(&text, b',', false), Split::Record { len: text.len(), lines });
+            assert_eq!(cells.iter(&text).collect::<Vec<_>>(), record);
+        }
+    }
+
+    #[test]
+    fn a_quote_is_special_only_at_the_start_of_a_cell() {
+        let (mut cells, text) = (Cells::default(), br#"5" nail, "a,b" ,"#);
+        assert_eq!(cells.split(text, b',', true), Split::Record { len: text.len(), lines: 1 });
+        assert_eq!(cells.iter(text).collect::<Vec<_>>(), [&b"5\" nail"[..], b"a,b", b""]);
+    }
+}

@@ -1,0 +1,237 @@
+//! Event times: from a cell to milliseconds since 1970, and back for window bounds.
+
+mod epoch;
+mod text;
+
+use std::io::Write;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use slackwater_windowing::Zone;
+
+use self::epoch::Unit;
+use self::text::{Pattern, Spellings};
+use crate::error::{Cause, Quoted};
+use crate::number::Decimal;
+
+/// The value of `--time-format`.
+#[derive(Debug, Clone)]
+pub(crate) enum TimeFormat {
+    Epoch(Unit),
+    Pattern(Pattern),
+}
+
+impl FromStr for TimeFormat {
+    type Err = Cause;
+
+    fn from_str(text: &str) -> Result<Self, Cause> {
+        match Unit::named(text) {
+            Some(unit) => Ok(Self::Epoch(unit)),
+            None if text.contains('%') => Pattern::new(text).map(Self::Pattern),
+            None => Err("expected s, ms, us, ns or a pattern such as '%d/%m/%Y %H:%M'".into()),
+        }
+    }
+}
+
+/// How one column writes its times.
+#[derive(Debug)]
+pub(crate) struct TimeStyle {
+    form: Form,
+    zone: TimeZone,
+}
+
+/// Without `--time-format`, the first cell that can be read decides.
+#[derive(Debug)]
+enum Form {
+    Undecided,
+    Declared(TimeFormat),
+    InferredEpoch(Unit),
+    Text(Spellings),
+}
+
+impl Form {
+    #[inline]
+    fn read(&mut self, cell: &[u8], zone: &TimeZone) -> Result<i64, Cause> {
+        match self {
+            Self::Declared(TimeFormat::Epoch(unit)) => unit.read(cell),
+            Self::Declared(TimeFormat::Pattern(pattern)) => pattern.read(cell)?.in_zone(zone),
+            Self::InferredEpoch(unit) => unit.read_plausible(cell),
+            Self::Text(spellings) => spellings.read(cell)?.in_zone(zone),
+            Self::Undecided => {
+                let mut form = match Decimal::parse(cell) {
+                    Ok(_) => Self::InferredEpoch(Unit::infer(cell)?),
+                    Err(_) => Self::Text(Spellings::default()),
+                };
+                form.read(cell, zone).inspect(|_| *self = form)
+            }
+        }
+    }
+}
+
+impl TimeStyle {
+    pub(crate) fn new(format: Option<TimeFormat>, zone: &Zone) -> Result<Self, Cause> {
+        let zone = TimeZone::get(zone.name()).map_err(|error| error.to_string())?;
+        Ok(Self { form: format.map_or(Form::Undecided, Form::Declared), zone })
+    }
+
+    pub(crate) fn is_decided(&self) -> bool {
+        !matches!(self.form, Form::Undecided)
+    }
+
+    /// Parts of a millisecond are rounded down.
+    #[inline]
+    pub(crate) fn read(&mut self, cell: &[u8]) -> Result<i64, Cause> {
+        match cell.trim_ascii() {
+            [] => Err("the time is missing".into()),
+            cell => self
+                .form
+                .read(cell, &self.zone)
+                .map_err(|cause| format!("{} {cause}", Quoted(cell))),
+        }
+    }
+
+    /// Appends a time: as an epoch in the input's unit if it has one, else in RFC 3339.
+    pub(crate) fn print(&self, time_ms: i64, out: &mut Vec<u8>) -> Result<(), Cause> {
+        if let Form::Declared(TimeFormat::Epoch(unit)) | Form::InferredEpoch(unit) = self.form {
+            unit.count(time_ms).print(out);
+            return Ok(());
+        }
+        let time = Timestamp::from_millisecond(time_ms)
+            .map_err(|_| format!("{time_ms} ms from 1970 is outside the years -9999 to 9999"))?;
+        // RFC 3339 has no room for the seconds in some offsets of long ago.
+        let written = match self.zone.to_offset(time) {
+            offset if offset.is_zero() || offset.seconds() % 60 != 0 => write!(out, "{time}"),
+            offset => write!(out, "{}", time.display_with_offset(offset)),
+        };
+        written.map_err(|error| error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// 2013-07-15T10:00:00Z
+    const TEN: i64 = 1_373_882_400_000;
+
+    fn style(format: &str) -> TimeStyle {
+        let format = (!format.is_empty()).then(|| format.parse().unwrap());
+        TimeStyle::new(format, &Zone::named("UTC").unwrap()).unwrap()
+    }
+
+    #[test]
+    fn the_zone_is_that_of_times_without_one() {
+        let mut style = TimeStyle::new(None, &Zone::named("America/New_York").unwrap()).unwrap();
+        for cell in
+            ["2013-07-15 06:00", "2013/07/15 06:00", "2013-07-15T10:00Z", "2013/07/15 10:00 UTC"]
+        {
+            assert_eq!(style.read(cell.as_bytes()), Ok(TEN), "{cell}");
+        }
+        assert!(style.read(b"2013-11-03 01:30").unwrap_err().contains("occurs twice"));
+        assert!(style.read(b"2013-03-10 02:30").unwrap_err().contains("is skipped"));
+        let mut out = Vec::new();
+        style.print(TEN, &mut out).unwrap();
+        assert_eq!(out, b"2013-07-15T06:00:00-04:00");
+    }
+
+    #[test]
+    fn unambiguous_spellings_need_no_format() {
+        let mut mixed = style("");
+        for cell in [
+            "2013-07-15T10:00:00Z",
+            " 2013-07-15 10:00 ",
+            "2013-07-15t10:00:00.000999z",
+            "2013-07-15 10:00:00+00",
+            "2013-07-15T06:00:00-04:00",
+            "2013-07-15 06:00:00 -0400",
+            "2013-07-15 06:00:00.000 -04:00",
+            "2013-07-15 10:00:00 UTC",
+            "2013-07-15T06:00:00[America/New_York]",
+            "20130715T100000Z",
+            "2013/07/15 10:00",
+            "2013/7/15 10:00:00",
+            "2013/07/15 10:00:00 AM",
+            "Mon, 15 Jul 2013 06:00:00 -0400",
+            "15 Jul 2013 10:00:00 GMT",
+            "15 Jul 2013 10:00",
+            "July 15, 2013 10:00 AM",
+            "15/Jul/2013:12:00:00 +0200",
+            "[15/Jul/2013:10:00:00 +0000]",
+        ] {
+            assert_eq!(style("").read(cell.as_bytes()), Ok(TEN), "{cell}");
+            assert_eq!(mixed.read(cell.as_bytes()), Ok(TEN), "{cell} after other spellings");
+        }
+        for cell in ["2013-07-15", "2013/07/15", "15-Jul-2013"] {
+            assert_eq!(style("").read(cell.as_bytes()), Ok(TEN - 36_000_000), "{cell}");
+        }
+    }
+
+    #[test]
+    fn an_epochs_unit_is_taken_from_its_magnitude_and_kept_for_output() {
+        for cell in ["1373882400", "1373882400000", "1373882400000000", "1373882400000000000"] {
+            let (mut style, mut out) = (style(""), Vec::new());
+            assert_eq!(style.read(cell.as_bytes()), Ok(TEN));
+            style.print(TEN, &mut out).unwrap();
+            assert_eq!(out, cell.as_bytes());
+        }
+        assert_eq!(style("").read(b"1373882400.25"), Ok(TEN + 250));
+    }
+
+    #[test]
+    fn ambiguous_times_name_the_option() {
+        for cell in [
+            "17",
+            "-5",
+            "20130715",
+            "2013071510",
+            "201307151000",
+            "20130715100000",
+            "41470.5",
+            "03/04/2013",
+            "03/04/13",
+            "03-04-13 10:00",
+            "15-Jul-13",
+            "10:00",
+            "2013-02-30",
+            "2013-07-15 10:00:00 IST",
+            "15 Jul 2013 10:00:00 CEST",
+        ] {
+            let message = style("").read(cell.as_bytes()).unwrap_err();
+            assert!(message.contains("--time-format"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_column_cannot_change_its_unit() {
+        for (first, then) in
+            [("1373882400", "1373882400000"), ("1373882400", "2013-07-15"), ("2013-07-15", "17")]
+        {
+            let mut style = style("");
+            style.read(first.as_bytes()).unwrap();
+            assert!(style.read(then.as_bytes()).is_err(), "{then} after {first}");
+        }
+    }
+
+    #[test]
+    fn a_declared_format_settles_it() {
+        for (format, cell, time) in [
+            ("s", "17", 17_000),
+            ("us", "-1", -1),
+            ("ns", "1999999", 1),
+            ("%d/%m/%Y %H:%M", "15/07/2013 10:00", TEN),
+            ("%m/%d/%y %I:%M %p %z", "07/15/13 06:00 AM -0400", TEN),
+            ("%F %R %Q", "2013-07-15 06:00 America/New_York", TEN),
+            ("%Y%m%d%H", "2013071510", TEN),
+            ("%F %T.%f", "1969-12-31 23:59:59.9995", -1),
+            ("%s", "1373882400", TEN),
+        ] {
+            assert_eq!(style(format).read(cell.as_bytes()), Ok(time), "{cell}");
+        }
+        assert!(style("s").read(b"9223372036854776").is_err());
+        assert!(style("%d/%m/%Y").read(b"15/07/13").is_err());
+        for format in ["seconds", "%H:%M", "%F %", "%F %Z"] {
+            assert!(format.parse::<TimeFormat>().is_err(), "{format}");
+        }
+    }
+}

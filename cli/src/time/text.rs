@@ -1,0 +1,169 @@
+//! Times written as a date and a time of day. Without a zone they are in the job's.
+
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::fmt::{rfc2822, temporal::Pieces};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+
+use crate::error::Cause;
+
+/// A strptime pattern.
+#[derive(Debug, Clone)]
+pub(crate) struct Pattern {
+    text: String,
+    has_full_year: bool,
+    /// Whether it ends in a name for UTC, which the parser takes for mere text.
+    is_utc: bool,
+}
+
+impl Pattern {
+    /// Tries the pattern on a time of its own making, so that a bad one fails before any row.
+    pub(super) fn new(text: &str) -> Result<Self, Cause> {
+        let pattern = Self::unchecked(text.to_owned());
+        let sample = Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+        strtime::format(text, &sample)
+            .and_then(|sample| written(&BrokenDownTime::parse(text, sample)?))
+            .map_err(|error| format!("this pattern cannot give a time: {error}"))?;
+        Ok(pattern)
+    }
+
+    fn unchecked(text: String) -> Self {
+        let is_utc = ["UTC", "GMT", "Z"].iter().any(|name| text.ends_with(name));
+        Self { has_full_year: text.contains("%Y") || text.contains("%F"), is_utc, text }
+    }
+
+    pub(super) fn read(&self, cell: &[u8]) -> Result<Written, Cause> {
+        let mismatch = |why: &str| format!("does not fit --time-format '{}': {why}", self.text);
+        let mut parts =
+            BrokenDownTime::parse(&self.text, cell).map_err(|e| mismatch(&e.to_string()))?;
+        if self.is_utc && parts.offset().is_none() {
+            parts.set_offset(Some(Offset::UTC));
+        }
+        // `%Y` also takes the 13 of 15/07/13, as a year of antiquity.
+        if self.has_full_year && parts.year().is_some_and(|year| year < 1000) {
+            return Err(mismatch("the year needs four digits (%y reads two)"));
+        }
+        written(&parts).map_err(|error| mismatch(&error.to_string()))
+    }
+}
+
+/// What a cell says.
+pub(super) enum Written {
+    Instant(Timestamp),
+    Local(DateTime),
+}
+
+impl Written {
+    #[inline]
+    pub(super) fn in_zone(self, zone: &TimeZone) -> Result<i64, Cause> {
+        let local = match self {
+            Self::Instant(time) => return Ok(floor_ms(time)),
+            Self::Local(local) => local,
+        };
+        let name = zone.iana_name().unwrap_or_default();
+        let time = zone.to_ambiguous_timestamp(local);
+        match time.offset() {
+            AmbiguousOffset::Fold { before, after } => Err(format!(
+                "occurs twice in {name}; it needs its offset, {before} or {after}, written after it"
+            )),
+            // A date alone means the start of that day, also where the clocks skip midnight.
+            AmbiguousOffset::Gap { .. } if local.time() != Time::midnight() => {
+                Err(format!("is skipped by the clocks in {name}; is --zone right?"))
+            }
+            _ => time.later().map(floor_ms).map_err(|error| format!("is out of range: {error}")),
+        }
+    }
+}
+
+fn written(parts: &BrokenDownTime) -> Result<Written, jiff::Error> {
+    Ok(match (parts.timestamp(), parts.iana_time_zone(), parts.offset()) {
+        (Some(time), ..) => Written::Instant(time),
+        (_, Some(_), _) => Written::Instant(parts.to_zoned_datetime()?.timestamp()),
+        (.., Some(offset)) => Written::Instant(offset.to_timestamp(parts.to_datetime()?)?),
+        (None, None, None) => Written::Local(parts.to_datetime()?),
+    })
+}
+
+fn floor_ms(time: Timestamp) -> i64 {
+    time.as_second() * 1_000 + i64::from(time.subsec_nanosecond().div_euclid(1_000_000))
+}
+
+/// No text has different meanings in two of these, so the order of trying them does not matter.
+static SPELLINGS: LazyLock<Vec<Spelling>> = LazyLock::new(|| {
+    let mut patterns = vec!["%d/%b/%Y:%T %z".to_owned(), "[%d/%b/%Y:%T %z]".to_owned()];
+    for date in ["%F", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"] {
+        patterns.push(date.to_owned());
+        for clock in ["%T%.f", "%R", "%I:%M:%S%.f %p", "%I:%M %p"] {
+            let zones = ["", " UTC", " GMT", "Z", " %z", " %:z"];
+            patterns.extend(zones.map(|zone| format!("{date} {clock}{zone}")));
+        }
+    }
+    let patterns = patterns.into_iter().map(Pattern::unchecked).map(Spelling::Pattern);
+    [Spelling::Iso8601, Spelling::Rfc2822].into_iter().chain(patterns).collect()
+});
+
+#[derive(Debug)]
+enum Spelling {
+    Iso8601,
+    Rfc2822,
+    Pattern(Pattern),
+}
+
+impl Spelling {
+    fn read(&self, cell: &[u8]) -> Option<Written> {
+        match self {
+            Self::Iso8601 => iso_8601(cell),
+            Self::Rfc2822 => rfc_2822(cell).map(Written::Instant),
+            Self::Pattern(pattern) => pattern.read(cell).ok(),
+        }
+    }
+}
+
+fn iso_8601(cell: &[u8]) -> Option<Written> {
+    let pieces = Pieces::parse(cell).ok()?;
+    let civil = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
+    match pieces.to_numeric_offset() {
+        Some(offset) => offset.to_timestamp(civil).ok().map(Written::Instant),
+        None => match pieces.to_time_zone().ok()? {
+            Some(zone) => {
+                zone.to_ambiguous_timestamp(civil).unambiguous().ok().map(Written::Instant)
+            }
+            None => Some(Written::Local(civil)),
+        },
+    }
+}
+
+fn rfc_2822(cell: &[u8]) -> Option<Timestamp> {
+    // The standard has a reader take any zone name that it does not list, such as CEST, for UTC.
+    const LISTED: [&[u8]; 11] =
+        [b"UT", b"UTC", b"GMT", b"EST", b"EDT", b"CST", b"CDT", b"MST", b"MDT", b"PST", b"PDT"];
+    let zone = cell.rsplit(|&byte| byte == b' ').next()?;
+    if zone.iter().all(u8::is_ascii_alphabetic) && !LISTED.contains(&zone) {
+        return None;
+    }
+    rfc2822::DateTimeParser::new().parse_timestamp(cell).ok()
+}
+
+/// Reads any unambiguous spelling, trying first the one that fitted last.
+#[derive(Debug, Default)]
+pub(crate) struct Spellings {
+    latest: usize,
+}
+
+impl Spellings {
+    #[inline]
+    pub(super) fn read(&mut self, cell: &[u8]) -> Result<Written, Cause> {
+        for index in std::iter::once(self.latest).chain(0..SPELLINGS.len()) {
+            if let Some(time) = SPELLINGS[index].read(cell) {
+                self.latest = index;
+                return Ok(time);
+            }
+        }
+        Err("is not a valid time, or is ambiguous; \
+             --time-format takes a pattern such as '%d/%m/%Y %H:%M'"
+            .into())
+    }
+}

@@ -1,0 +1,109 @@
+use slackwater_windowing::{
+    self as windowing, Arrival, Backend, IntervalJoin, Joined, Operator, TemporalJoin, WindowJoin,
+};
+
+use crate::error::{Result, Stop};
+use crate::input::Column;
+use crate::job::{
+    self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, Tally, is_null_key,
+    write_key,
+};
+use crate::options::JoinOptions;
+use crate::output::{BOUNDS, Output, check_distinct};
+use crate::time::TimeStyle;
+
+type Push<O> = fn(&mut O, &mut Backend, &Key, i64, &Packed) -> windowing::Result<Arrival>;
+
+struct Join<O> {
+    operator: O,
+    /// For the left and for the right.
+    pushes: [Push<O>; 2],
+    packers: [Packer; 2],
+}
+
+pub(super) fn run(options: &JoinOptions) -> Result<Tally> {
+    let mut state = State::open(&options.job)?;
+    let (backend, kind) = (&mut state.backend, options.kind);
+    if let Some(shape) = &options.window {
+        let windows = shape.windows(options.offset, &options.job.zone)?;
+        let join = WindowJoin::open(backend, "join", windows, kind)?.with_null_keys(is_null_key);
+        run_with(join, [WindowJoin::push_left, WindowJoin::push_right], state, options)
+    } else if let Some(bounds) = options.between.clone() {
+        let join = IntervalJoin::open(backend, "join", bounds, kind)?.with_null_keys(is_null_key);
+        run_with(join, [IntervalJoin::push_left, IntervalJoin::push_right], state, options)
+    } else {
+        let join = TemporalJoin::open(backend, "join", kind)?.with_null_keys(is_null_key);
+        run_with(join, [TemporalJoin::push_left, TemporalJoin::push_right], state, options)
+    }
+}
+
+fn run_with<O: Operator<Output = Joined<Key, Packed, Packed>>>(
+    operator: O,
+    pushes: [Push<O>; 2],
+    state: State,
+    options: &JoinOptions,
+) -> Result<Tally> {
+    let mut shared: Vec<_> = options.job.keys.iter().map(|key| key.trim()).collect();
+    shared.extend(BOUNDS.iter().filter(|_| options.window.is_some()));
+    check_distinct(&shared)?;
+    let mut feeds = open_feeds(options)?;
+    let [left, right] = feeds.each_ref().map(other_columns);
+
+    let mut header: Vec<_> = shared.iter().map(|&name| name.to_owned()).collect();
+    for (own, other, prefix) in [(&left, &right, "left_"), (&right, &left, "right_")] {
+        header.extend(own.iter().map(|&(_, name)| {
+            let mut taken = other.iter().map(|&(_, name)| name).chain(shared.iter().copied());
+            let clashes = taken.any(|taken| taken.to_lowercase() == name.to_lowercase());
+            format!("{}{name}", if clashes { prefix } else { "" })
+        }));
+    }
+    let packers = [left, right].map(|side| Packer::new(side.iter().map(|&(column, _)| column)));
+    job::run(Join { operator, pushes, packers }, state, &mut feeds, &header, &options.job)
+}
+
+fn open_feeds(options: &JoinOptions) -> Result<[Feed<'_>; 2]> {
+    let left = FeedOptions::new(&options.left, &options.job);
+    let right = FeedOptions {
+        path: &options.right,
+        time: options.right_time.as_deref().unwrap_or(left.time),
+        keys: options.right_keys.as_deref().unwrap_or(left.keys),
+        late: options.right_late.as_deref(),
+        rejects: options.right_rejects.as_deref(),
+        prefix: "--right-",
+    };
+    if left.keys.len() != right.keys.len() {
+        let (left, right) = (left.keys.len(), right.keys.len());
+        return Err(Stop::Usage(format!("--key names {left} columns, but --right-key {right}")));
+    }
+    if left.path == "-" && right.path == "-" {
+        return Err(Stop::Usage("only one side of a join can be standard input".into()));
+    }
+    Ok([Feed::open(left, &options.job, [])?, Feed::open(right, &options.job, [])?])
+}
+
+fn other_columns<'a>(feed: &'a Feed<'_>) -> Vec<(Column, &'a str)> {
+    feed.input.columns().filter(|(column, _)| !feed.keys.contains(column)).collect()
+}
+
+impl<O: Operator<Output = Joined<Key, Packed, Packed>>> Job for Join<O> {
+    type Operator = O;
+
+    fn operator(&mut self) -> &mut O {
+        &mut self.operator
+    }
+
+    fn push(&mut self, backend: &mut Backend, side: usize, row: &Row<'_>) -> Result<Arrival> {
+        let cells = self.packers[side].pack(row.record)?;
+        row.pushed(self.pushes[side](&mut self.operator, backend, row.key, row.time, cells))
+    }
+
+    fn write(&self, result: Emitted<Self>, style: &TimeStyle, out: &mut Output) -> Result<()> {
+        write_key(result.key, out);
+        if let Some(window) = result.window {
+            out.bounds(window, style)?;
+        }
+        self.packers[0].write(result.left.as_ref(), out);
+        self.packers[1].write(result.right.as_ref(), out);
+        Ok(())
+    }
+}

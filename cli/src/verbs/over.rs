@@ -1,0 +1,80 @@
+use slackwater_windowing::{Arrival, Backend, Codec, Frame, Over, Serde, state};
+
+use crate::aggregates::{Argument, ArgumentReader, Arguments, Calls};
+use crate::error::Result;
+use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, Tally};
+use crate::options::OverOptions;
+use crate::output::{Output, check_distinct, passed_through};
+use crate::time::TimeStyle;
+
+/// A row while it waits for its turn.
+#[derive(Default)]
+struct Waiting {
+    cells: Packed,
+    arguments: Serde<Arguments>,
+}
+
+impl AsRef<[Argument]> for Waiting {
+    fn as_ref(&self) -> &[Argument] {
+        &self.arguments
+    }
+}
+
+impl Codec for Waiting {
+    fn type_name() -> String {
+        "cells and arguments".into()
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
+        self.cells.encode_value(out)?;
+        self.arguments.encode_value(out)
+    }
+
+    fn decode(input: &mut &[u8]) -> state::Result<Self> {
+        Codec::decode_value(input).map(|(cells, arguments)| Self { cells, arguments })
+    }
+}
+
+struct Running {
+    operator: Over<Key, Waiting, Calls>,
+    calls: Calls,
+    reader: ArgumentReader,
+    packer: Packer,
+    row: Waiting,
+}
+
+pub(super) fn run(options: &OverOptions) -> Result<Tally> {
+    let OverOptions { input, rows, range, calls, job: common } = options;
+    let calls = Calls::new(calls);
+    let names: Vec<_> = calls.names().collect();
+    check_distinct(&names)?;
+    let frame = range.map_or(Ok(Frame::rows(rows.unwrap_or(0))), Frame::range)?;
+    let frame = frame.with_lag(calls.has_lag().into())?;
+
+    let mut state = State::open(common)?;
+    let operator = Over::open(&mut state.backend, "over", frame, calls.clone())?;
+    let feed = Feed::open(FeedOptions::new(input, common), common, calls.columns())?;
+    let header = passed_through(&feed.input, &names);
+    let (reader, packer) = (calls.reader(&feed.input)?, Packer::of_all(&feed.input));
+    let job = Running { operator, calls, reader, packer, row: Waiting::default() };
+    job::run(job, state, &mut [feed], &header, common)
+}
+
+impl Job for Running {
+    type Operator = Over<Key, Waiting, Calls>;
+
+    fn operator(&mut self) -> &mut Self::Operator {
+        &mut self.operator
+    }
+
+    fn push(&mut self, backend: &mut Backend, _: usize, row: &Row<'_>) -> Result<Arrival> {
+        self.reader.read(row.record, &mut self.row.arguments)?;
+        self.row.cells.clone_from(self.packer.pack(row.record)?);
+        row.pushed(self.operator.push(backend, row.key, row.time, &self.row))
+    }
+
+    fn write(&self, result: Emitted<Self>, _: &TimeStyle, out: &mut Output) -> Result<()> {
+        self.packer.write(Some(&result.row.cells), out);
+        self.calls.write(&result.value, result.previous.first().map(|row| &*row.arguments), out)
+    }
+}

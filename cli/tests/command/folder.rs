@@ -1,0 +1,69 @@
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+/// A folder to run the command in.
+pub(crate) struct Folder(TempDir);
+
+pub(crate) struct Outcome {
+    pub(crate) status: Option<i32>,
+    pub(crate) results: String,
+    pub(crate) messages: String,
+}
+
+impl Folder {
+    /// It holds `in.csv`.
+    pub(crate) fn with(input: impl AsRef<[u8]>) -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        fs::create_dir(folder.0.path().join("tmp")).unwrap();
+        folder.and("in.csv", input)
+    }
+
+    pub(crate) fn and(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        fs::write(self.0.path().join(name), contents).unwrap();
+        self
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
+    /// Arguments are parted by spaces; a `~` stands for a space within one.
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_slackwater"));
+        command.args(line.split_whitespace().map(|argument| argument.replace('~', " ")));
+        command.current_dir(&self.0).env("TMPDIR", self.0.path().join("tmp"));
+        command
+    }
+
+    pub(crate) fn run(&self, line: &str) -> Outcome {
+        let output = self.command(line).output().unwrap();
+        let left_over = fs::read_dir(self.0.path().join("tmp")).unwrap().count();
+        assert_eq!(left_over, 0, "the state is removed at exit");
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome {
+            status: output.status.code(),
+            results: text(output.stdout),
+            messages: text(output.stderr),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn results(&self, line: &str) -> String {
+        let outcome = self.run(line);
+        assert_eq!(outcome.status, Some(0), "{line}: {}", outcome.messages);
+        outcome.results
+    }
+
+    #[track_caller]
+    pub(crate) fn fails(&self, line: &str, status: i32, cause: &str) {
+        let Outcome { status: found, messages, .. } = self.run(line);
+        assert!(found == Some(status) && messages.contains(cause), "{line}: {found:?}, {messages}");
+    }
+}
+
+/// Rows parted by spaces, as a file.
+pub(crate) fn lines(rows: &str) -> String {
+    rows.split_whitespace().map(|row| format!("{row}\n")).collect()
+}

@@ -1,0 +1,9 @@
+//! Runs the real binary.
+
+#![expect(clippy::unwrap_used, reason = "a test's helpers")]
+
+mod folder;
+mod forms;
+mod memory;
+mod refusals;
+mod verbs;
