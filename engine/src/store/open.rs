@@ -108,10 +108,7 @@ impl Opening {
         let dir = self.dir().clone();
         let names = dir.list()?;
         let manifest = find_manifest(&dir, &names)?.map_or_else(|| create_store(&dir), Ok)?;
-        let read = |&(file, is_released): &(UniqueId, bool)| {
-            Ok(Retained { checkpoint: Checkpoint::read(&dir, file)?, is_released })
-        };
-        let on_disk = manifest.checkpoints.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let on_disk = read_checkpoints(&dir, &manifest, start)?;
         let (mut checkpoints, trees) = match start {
             Start::Latest => (on_disk.clone(), &manifest.trees[..]),
             Start::Empty => (Vec::new(), &[][..]),
@@ -237,6 +234,20 @@ fn find_manifest(dir: &Dir, names: &[String]) -> Result<Option<Manifest>> {
         None if has(LOCK) => Err(Error::corruption(&dir.join(MANIFEST), 0, "the file is missing")),
         None => refuse("this directory holds exported checkpoints and no store; restore from it"),
     }
+}
+
+/// Damage to one that `start` gives up does not matter: going back is the way out of it.
+fn read_checkpoints(dir: &Dir, manifest: &Manifest, start: Start) -> Result<Vec<Retained>> {
+    let (mut all, mut is_given_up) = (Vec::new(), start == Start::Empty);
+    for &(file, is_released) in &manifest.checkpoints {
+        let checkpoint = match Checkpoint::read(dir, file) {
+            Err(error) if is_given_up && error.kind() == ErrorKind::Corruption => continue,
+            read => read?,
+        };
+        is_given_up |= start == Start::Checkpoint(checkpoint.id());
+        all.push(Retained { checkpoint, is_released });
+    }
+    Ok(all)
 }
 
 /// The manifest comes first, so that files without one always mean damage.
