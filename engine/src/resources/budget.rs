@@ -59,6 +59,12 @@ impl Budget {
         self.books.lock().borrowed > self.total / 8 * 5
     }
 
+    /// Whether little is left to borrow. A store that has asked others back ends the overdraft with
+    /// its own flush, however small, and often before they hear of it.
+    pub(crate) fn is_tight(&self) -> bool {
+        self.books.lock().borrowed > self.total / 2
+    }
+
     pub(super) fn background_account(self: &Arc<Self>) -> Arc<Account> {
         Account::new(self, self.total / 8)
     }

@@ -50,9 +50,10 @@ impl Store {
             headroom = headroom.min(Log::BUFFER_LEN);
         }
         self.recount(len + headroom);
-        if self.is_asked_back() || self.account.is_pressed() {
+        let is_asked_back = self.is_asked_back();
+        if is_asked_back || self.account.is_pressed() {
             headroom = headroom.min(self.account.share() / 4);
-            self.give_back(len + headroom)?;
+            self.give_back(len + headroom, is_asked_back)?;
         }
         // News that a wait has taken meanwhile may have been of a failure.
         self.shared.state().check()?;
@@ -114,7 +115,7 @@ impl Store {
     }
 
     fn is_asked_back(&self) -> bool {
-        self.account.take_request() && self.account.budget().is_overdrawn()
+        self.account.take_request() && self.account.budget().is_tight()
     }
 
     /// The store's share lets it write this much whatever others hold.
@@ -124,10 +125,11 @@ impl Store {
 
     /// Hands back what was borrowed. It waits only for the store's own flushes, which need nothing
     /// from the budget, so no cycle of waits can form.
-    fn give_back(&mut self, wanted: usize) -> Result<()> {
+    fn give_back(&mut self, wanted: usize, is_asked_back: bool) -> Result<()> {
         self.account.ask_others_back();
         self.wait_if_pressed(wanted)?;
-        if self.account.budget().is_overdrawn() && self.holds_more_than_its_due() {
+        if (is_asked_back || self.account.budget().is_overdrawn()) && self.holds_more_than_its_due()
+        {
             self.seal_with(None)?;
             self.wait_if_pressed(wanted)?;
         }
