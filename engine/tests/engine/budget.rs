@@ -150,3 +150,20 @@ fn the_budget_counts_memtables_indexes_and_cached_blocks() {
     (0..40_000).for_each(|number| assert!(store.get(data, &key(number)).unwrap().is_some()));
     assert!((flushed.memory_used + MIB..16 * MIB).contains(&resources.memory_used()));
 }
+
+#[test]
+fn a_quiet_store_hands_back_memory_at_its_next_call_once_asked() {
+    for is_write in [false, true] {
+        let (resources, _, mut stores) = sixteen_stores(0);
+        stores[..5].iter_mut().for_each(|store| fill_within(&resources, store, 580));
+        let (quiet, data) = &mut stores[0];
+        assert_eq!(quiet.stats().flushes, 0);
+        if is_write {
+            quiet.delete(*data, b"").unwrap();
+        } else {
+            assert!(quiet.get(*data, &key(0)).unwrap().is_some());
+        }
+        quiet.wait_idle().unwrap();
+        assert_eq!(quiet.stats().flushes, 1);
+    }
+}

@@ -1,4 +1,4 @@
-//! Taking, keeping, copying and restoring checkpoints.
+//! Taking, keeping and copying checkpoints.
 
 use std::collections::BTreeSet;
 use std::pin::pin;
@@ -11,23 +11,23 @@ use slackwater_engine::{
 };
 
 use crate::rig::{
-    self, DIR, MIB, assert_fails, assert_filled, bytes_in, fill, image, key, must_finish, open_as,
-    put_words, resources, words,
+    self, DIR, MIB, assert_fails, assert_filled, fill, must_finish, open_as, put_words, resources,
+    words,
 };
 
-fn options(disk: &SimDisk) -> Options {
+pub(crate) fn options(disk: &SimDisk) -> Options {
     rig::options(disk).durability(Durability::Checkpoint).retention(Retention::UntilReleased)
 }
 
-fn open(disk: &SimDisk) -> (Store, Keyspace) {
+pub(crate) fn open(disk: &SimDisk) -> (Store, Keyspace) {
     open_as(&options(disk), Access::Point)
 }
 
-fn take(store: &mut Store) -> Checkpoint {
+pub(crate) fn take(store: &mut Store) -> Checkpoint {
     store.checkpoint(b"").unwrap().wait().unwrap()
 }
 
-fn ids(store: &Store) -> Vec<u64> {
+pub(crate) fn ids(store: &Store) -> Vec<u64> {
     store.checkpoints().iter().map(Checkpoint::id).collect()
 }
 
@@ -35,21 +35,56 @@ fn names(checkpoint: &Checkpoint) -> BTreeSet<String> {
     checkpoint.files().into_iter().map(|file| file.name).collect()
 }
 
-fn restore(disk: &SimDisk, dir: &str, parts: &[(&Checkpoint, KeyRange)]) -> (Store, Keyspace) {
+pub(crate) fn restore(
+    disk: &SimDisk,
+    dir: &str,
+    parts: &[(&Checkpoint, KeyRange)],
+) -> (Store, Keyspace) {
     let parts = Vec::from_iter(parts.iter().map(|(from, range)| ((*from).clone(), range.clone())));
     let mut store = options(disk).restore(dir, &parts, b"").unwrap();
     let data = store.keyspace("data", Access::Point).unwrap();
     (store, data)
 }
 
+struct Signal(mpsc::Sender<()>);
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.0.send(()).unwrap();
+    }
+}
+
+#[test]
+fn a_task_that_awaits_a_checkpoint_is_woken_by_its_failure() {
+    for (fault, kind) in [(Fault::Full, ErrorKind::NoSpace), (Fault::Before, ErrorKind::Io)] {
+        must_finish(move || {
+            let disk = SimDisk::new();
+            let (mut store, data) =
+                open_as(&options(&disk).resources(&resources(64 * MIB, 1)), Access::Point);
+            put_words(&mut store, data, "a");
+            disk.fail(Calls::of(CallKind::Write), fault);
+            let hold = disk.hold(Calls::any());
+            let mut pending = store.checkpoint(b"").unwrap();
+            let (signal, woken) = mpsc::channel();
+            let waker = Waker::from(Arc::new(Signal(signal)));
+            assert!(pin!(&mut pending).poll(&mut Context::from_waker(&waker)).is_pending());
+            drop(hold);
+            woken.recv().unwrap();
+            assert_fails(pending.wait(), kind, ".table");
+        });
+    }
+}
+
+#[test]
+fn without_workers_polling_a_checkpoint_does_the_work() {
+    let (mut store, _) = open(&SimDisk::new());
+    let polled = pin!(store.checkpoint(b"").unwrap()).poll(&mut Context::from_waker(Waker::noop()));
+    let Poll::Ready(checkpoint) = polled else { panic!("nothing would ever wake it") };
+    assert_eq!(Vec::from_iter(checkpoint.unwrap().keyspaces()), [("data", "")]);
+}
+
 #[test]
 fn the_writer_only_seals_and_the_rest_runs_in_the_background() {
-    struct Signal(mpsc::Sender<()>);
-    impl Wake for Signal {
-        fn wake(self: Arc<Self>) {
-            self.0.send(()).unwrap();
-        }
-    }
     must_finish(|| {
         let disk = SimDisk::new();
         let (mut store, data) =
@@ -154,91 +189,23 @@ fn releasing_or_aborting_one_checkpoint_leaves_the_others_whole() {
 }
 
 #[test]
-fn a_rollback_never_gives_an_old_name_to_new_contents() {
-    let disk = SimDisk::new();
-    let (mut store, _) = open(&disk);
-    take(&mut store);
-    store.close().unwrap();
-    let before = image(&disk);
-    assert_fails(options(&disk).open_at(DIR, Some(9)), ErrorKind::InvalidInput, "9");
-    assert_eq!(image(&disk), before);
-
-    let branches = [b"A", b"B"].map(|value| {
-        let mut store = options(&disk).open_at(DIR, Some(1)).unwrap();
-        let data = store.keyspace("data", Access::Point).unwrap();
-        assert_eq!((ids(&store), words(&mut store, data)), (vec![1], String::new()));
-        store.put(data, b"k", value).unwrap();
-        (take(&mut store).export("remote").unwrap(), value)
-    });
-    for (checkpoint, value) in branches {
-        let (mut store, data) =
-            restore(&disk, &format!("{value:?}"), &[(&checkpoint, KeyRange::all())]);
-        assert_eq!(store.get(data, b"k").unwrap().unwrap(), value);
-    }
-}
-
-#[test]
-fn rescaling_rewrites_no_table_and_frees_foreign_bytes_in_the_end() {
-    let disk = SimDisk::new();
-    let (mut store, data) = open(&disk);
-    fill(&mut store, data, 0..10_000, 100);
-    let (whole, whole_bytes) = (take(&mut store), bytes_in(&disk, ".table") as u64);
-    let ranges = [KeyRange::new(b"", &key(1000)), KeyRange::starting_at(&key(1000))];
-
-    disk.start_trace();
-    let (mut low, low_data) = restore(&disk, "low", &[(&whole, ranges[0].clone())]);
-    let (mut high, _) = restore(&disk, "high", &[(&whole, ranges[1].clone())]);
-    let halves = [take(&mut low), take(&mut high)];
-    let parts = [(&halves[0], ranges[0].clone()), (&halves[1], ranges[1].clone())];
-    let (mut joined, data) = restore(&disk, "joined", &parts);
-    let writes_a_table = |call: &&slackwater_engine::testing::Call| {
-        call.kind == CallKind::Write && call.path.to_str().unwrap().contains(".table")
-    };
-    assert_eq!(disk.trace().iter().find(writes_a_table), None);
-    assert_filled(&mut joined, data, 0..10_000, 100);
-
-    low.wait_idle().unwrap();
-    assert!(low.stats().table_bytes < whole_bytes / 5, "{:?}", low.stats());
-    assert_filled(&mut low, low_data, 0..1000, 100);
-}
-
-#[test]
-fn a_restored_store_stands_alone_with_or_without_hard_links() {
-    for can_link in [true, false] {
+fn a_checkpoint_released_while_it_is_committed_goes_with_the_next() {
+    must_finish(|| {
         let disk = SimDisk::new();
-        let (mut store, data) = open(&disk);
-        fill(&mut store, data, 0..100, 100);
-        let source = take(&mut store);
+        let (mut store, _) =
+            open_as(&options(&disk).resources(&resources(64 * MIB, 1)), Access::Point);
+        take(&mut store);
+        let hold = disk.hold(Calls::of(CallKind::Rename).named("MANIFEST"));
+        let pending = store.checkpoint(b"").unwrap();
+        hold.wait_until_reached();
+        store.release_checkpoint(2).unwrap();
+        assert_fails(store.release_checkpoint(3), ErrorKind::InvalidInput, "3");
+        drop(hold);
+        pending.wait().unwrap();
         store.close().unwrap();
-        let before = image(&disk);
-        if !can_link {
-            disk.fail(Calls::of(CallKind::Link), Fault::CrossDevice);
-        }
-        let (mut busy, data) = restore(&disk, "busy", &[(&source, KeyRange::all())]);
-        drop(restore(&disk, "idle", &[(&source, KeyRange::all())]));
-        fill(&mut busy, data, 0..100, 5);
-        busy.compact().unwrap();
-        take(&mut busy);
-        assert_eq!(image(&disk), before);
-
-        disk.erase(DIR).unwrap();
-        let mut idle = options(&disk.after_power_cut(Loss::Everything)).open("idle").unwrap();
-        let data = idle.keyspaces()[0].keyspace;
-        assert_filled(&mut idle, data, 0..100, 100);
-    }
-}
-
-#[test]
-fn a_restore_refuses_overlapping_parts_and_an_occupied_directory() {
-    let disk = SimDisk::new();
-    let (mut store, data) = open(&disk);
-    put_words(&mut store, data, "a");
-    let part = (take(&mut store), KeyRange::all());
-    store.close().unwrap();
-    let before = image(&disk);
-    let twice = options(&disk).restore("new", &[part.clone(), part.clone()], b"");
-    assert_fails(twice, ErrorKind::InvalidInput, "overlap");
-    assert_eq!(disk.names("new"), [""; 0]);
-    assert_fails(options(&disk).restore(DIR, &[part], b""), ErrorKind::InvalidInput, DIR);
-    assert_eq!(image(&disk), before);
+        let (mut store, _) = open(&disk);
+        assert_eq!(ids(&store), [1, 2]);
+        take(&mut store);
+        assert_eq!(ids(&store), [1, 3]);
+    });
 }

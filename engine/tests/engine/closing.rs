@@ -1,13 +1,14 @@
 //! Closing always ends, and leaves nothing behind.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
 use slackwater_engine::testing::{CallKind, Calls, Fault, SimDisk};
-use slackwater_engine::{Access, ErrorKind, KeyspaceOptions, Merge};
+use slackwater_engine::{Access, Batch, ErrorKind, KeyspaceOptions, Merge};
 
 use crate::rig::{
-    DIR, KIB, MIB, assert_fails, assert_filled, fill, key, must_finish, noise, open, open_as,
-    options, put_words, resources, wait_until, words_on,
+    DIR, KIB, MIB, assert_fails, assert_filled, files, fill, key, must_finish, noise, open,
+    open_as, options, put_words, resources, wait_until, words, words_on,
 };
 
 #[test]
@@ -71,6 +72,48 @@ fn a_panic_in_a_fold_during_compaction_loses_nothing() {
     drop(store);
     let (mut store, lists) = open_with(Vec::extend_from_slice);
     assert_eq!(store.get(lists, b"k").unwrap().unwrap(), b"ab");
+}
+
+#[test]
+fn a_panic_in_a_fold_stops_writes_and_tears_no_batch() {
+    let disk = SimDisk::new();
+    let open_with = |fold: fn(&mut Vec<u8>, &[u8])| {
+        let mut store = options(&disk).open(DIR).unwrap();
+        let lists = KeyspaceOptions::new(Access::Point).merge(Merge::fold("join", fold));
+        let lists = store.keyspace("data", lists).unwrap();
+        (store, lists)
+    };
+    let (mut store, lists) = open_with(|_, _| panic!("in the caller's code"));
+    let mut batch = Batch::new();
+    batch.put(lists, b"a", b"1").merge(lists, b"a", b"2").put(lists, b"b", b"");
+    panic::catch_unwind(AssertUnwindSafe(|| store.write(&batch))).unwrap_err();
+    assert_fails(store.put(lists, b"c", b""), ErrorKind::Closed, "panic");
+    assert_fails(store.checkpoint(b""), ErrorKind::Closed, "panic");
+    drop(store);
+    let (mut store, lists) = open_with(Vec::extend_from_slice);
+    assert_eq!(store.get(lists, b"a").unwrap().unwrap(), b"12");
+    assert_eq!(words(&mut store, lists), "a b");
+}
+
+#[test]
+fn a_shutdown_calls_off_a_flush_and_removes_its_output() {
+    must_finish(|| {
+        let (disk, resources) = (SimDisk::new(), resources(64 * MIB, 1));
+        let options = options(&disk).resources(&resources);
+        let (mut store, data) = open_as(&options, Access::Point);
+        fill(&mut store, data, 0..10_000, 10);
+        let hold = disk.hold(Calls::of(CallKind::Create).named(".table"));
+        let pending = store.checkpoint(b"").unwrap();
+        hold.wait_until_reached();
+        resources.shutdown();
+        assert_fails(pending.wait(), ErrorKind::Closed, "shut down");
+        drop(hold);
+        store.close().unwrap();
+        assert_eq!(files(&disk, ".table"), [""; 0]);
+        assert_fails(options.open(DIR), ErrorKind::Closed, "shut down");
+        let (mut store, data) = open(&disk);
+        assert_filled(&mut store, data, 0..10_000, 10);
+    });
 }
 
 #[test]

@@ -133,6 +133,22 @@ fn seeded_crash_points_leave_only_allowed_states() {
 }
 
 #[test]
+fn the_power_is_cut_while_threads_flush_and_compact() {
+    let mut reached = 0;
+    for seed in seeds(20) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let mut workload = Workload::new(seed, 100);
+        let (calls, mut rng) = (workload.calls().len() as u64, fastrand::Rng::with_seed(seed));
+        workload.setup.workers = 2;
+        for _ in 0..5 {
+            reached +=
+                workload.crash(&[calls, 100].map(|most| (rng.u64(..most), any_loss(&mut rng))));
+        }
+    }
+    assert!(reached > 0);
+}
+
+#[test]
 fn a_restore_cut_short_at_any_call_is_whole_or_can_be_repeated() {
     let start = SimDisk::new();
     let (mut store, data) = open(&start);

@@ -1,10 +1,13 @@
 //! A damaged file gives an error that names it: never a panic, and never a wrong answer.
 
 use slackwater_engine::testing::{CallKind, SimDisk, Specimen};
-use slackwater_engine::{Access, Compression, ErrorKind, KeyRange, Options, ReadMode, Store};
+use slackwater_engine::{
+    Access, Compression, ErrorKind, KeyRange, Options, ReadMode, Retention, Store,
+};
 
 use crate::rig::{
     Case, DIR, assert_fails, edited, files, fill, image, key, open, open_as, options, put_words,
+    words_on,
 };
 
 fn specimens() -> [Specimen; 2] {
@@ -167,4 +170,24 @@ fn a_restore_names_a_file_that_was_not_copied() {
     disk.erase(format!("copy/{table}")).unwrap();
     let restored = options(&disk).restore("restored", &[(copy, KeyRange::all())], b"");
     assert_fails(restored, ErrorKind::Corruption, &table);
+}
+
+#[test]
+fn going_back_to_a_checkpoint_escapes_damage_to_all_that_came_later() {
+    let disk = SimDisk::new();
+    let options = |disk: &SimDisk| options(disk).retention(Retention::UntilReleased);
+    let (mut store, data) = open_as(&options(&disk), Access::Point);
+    for word in ["a", "b"] {
+        put_words(&mut store, data, word);
+        store.checkpoint(b"").unwrap().wait().unwrap();
+    }
+    put_words(&mut store, data, "c");
+    store.close().unwrap();
+    for suffix in [".table", ".checkpoint", ".log"] {
+        let newest = files(&disk, suffix).pop().unwrap();
+        let disk = edited(&disk, &newest, |bytes| bytes.truncate(10));
+        assert_fails(options(&disk).open(DIR), ErrorKind::Corruption, &newest);
+        options(&disk).open_at(DIR, Some(1)).unwrap().verify().unwrap();
+        assert_eq!(words_on(&disk), "a");
+    }
 }

@@ -1,7 +1,7 @@
 //! One call fails. Answers stay right, nothing doubtful is acknowledged, and nothing is lost.
 
 use slackwater_engine::testing::{Call, CallKind, Calls, Fault, Loss, SimDisk};
-use slackwater_engine::{Access, ErrorKind, KeyRange, ReadMode};
+use slackwater_engine::{Access, Cursor, ErrorKind, KeyRange, Queue, ReadMode};
 
 use crate::crashes::{Workload, run};
 use crate::rig::{
@@ -154,4 +154,42 @@ fn a_failed_positional_read_is_an_error_that_passes() {
     fill(&mut store, data, 1000..1001, 100);
     assert_filled(&mut store, data, 0..1001, 100);
     assert_eq!(disk.mappings(), 0);
+}
+
+#[test]
+fn after_a_failed_read_a_scan_stays_failed_while_cursors_and_polls_go_on() {
+    let with_failing_read = |nth| {
+        let disk = SimDisk::new();
+        let (mut store, data) =
+            open_as(&options(&disk).read_mode(ReadMode::Positional), Access::Point);
+        fill(&mut store, data, 0..1000, 100);
+        store.flush().unwrap();
+        disk.fail(Calls::of(CallKind::Read).skip(nth), Fault::Before);
+        (disk, store, data)
+    };
+    for nth in 2..20 {
+        let (disk, mut store, data) = with_failing_read(nth);
+        let mut scan = store.scan(data, KeyRange::all()).unwrap();
+        while scan.next().is_ok_and(|entry| entry.is_some()) {}
+        disk.heal();
+        assert_fails(scan.next(), ErrorKind::Io, ".table");
+
+        for is_poll in [false, true] {
+            let (disk, mut store, data) = with_failing_read(nth);
+            let (mut cursor, mut due) =
+                (Cursor::new(data, KeyRange::all()), Queue::new(data, 0).bulk_poll(None));
+            let (mut keys, mut errors) = (Vec::new(), 0);
+            loop {
+                match if is_poll { due.next(&mut store) } else { cursor.next(&mut store) } {
+                    Ok(Some(entry)) => keys.push(u64::from_be_bytes(entry.key.try_into().unwrap())),
+                    Ok(None) => break,
+                    Err(_) => {
+                        assert_eq!(std::mem::replace(&mut errors, 1), 0);
+                        disk.heal();
+                    }
+                }
+            }
+            assert_eq!((keys, errors), (Vec::from_iter(0..1000), 1));
+        }
+    }
 }

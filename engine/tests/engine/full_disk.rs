@@ -1,11 +1,12 @@
 //! On a full disk reads go on, and writing resumes once there is room.
 
-use slackwater_engine::testing::{CallKind, Calls, Fault, Loss, SimDisk};
+use slackwater_engine::testing::{CallKind, Calls, Fault, Loss, Op, SimDisk};
 use slackwater_engine::{Access, Durability, ErrorKind, Store};
 
+use crate::crashes::Workload;
 use crate::rig::{
-    KIB, MIB, assert_fails, assert_filled, files, fill, key, must_finish, noise, open, open_as,
-    options, resources,
+    Case, KIB, MIB, assert_fails, assert_filled, files, fill, key, must_finish, noise, open,
+    open_as, options, resources, seeds,
 };
 
 #[test]
@@ -129,4 +130,33 @@ fn a_store_opens_and_reads_on_a_disk_that_is_still_full() {
     store.close().unwrap();
     let (mut store, data) = open(&disk.after_power_cut(Loss::Everything));
     assert_filled(&mut store, data, 0..300, 500);
+}
+
+#[test]
+fn histories_match_the_model_while_the_disk_fills_and_empties() {
+    let mut refusals = 0;
+    for seed in seeds(60) {
+        let mut workload = Workload::new(seed, 400);
+        workload.setup.workers = seed as usize / 2 % 3;
+        let _case = Case(format!("SLACKWATER_SEED={seed}, {:?}", workload.setup));
+        let (disk, mut rng) = (SimDisk::new(), fastrand::Rng::with_seed(seed));
+        let mut subject = workload.subject(&disk);
+        subject.open().unwrap();
+        for op in &workload.ops {
+            if rng.u8(..20) == 0 {
+                disk.set_quota(rng.bool().then(|| disk.used_bytes() + rng.u64(..2000)));
+            }
+            if let Err(error) = subject.apply(op) {
+                assert_eq!(error.kind(), ErrorKind::NoSpace, "{error}");
+                refusals += 1;
+            }
+        }
+        disk.set_quota(None);
+        subject.check_everything().unwrap();
+        // The first also hears of the checkpoints that failed earlier.
+        let checkpoint = Op::Checkpoint { wait: true };
+        subject.apply(&checkpoint).or_else(|_| subject.apply(&checkpoint)).unwrap();
+        subject.lose_power(&disk, Loss::Everything);
+    }
+    assert!(refusals > 0);
 }

@@ -1,9 +1,10 @@
 //! The write-ahead log: torn tails, damage, and how long it lives.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use slackwater_engine::testing::{CallKind, Calls, Fault, Loss, SimDisk};
-use slackwater_engine::{Access, ErrorKind, KeyRange};
+use slackwater_engine::{Access, Durability, ErrorKind, KeyRange};
 
 use crate::crashes::at_every_call;
 use crate::rig::{
@@ -94,15 +95,45 @@ fn damage_to_a_synced_record_is_not_taken_for_a_torn_tail() {
 
 #[test]
 fn a_flush_cut_short_at_any_call_loses_nothing() {
-    let disk = SimDisk::new();
-    let (mut store, data) = open(&disk);
-    put_words(&mut store, data, "a b c");
-    store.sync().unwrap();
+    let was_synced = Cell::new(false);
+    let work = |disk: &SimDisk| {
+        was_synced.set(false);
+        let mut store = options(disk).open(DIR)?;
+        let data = store.keyspace("data", Access::Point)?;
+        [b"a", b"b", b"c"].into_iter().try_for_each(|key| store.put(data, key, b""))?;
+        store.sync()?;
+        was_synced.set(true);
+        store.flush()
+    };
     at_every_call(
-        &disk,
-        |disk| options(disk).open(DIR).and_then(|mut store| store.flush()).is_ok(),
-        |disk, _| assert_eq!(words_on(disk), "a b c"),
+        &SimDisk::new(),
+        |disk| work(disk).is_ok(),
+        |disk, _| {
+            let found = words_on(disk);
+            assert!(found == "a b c" || !was_synced.get(), "{found}");
+        },
     );
+}
+
+#[test]
+fn a_change_of_durability_cut_short_at_any_call_loses_nothing() {
+    let [logged, unlogged] = [Durability::Logged, Durability::Checkpoint];
+    for (from, to, kept) in [(logged, unlogged, "a b"), (unlogged, logged, "a")] {
+        let disk = SimDisk::new();
+        let (mut store, data) = open_as(&options(&disk).durability(from), Access::Point);
+        put_words(&mut store, data, "a");
+        store.checkpoint(b"").unwrap().wait().unwrap();
+        put_words(&mut store, data, "b");
+        store.close().unwrap();
+        at_every_call(
+            &disk,
+            |disk| options(disk).durability(to).open(DIR).is_ok(),
+            |disk, _| {
+                let (mut store, data) = open_as(&options(disk).durability(to), Access::Point);
+                assert_eq!(words(&mut store, data), kept);
+            },
+        );
+    }
 }
 
 #[test]

@@ -19,5 +19,6 @@ mod processes;
 mod queues;
 mod reads;
 mod refusals;
+mod restoring;
 mod rig;
 mod writes;

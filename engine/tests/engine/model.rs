@@ -20,7 +20,7 @@ fn drawn(seed: u64) -> Setup {
 
 #[test]
 fn random_histories_match_the_model_under_random_settings() {
-    let runs: Vec<_> = seeds(200).map(|seed| run(seed, &drawn(seed), SMALL)).collect();
+    let runs: Vec<_> = seeds(400).map(|seed| run(seed, &drawn(seed), SMALL)).collect();
     let total = |count: fn(&Activity) -> u64| runs.iter().map(count).sum::<u64>();
     assert!(total(|run| run.flushes) > 10 * runs.len() as u64);
     assert!(total(|run| run.compactions) > 3 * runs.len() as u64);
@@ -64,7 +64,7 @@ fn one_history_gives_the_same_answers_under_every_setting() {
 
 #[test]
 fn large_memtables_and_tables_match_the_model() {
-    for seed in seeds(12) {
+    for seed in seeds(30) {
         let write_buffer = [64 * KIB, 256 * KIB, 4 * MIB][seed as usize % 3];
         run(seed, &Setup { write_buffer, ..drawn(seed) }, LARGE);
     }

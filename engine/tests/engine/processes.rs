@@ -13,7 +13,7 @@ use slackwater_engine::{
     Store,
 };
 
-use crate::rig::{KIB, assert_fails, assert_filled, fill, key, noise};
+use crate::rig::{KIB, MIB, PATTERNS, assert_fails, assert_filled, fill, key, noise, resources};
 
 const CHILD_DIR: &str = "SLACKWATER_CHILD_DIR";
 
@@ -127,5 +127,38 @@ fn reopening_at_once_leaves_no_thread_or_descriptor_behind() {
         }
         // The kernel lists a thread for a moment after it was joined.
         crate::rig::wait_until(|| counts() == before);
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_process_takes_about_the_memory_that_the_budget_allows() {
+    const BUDGET: usize = 32 * MIB;
+    const KEYS: u64 = 600_000;
+    let peak_memory = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let mut words = status.split_whitespace().skip_while(|word| *word != "VmHWM:");
+        words.nth(1).unwrap().parse::<usize>().unwrap() * KIB
+    };
+    alone(|dir| {
+        let before = peak_memory();
+        // Pages of mapped tables would count as the process's own.
+        let options =
+            Options::new().read_mode(ReadMode::Positional).resources(&resources(BUDGET, 2));
+        let mut store = options.open(dir).unwrap();
+        let keyspaces =
+            PATTERNS.map(|access| store.keyspace(&format!("{access:?}"), access).unwrap());
+        let place = |number: u64| (keyspaces[number as usize % 3], noise(number, 12));
+        for number in 0..KEYS {
+            let (keyspace, key) = place(number);
+            store.put(keyspace, &key, &noise(number, 100)).unwrap();
+            if number % 4 == 0 {
+                let (keyspace, key) = place(number / 2);
+                assert!(store.get(keyspace, &key).unwrap().is_some());
+            }
+        }
+        assert!(store.stats().table_bytes > 3 * BUDGET as u64 / 2);
+        let taken = peak_memory() - before;
+        assert!(taken < BUDGET * 7 / 4, "{taken} bytes, {:?}", store.stats());
     });
 }

@@ -1,9 +1,11 @@
 //! What polling a queue costs, and what it leaves behind.
 
-use slackwater_engine::testing::{Loss, SimDisk};
-use slackwater_engine::{Access, Keyspace, Queue, Store};
+use std::collections::BTreeSet;
 
-use crate::rig::{KIB, bytes_in, key, open_as, options};
+use slackwater_engine::testing::{Loss, SimDisk};
+use slackwater_engine::{Access, KeyRange, Keyspace, Queue, Store};
+
+use crate::rig::{Case, KIB, PATTERNS, bytes_in, key, open_as, options, seeds};
 
 const TIMERS: Access = Access::Queue { prefix_len: 1 };
 
@@ -57,4 +59,45 @@ fn reading_ahead_consumes_nothing() {
     let queue = Queue::new(timers, 1);
     assert_eq!(first_time(&mut store, queue), Some(3));
     assert_eq!(store.consume(queue, usize::MAX).unwrap(), 997);
+}
+
+/// Histories rarely put thousands of entries near the head of one queue, as timer services do.
+#[test]
+fn a_long_queue_under_churn_matches_a_sorted_set() {
+    for seed in seeds(9) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let write_buffer = [128 * KIB, 1024 * KIB, 16_384 * KIB][seed as usize / 3 % 3];
+        let options = options(&SimDisk::new()).write_buffer(write_buffer);
+        let (mut store, timers) = open_as(&options, PATTERNS[seed as usize % 3]);
+        let (queue, mut rng) = (Queue::new(timers, 1), fastrand::Rng::with_seed(seed));
+        let (mut model, mut now) = (BTreeSet::<(u64, u8)>::new(), 1u64 << 20);
+        let key_of = |(time, group): (u64, u8)| [&[group], &key(time)[..]].concat();
+        for _ in 0..40 {
+            let (groups, horizon) = (1 << rng.u8(..6), 1 << rng.u64(8..18));
+            for _ in 0..rng.usize(..8000) {
+                let timer = (now - 20 + rng.u64(..horizon), rng.u8(..groups));
+                if rng.u8(..8) > 0 {
+                    store.put(timers, &key_of(timer), b"").unwrap();
+                    model.insert(timer);
+                } else if let Some(&cancelled) = model.range(timer..).next() {
+                    store.delete(timers, &key_of(cancelled)).unwrap();
+                    model.remove(&cancelled);
+                }
+            }
+            if rng.u8(..4) == 0 {
+                let end = (now + rng.u64(..horizon), rng.u8(..groups));
+                store.delete_range(timers, &KeyRange::new(&[end.1], &key_of(end))).unwrap();
+                model.retain(|&timer| timer.1 != end.1 || timer >= end);
+            }
+            let mut due = queue.bulk_poll(None);
+            for _ in 0..rng.usize(..6000) {
+                let expected = model.pop_first().inspect(|timer| now = timer.0).map(key_of);
+                assert_eq!(
+                    due.next(&mut store).unwrap().map(|entry| entry.key),
+                    expected.as_deref()
+                );
+            }
+        }
+        assert_eq!(store.consume(queue, usize::MAX).unwrap(), model.len());
+    }
 }

@@ -229,3 +229,13 @@ fn compressed_blocks_are_smaller_and_come_from_the_cache_the_second_time() {
     assert!(warm.cache_hits >= cold.cache_hits + 1000);
     assert_eq!(plain[1].cache_hits + plain[1].cache_misses, 0, "mapped blocks are read in place");
 }
+
+#[test]
+fn a_value_too_long_to_compress_reads_back_from_a_compressed_table() {
+    let options = options(&SimDisk::new()).compression(Compression::Always);
+    let (mut store, data) = open_as(&options, Access::Point);
+    let value = vec![7; 17 * MIB];
+    store.put(data, b"long", &value).unwrap();
+    store.flush().unwrap();
+    assert!(store.get(data, b"long").unwrap().unwrap() == value);
+}

@@ -185,6 +185,9 @@ fn settings_that_make_no_sense_are_refused() {
     assert_fails(Resources::builder().memory(1000).build(), ErrorKind::Limit, "1000");
     assert_fails(Resources::builder().stores(0).build(), ErrorKind::Limit, "store");
     let disk = SimDisk::new();
+    assert_fails(Resources::builder().workers(999).build(), ErrorKind::Limit, "999");
+    assert_fails(options(&disk).write_buffer(17).open(DIR), ErrorKind::Limit, "17");
+    assert_fails(options(&disk).open(""), ErrorKind::InvalidInput, "empty");
     let keeps_none = options(&disk).retention(Retention::Last(0));
     assert_fails(keeps_none.open(DIR), ErrorKind::InvalidInput, "checkpoint");
     assert_eq!(files(&disk, ""), [""; 0]);

@@ -3,7 +3,9 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use slackwater_engine::testing::{CallKind, Loss, SimDisk};
-use slackwater_engine::{Access, Batch, KeyRange, KeyspaceOptions, Merge, ReadMode, Update};
+use slackwater_engine::{
+    Access, Batch, KeyRange, KeyspaceOptions, MAX_KEY_LEN, Merge, ReadMode, Update,
+};
 
 use crate::crashes::at_every_call;
 use crate::rig::{
@@ -115,4 +117,29 @@ fn nested_range_deletes_cost_linear_work_and_memory() {
             assert!(store.stats().table_bytes < 2 * KIB as u64, "{:?}", store.stats());
         }
     }
+}
+
+#[test]
+fn a_range_delete_takes_either_end_off_a_long_memtable() {
+    for access in PATTERNS {
+        let (mut store, data) = open_as(&options(&SimDisk::new()), access);
+        fill(&mut store, data, 0..5000, 8);
+        store.delete_range(data, &KeyRange::new(b"", &key(2000))).unwrap();
+        store.delete_range(data, &KeyRange::starting_at(&key(3000))).unwrap();
+        assert_filled(&mut store, data, 2000..3000, 8);
+        fill(&mut store, data, 1000..4000, 8);
+        assert_filled(&mut store, data, 1000..4000, 8);
+    }
+}
+
+#[test]
+fn a_cleared_batch_forgets_its_writes_and_its_refusal() {
+    let (mut store, data) = open(&SimDisk::new());
+    let mut batch = Batch::new();
+    batch.merge(data, b"a", b"").delete(data, &[0; MAX_KEY_LEN + 1]);
+    assert_eq!(batch.len(), 2);
+    batch.clear();
+    assert!(batch.is_empty());
+    store.write(batch.put(data, b"b", b"")).unwrap();
+    assert_eq!(words(&mut store, data), "b");
 }

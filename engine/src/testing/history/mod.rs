@@ -261,12 +261,13 @@ impl<'a> History<'a> {
     }
 
     fn poll(&mut self, slot: Slot) -> Poll {
-        use PollStyle::{BulkPoll, Consume, Peek, PeekBatch};
+        use PollStyle::{BulkPoll, Consume, ConsumePeeked, Peek, PeekBatch};
         let prefix_len = if self.choices.one_in(32) { 1 } else { self.mood.prefix_len };
         let below = self.choices.one_in(2).then(|| self.bound(slot));
         let below = below.map(|key| key.slice(prefix_len.min(key.len())..));
         let most = if self.choices.one_in(8) { self.profile.burst } else { 4 };
-        let style = self.choices.pick(&[BulkPoll, Consume, Peek, PeekBatch]);
+        let styles = [BulkPoll, ConsumePeeked, Peek, PeekBatch, Consume];
+        let style = self.choices.pick(&styles[..if self.profile.for_crashes { 4 } else { 5 }]);
         Poll { slot, prefix_len, below, count: self.choices.size(most), style }
     }
 }

@@ -40,6 +40,8 @@ pub enum PollStyle {
     Peek,
     PeekBatch,
     Consume,
+    /// Consumes only what a batch has shown, which is atomic.
+    ConsumePeeked,
     BulkPoll,
 }
 

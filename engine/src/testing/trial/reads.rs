@@ -115,12 +115,10 @@ impl Subject {
                 let rows: Vec<_> = self.store().peek_batch(queue, below)?.map(Row::from).collect();
                 assert_rows(&rows, self.model[&slot].queue(prefix_len, below, rows.len().max(1)));
             }
-            PollStyle::Consume => {
-                let expected = self.model[&slot].queue(prefix_len, None, count);
-                assert_eq!(self.store().consume(queue, count)?, expected.len());
-                for row in expected {
-                    self.mirror(slot, |space| space.write(&Write::Delete(row.key)));
-                }
+            PollStyle::Consume => self.consume(slot, prefix_len, count)?,
+            PollStyle::ConsumePeeked => {
+                let peeked = self.store().peek_batch(queue, below)?.take(count).count();
+                self.consume(slot, prefix_len, peeked)?;
             }
             PollStyle::BulkPoll => {
                 let mut expected = self.model[&slot].queue(prefix_len, below, count).into_iter();
@@ -133,6 +131,16 @@ impl Subject {
                 }
             }
         }
+        Ok(())
+    }
+
+    fn consume(&mut self, slot: Slot, prefix_len: usize, count: usize) -> Result<()> {
+        let queue = Queue::new(self.keyspace(slot)?, prefix_len);
+        let expected = self.model[&slot].queue(prefix_len, None, count);
+        assert_eq!(self.store().consume(queue, count)?, expected.len());
+        self.mirror(slot, |space| {
+            expected.into_iter().for_each(|row| space.write(&Write::Delete(row.key)))
+        });
         Ok(())
     }
 
