@@ -1,0 +1,124 @@
+//! The engines under test. Each module lists its variants; a new engine adds its list to [`all`].
+
+mod memory;
+#[cfg(any(feature = "peers", test))]
+mod peer;
+#[cfg(feature = "peers")]
+mod rocksdb;
+mod slackwater;
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::roles::{Tallies, Timers};
+use crate::workloads::{Drive, Workload};
+
+const WRITE_BUFFER_BYTES: usize = 64 << 20;
+const CACHE_BYTES: usize = 256 << 20;
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Contestant> {
+    let engines = [
+        slackwater::CONTESTANTS,
+        #[cfg(feature = "peers")]
+        rocksdb::CONTESTANTS,
+        memory::CONTESTANTS,
+    ];
+    engines.into_iter().flatten()
+}
+
+/// One way of using one engine in one role.
+#[derive(Debug)]
+pub(crate) struct Contestant {
+    pub(crate) engine: &'static str,
+    pub(crate) variant: &'static str,
+    pub(crate) open: Open,
+    /// Slower than another variant of its engine, so it runs only on request.
+    pub(crate) is_outpaced: bool,
+}
+
+/// Opens a store in an empty directory, by the role that it fills.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Open {
+    Timers(fn(&Path) -> Result<Box<dyn Timers>>),
+    Tallies(fn(&Path) -> Result<Box<dyn Tallies>>),
+}
+
+impl Contestant {
+    const fn new(engine: &'static str, variant: &'static str, open: Open) -> Self {
+        Self { engine, variant, open, is_outpaced: false }
+    }
+
+    pub(crate) fn can_run(&self, workload: &Workload) -> bool {
+        matches!(
+            (self.open, workload.drive),
+            (Open::Timers(_), Drive::Timers(_)) | (Open::Tallies(_), Drive::Tallies(_))
+        )
+    }
+
+    /// Whether `name` is this contestant's `engine` or `engine/variant`.
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        name == self.engine || name == self.to_string()
+    }
+
+    pub(crate) fn is_ours(&self) -> bool {
+        self.engine == slackwater::ENGINE
+    }
+
+    /// Peers are the other storage engines; `memory` stores nothing and only marks the limit.
+    pub(crate) fn is_peer(&self) -> bool {
+        !self.is_ours() && self.engine != memory::ENGINE
+    }
+}
+
+impl fmt::Display for Contestant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.engine, self.variant)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::roles::Timer;
+
+    /// Holds a queue equal to an ordered set, with more repeats, misses and late timers than any workload has.
+    pub(super) fn check_against_a_set(timers: &mut dyn Timers, name: &str) {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut model = BTreeSet::new();
+        for step in 0..20_000 {
+            let now = step / 10 - 1000;
+            let timer = Timer { time: 64 * (now + random.i64(-20..200)), key: random.u64(..4) };
+            match random.u8(..10) {
+                0..5 => {
+                    model.insert(timer);
+                    timers.register(timer).unwrap();
+                }
+                5..7 => {
+                    model.remove(&timer);
+                    timers.cancel(timer).unwrap();
+                }
+                _ => {
+                    let due = model.first().copied().filter(|first| first.time <= 64 * now);
+                    model.retain(|&timer| Some(timer) != due);
+                    assert_eq!(timers.poll(64 * now).unwrap(), due, "{name}, step {step}");
+                }
+            }
+        }
+        let rest: Vec<_> = std::iter::from_fn(|| timers.poll(i64::MAX).unwrap()).collect();
+        assert_eq!(rest, Vec::from_iter(model), "{name}");
+    }
+
+    #[test]
+    fn every_timer_queue_is_an_ordered_set() {
+        for contestant in all() {
+            if let Open::Timers(open) = contestant.open {
+                let dir = tempfile::tempdir().unwrap();
+                check_against_a_set(&mut *open(dir.path()).unwrap(), &contestant.to_string());
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! Times a workload's steps and sums up its answers.
+//!
+//! Reading the clock costs as much as a fast operation, so the meter times only one step in about
+//! 128, at seeded random gaps that cannot fall in step with an engine's batches. Those samples give
+//! the 99.9th percentile. The time between samples is known too, so no pause is missed: the longest
+//! such stretch bounds the longest step from above, by at most 254 ordinary steps.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Run;
+use crate::roles::Timer;
+
+const LONGEST_GAP: u64 = 255;
+const SAMPLES_PER_MILESTONE: usize = 16;
+
+/// A digest of a workload's answers that depends on their order.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Checksum(u64);
+
+impl Checksum {
+    pub(crate) fn add(&mut self, word: u64) {
+        // One-to-one in both the state and the word, so a single wrong word always shows.
+        self.0 =
+            (self.0.rotate_left(23) ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    pub(crate) fn add_timer(&mut self, timer: Timer) {
+        self.add(timer.time.cast_unsigned());
+        self.add(timer.key);
+    }
+}
+
+/// Where a run stood after some steps. Milestones let a capped run be checked and compared.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Milestone {
+    pub(crate) steps: u64,
+    pub(crate) checksum: u64,
+    pub(crate) seconds: f64,
+}
+
+/// The error with which [`Meter::step`] ends a workload that is out of time.
+#[derive(Debug)]
+pub(super) struct CapReached;
+
+impl fmt::Display for CapReached {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the time cap was reached")
+    }
+}
+
+impl std::error::Error for CapReached {}
+
+#[derive(Debug)]
+pub(crate) struct Meter {
+    steps: u64,
+    next_sample: u64,
+    checksum: Checksum,
+    gaps: fastrand::Rng,
+    cap: Duration,
+    started: Instant,
+    last_sample_ended: Instant,
+    samples_ns: Vec<u32>,
+    longest: Duration,
+    milestones: Vec<Milestone>,
+}
+
+impl Meter {
+    pub(crate) fn new(cap: Duration) -> Self {
+        let now = Instant::now();
+        Self {
+            steps: 0,
+            next_sample: 1,
+            checksum: Checksum::default(),
+            gaps: fastrand::Rng::with_seed(0),
+            cap,
+            started: now,
+            last_sample_ended: now,
+            samples_ns: Vec::new(),
+            longest: Duration::ZERO,
+            milestones: Vec::new(),
+        }
+    }
+
+    /// Starts the clock; what came before is not measured.
+    pub(crate) fn start(&mut self) {
+        *self = Self::new(self.cap);
+    }
+
+    /// Runs one step, which adds whatever the engine answered to the checksum.
+    #[inline]
+    pub(crate) fn step<T>(&mut self, step: impl FnOnce(&mut Checksum) -> Result<T>) -> Result<T> {
+        self.steps += 1;
+        let began = (self.steps == self.next_sample).then(Instant::now);
+        let answer = step(&mut self.checksum)?;
+        if let Some(began) = began {
+            self.record_sample(began)?;
+        }
+        Ok(answer)
+    }
+
+    #[cold]
+    fn record_sample(&mut self, began: Instant) -> Result<()> {
+        let ended = Instant::now();
+        self.samples_ns.push(u32::try_from((ended - began).as_nanos()).unwrap_or(u32::MAX));
+        self.longest = self.longest.max(ended - self.last_sample_ended);
+        self.last_sample_ended = ended;
+        self.next_sample += self.gaps.u64(1..=LONGEST_GAP);
+        if self.samples_ns.len().is_multiple_of(SAMPLES_PER_MILESTONE) {
+            self.record_milestone(ended);
+            if ended - self.started >= self.cap {
+                return Err(CapReached.into());
+            }
+        }
+        Ok(())
+    }
+
+    fn record_milestone(&mut self, now: Instant) {
+        let seconds = (now - self.started).as_secs_f64();
+        self.milestones.push(Milestone { steps: self.steps, checksum: self.checksum.0, seconds });
+    }
+
+    /// Ends a complete run. `settle` counts toward its time, but is no step.
+    pub(super) fn finish(mut self, settle: impl FnOnce() -> Result<()>) -> Result<Run> {
+        self.longest = self.longest.max(self.last_sample_ended.elapsed());
+        settle()?;
+        self.record_milestone(Instant::now());
+        Ok(self.into_run())
+    }
+
+    pub(super) fn into_run(mut self) -> Run {
+        self.samples_ns.sort_unstable();
+        let p999_ns = self.samples_ns.get(self.samples_ns.len() * 999 / 1000).copied().unwrap_or(0);
+        let p999 = Duration::from_nanos(p999_ns.into());
+        Run { milestones: self.milestones, p999, longest: self.longest, ..Run::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PAUSE: Duration = Duration::from_millis(5);
+
+    fn pause_if(condition: bool) -> Result<()> {
+        if condition {
+            std::thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn a_pause_in_any_step_shows_as_the_longest() {
+        for slow in [0, 1, 500, 999] {
+            let mut meter = Meter::new(Duration::MAX);
+            (0..1000).for_each(|step| meter.step(|_| pause_if(step == slow)).unwrap());
+            assert!(meter.finish(|| Ok(())).unwrap().longest >= PAUSE, "step {slow}");
+        }
+    }
+
+    #[test]
+    fn settling_is_inside_the_timing() {
+        let run = Meter::new(Duration::MAX).finish(|| pause_if(true)).unwrap();
+        assert!(run.end().seconds >= PAUSE.as_secs_f64());
+    }
+
+    #[test]
+    fn the_percentile_leaves_out_the_slowest_thousandth() {
+        let meter = Meter { samples_ns: (0..10_000).rev().collect(), ..Meter::new(Duration::MAX) };
+        assert_eq!(meter.into_run().p999, Duration::from_nanos(9990));
+    }
+
+    #[test]
+    fn the_cap_stops_a_run_at_a_milestone() {
+        let mut meter = Meter::new(Duration::ZERO);
+        let (steps, error) =
+            (1..100_000).find_map(|n| Some((n, meter.step(|_| Ok(())).err()?))).unwrap();
+        assert!(error.is::<CapReached>());
+        assert_eq!(meter.into_run().end().steps, steps);
+    }
+
+    #[test]
+    fn the_checksum_depends_on_order_and_on_zeros() {
+        let of = |words: &[u64]| {
+            let mut checksum = Checksum::default();
+            words.iter().for_each(|&word| checksum.add(word));
+            checksum.0
+        };
+        assert_ne!(of(&[1, 2]), of(&[2, 1]));
+        assert_ne!(of(&[0]), of(&[0, 0]));
+    }
+}
