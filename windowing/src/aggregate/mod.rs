@@ -56,8 +56,8 @@ pub trait Aggregate<R: ?Sized>: Send + Sync + 'static {
     fn finish(&self, accumulator: Self::Accumulator) -> Self::Output;
 
     /// Whether adding rows one by one gives exactly what merging them in any grouping does, which
-    /// is not so for a sum of floats. If it does, accumulators that have spilled are never read
-    /// back before their window closes.
+    /// is not so for a sum of floats. If it does, a row can be added to a tumbling window that has
+    /// spilled without reading its accumulator back.
     fn merges_exactly(&self) -> bool {
         false
     }

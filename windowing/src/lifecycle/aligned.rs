@@ -65,7 +65,7 @@ impl<K: Codec, A: Codec + Clone + 'static> Aligned<K, A> {
 
     #[inline]
     pub(super) fn add(
-        &self,
+        &mut self,
         backend: &mut Backend,
         shared: &mut Shared<K>,
         key: &(impl EncodeAs<K> + ?Sized),
@@ -73,7 +73,7 @@ impl<K: Codec, A: Codec + Clone + 'static> Aligned<K, A> {
         watermark: i64,
         mut add: impl FnMut(Option<A>) -> A,
     ) -> Result<()> {
-        let direct = match &self.open {
+        let direct = match &mut self.open {
             Open::Direct(direct) => direct,
             Open::Paned(paned) => {
                 return paned.add(backend, shared, &self.closed, key, (at.time, watermark), add);

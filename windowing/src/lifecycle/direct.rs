@@ -8,28 +8,40 @@ use slackwater_state::{Namespaced, TimeTable};
 use super::Merger;
 use crate::{Backend, Codec, EncodeAs, Result, Window};
 
+/// How often to see whether the table has spilled.
+const ROWS_BETWEEN_LOOKS: u32 = 4096;
+
 pub(super) struct Direct<K, A> {
     table: TimeTable<Namespaced<K, i64>, A>,
-    /// Whether a row is written as a partial accumulator, so that a spilled one is never read back.
+    name: String,
+    merges_exactly: bool,
+    /// Whether a row is written as a partial accumulator. That beats reading a spilled one back,
+    /// and loses to updating one in memory.
     is_blind: bool,
+    rows: u32,
 }
 
 impl<K: Codec, A: Codec + 'static> Direct<K, A> {
     pub(super) fn open(backend: &mut Backend, name: &str, merger: Merger<A>) -> Result<Self> {
         let Merger { merge, is_exact } = merger;
         let name = format!("{name}/open");
-        let table = backend.folding_time_table(name, move |older, newer| merge(older, newer))?;
-        Ok(Self { table, is_blind: is_exact })
+        let table = backend.folding_time_table(&name, move |older, newer| merge(older, newer))?;
+        Ok(Self { table, name, merges_exactly: is_exact, is_blind: false, rows: 0 })
     }
 
     #[inline]
     pub(super) fn add(
-        &self,
+        &mut self,
         backend: &mut Backend,
         key: &(impl EncodeAs<K> + ?Sized),
         window: Window,
         add: impl FnOnce(Option<A>) -> A,
     ) -> Result<()> {
+        if self.merges_exactly && self.rows.is_multiple_of(ROWS_BETWEEN_LOOKS) {
+            let states = backend.states();
+            self.is_blind = states.iter().any(|state| state.name == self.name && state.tables > 0);
+        }
+        self.rows = self.rows.wrapping_add(1);
         let address = (key, &window.start);
         if self.is_blind {
             self.table.merge(backend, &address, window.last(), &add(None))?;

@@ -17,7 +17,7 @@ pub(super) struct Merging<K, A> {
     updates: TimerQueue<Namespaced<K, i64>>,
 }
 
-impl<K: Codec, A: Codec + Clone> Merging<K, A> {
+impl<K: Codec, A: Codec> Merging<K, A> {
     pub(super) fn open(backend: &mut Backend, name: &str, merge: Merge<A>) -> Result<Self> {
         Ok(Self {
             sessions: SessionIndex::open(backend, name, merge)?,
@@ -69,7 +69,7 @@ impl<K: Codec, A: Codec + Clone> Merging<K, A> {
             let Namespaced { key, namespace: anchor } = update.into_key();
             let session = self.sessions.get(backend, &key, anchor)?;
             let session = session.ok_or_else(|| Error::missing("an updated session"))?;
-            return Ok(Some(Self::firing(key, session, true, lateness)));
+            return Ok(Some(Self::firing(key, session, true)));
         }
         while let Some((timer, ())) = self.timers.peek(backend, watermark)? {
             let (time, Namespaced { key, namespace: anchor }) = (timer.time(), timer.into_key());
@@ -79,7 +79,7 @@ impl<K: Codec, A: Codec + Clone> Merging<K, A> {
             };
             let due = session.window.discarded_at(if session.is_pending { 0 } else { lateness });
             if due <= time && session.is_pending {
-                return Ok(Some(Self::firing(key, session, false, lateness)));
+                return Ok(Some(Self::firing(key, session, false)));
             }
             self.timers.consume(backend, 1)?;
             if due <= time {
@@ -91,7 +91,7 @@ impl<K: Codec, A: Codec + Clone> Merging<K, A> {
         Ok(None)
     }
 
-    fn firing(key: K, session: Session<A>, is_update: bool, lateness: i64) -> (Firing<K, A>, A) {
+    fn firing(key: K, session: Session<A>, is_update: bool) -> (Firing<K, A>, A) {
         let Session { anchor, window, fired, value, .. } = session;
         let firing = Firing {
             key,
@@ -101,7 +101,7 @@ impl<K: Codec, A: Codec + Clone> Merging<K, A> {
             id: Window { start: anchor, end: window.end },
             is_update,
             continues: false,
-            kept: (lateness > 0).then(|| value.clone()),
+            kept: None,
         };
         (firing, value)
     }
@@ -110,7 +110,7 @@ impl<K: Codec, A: Codec + Clone> Merging<K, A> {
         &self,
         backend: &mut Backend,
         shared: &Shared<K>,
-        firing: &mut Firing<K, A>,
+        firing: &Firing<K, A>,
     ) -> Result<()> {
         if firing.is_update {
             self.updates.consume(backend, 1)?;
@@ -118,11 +118,12 @@ impl<K: Codec, A: Codec + Clone> Merging<K, A> {
             self.timers.consume(backend, 1)?;
         }
         let (key, anchor, window) = (&firing.key, firing.id.start, firing.window);
-        let Some(value) = firing.kept.take() else {
+        if shared.windows.lateness == 0 {
             return self.discard(backend, shared, key, anchor, window);
-        };
-        let session =
-            Session { anchor, window, fired: firing.number + 1, is_pending: false, value };
+        }
+        let session = self.sessions.get(backend, key, anchor)?;
+        let mut session = session.ok_or_else(|| Error::missing("a session that has fired"))?;
+        (session.fired, session.is_pending) = (firing.number + 1, false);
         self.sessions.put(backend, key, session)?;
         let discard = window.discarded_at(shared.windows.lateness);
         Ok(self.timers.put(backend, &(key, &anchor), discard, &())?)

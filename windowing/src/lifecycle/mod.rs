@@ -38,12 +38,12 @@ pub(crate) struct Firing<K, A> {
     pub(crate) number: u64,
     /// Where its entries are.
     pub(crate) slots: Slots,
-    /// What its layout knows it by.
+    /// What its layout knows it by: its local bounds, or for a session, from its anchor on.
     id: Window,
     is_update: bool,
     /// Whether the window after it shares a pane with it.
     continues: bool,
-    /// The accumulator, if late rows may still join it.
+    /// An aligned window's accumulator, if late rows may still join it.
     kept: Option<A>,
 }
 
@@ -128,7 +128,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         let shared = &mut self.shared;
         let watermark = shared.progress.admit(backend, key, at.time)?;
         shared.slots.clear();
-        match &self.layout {
+        match &mut self.layout {
             Layout::Merging(layout) => layout.add(backend, shared, key, at, watermark, add)?,
             Layout::Aligned(_) if at.gap.is_some() => {
                 return Err(Error::invalid(format!("{} takes no gap from a row", shared.windows)));

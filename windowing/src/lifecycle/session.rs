@@ -17,8 +17,14 @@ pub(super) struct Session<A> {
     pub(super) fired: u64,
     /// Whether it holds a row that no firing has shown.
     pub(super) is_pending: bool,
+    /// How many anchors inside it have been deleted one by one.
+    tombstones: u32,
     pub(super) value: A,
 }
+
+/// Scans must step over tombstones, so this many are replaced by one range delete. The engine keeps
+/// those in memory, so there cannot be one for each merge.
+const MOST_TOMBSTONES: u32 = 64;
 
 impl<A: Codec> Codec for Session<A> {
     fn type_name() -> String {
@@ -26,14 +32,15 @@ impl<A: Codec> Codec for Session<A> {
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
-        let Self { anchor, window, fired, is_pending, .. } = *self;
-        (anchor, window.start, window.end, fired, is_pending).encode_value(out)?;
+        let Self { anchor, window, fired, is_pending, tombstones, .. } = *self;
+        (anchor, window.start, window.end, fired, is_pending, tombstones).encode_value(out)?;
         self.value.encode_value(out)
     }
 
     fn decode(input: &mut &[u8]) -> state::Result<Self> {
-        let (anchor, start, end, fired, is_pending, value) = Codec::decode_value(input)?;
-        Ok(Self { anchor, window: Window { start, end }, fired, is_pending, value })
+        let (anchor, start, end, fired, is_pending, tombstones, value) =
+            Codec::decode_value(input)?;
+        Ok(Self { anchor, window: Window { start, end }, fired, is_pending, tombstones, value })
     }
 }
 
@@ -90,7 +97,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             joined = Some(match joined {
                 None => latest,
                 Some(earlier) => {
-                    self.earlier.remove_range(backend, key, earlier.anchor..anchor)?;
+                    self.earlier.remove(backend, key, &earlier.anchor)?;
                     Session { anchor, is_pending, ..self.join(earlier, latest) }
                 }
             });
@@ -99,7 +106,11 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             return Ok(None);
         }
         let was_pending = joined.as_ref().is_some_and(|session| session.is_pending);
-        let session = Self::grow(joined, window, add);
+        let mut session = Self::grow(joined, window, add);
+        if session.tombstones >= MOST_TOMBSTONES {
+            self.earlier.remove_range(backend, key, session.window.start..session.window.end)?;
+            session.tombstones = 0;
+        }
         let placed = Placed { anchor: session.anchor, window: session.window, was_pending };
 
         let (head, earlier) = match latest {
@@ -134,7 +145,6 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             return Ok(joined);
         }
         let mut after = self.earlier.range(backend, key, floor.max(window.start + 1)..)?;
-        let mut absorbed = None;
         while let Some((anchor, next)) = after.next(backend)? {
             if !touch(next.window, window) {
                 break;
@@ -142,21 +152,19 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             joined = Some(match joined {
                 None => next,
                 Some(joined) => {
-                    absorbed = Some(joined.anchor + 1..=anchor);
+                    self.earlier.remove(backend, key, &anchor)?;
                     self.join(joined, next)
                 }
             });
-        }
-        // One range swallows those of earlier merges, where tombstones would pile up under scans.
-        if let Some(anchors) = absorbed {
-            self.earlier.remove_range(backend, key, anchors)?;
         }
         Ok(joined)
     }
 
     fn join(&self, mut earlier: Session<A>, later: Session<A>) -> Session<A> {
         (self.merge)(&mut earlier.value, later.value);
-        Session { window: Window { end: later.window.end, ..earlier.window }, fired: 0, ..earlier }
+        let window = Window { end: later.window.end, ..earlier.window };
+        let tombstones = earlier.tombstones.saturating_add(later.tombstones + 1);
+        Session { window, fired: 0, tombstones, ..earlier }
     }
 
     fn grow(old: Option<Session<A>>, row: Window, add: impl FnOnce(Option<A>) -> A) -> Session<A> {
@@ -166,13 +174,14 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
                 window: row,
                 fired: 0,
                 is_pending: true,
+                tombstones: 0,
                 value: add(None),
             };
         };
         let window =
             Window { start: row.start.min(old.window.start), end: row.end.max(old.window.end) };
         let fired = if window == old.window { old.fired } else { 0 };
-        Session { anchor: old.anchor, window, fired, is_pending: true, value: add(Some(old.value)) }
+        Session { window, fired, is_pending: true, value: add(Some(old.value)), ..old }
     }
 
     pub(super) fn get(

@@ -46,6 +46,7 @@ pub trait Operator: sealed::Sealed {
     fn watermark(&self) -> i64;
 
     /// Every later result has a time above this, so it is the watermark for the next operator.
+    /// After a restore with results still due, it may be lower than before until they are taken.
     fn output_watermark(&self) -> i64;
 
     /// How many rows have been [late](Arrival::Late) since the operator was opened.

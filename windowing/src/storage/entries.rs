@@ -9,6 +9,10 @@ use slackwater_state::{MapIter, MapState};
 
 use crate::{Backend, Codec, EncodeAs, Result, Window};
 
+/// Up to this many entries are deleted one by one. The engine keeps range deletes in memory until
+/// it merges everything, so one for each small window would make closing them take quadratic time.
+const FEW: usize = 256;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Slot(i64, i64);
 
@@ -100,7 +104,14 @@ impl<K: Codec, I: Codec, V: Codec> Entries<K, I, V> {
     }
 
     pub(crate) fn remove(&self, backend: &mut Backend, key: &K, slots: Slots) -> Result<()> {
-        Ok(self.0.remove_range(backend, key, slots.addresses())?)
+        let (mut scan, mut found) = (self.scan(backend, key, slots)?, Vec::new());
+        while let Some((address, _)) = scan.next(backend)? {
+            if found.len() == FEW {
+                return Ok(self.0.remove_range(backend, key, slots.addresses())?);
+            }
+            found.push(address);
+        }
+        Ok(found.iter().try_for_each(|address| self.0.remove(backend, key, address))?)
     }
 
     pub(crate) fn clear_all(&self, backend: &mut Backend) -> Result<()> {

@@ -81,6 +81,20 @@ fn a_row_bridges_two_sessions_in_any_order_and_across_restores() {
 }
 
 #[test]
+fn hundreds_of_sessions_can_be_bridged_in_any_order() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..10 {
+        let mut counting = Counting::new(Sessions::new(10).unwrap());
+        let mut times: Vec<_> = (0..1_500).filter(|n| n % 500 != 499).map(|n| n * 8).collect();
+        random.shuffle(&mut times);
+        times.into_iter().for_each(|time| counting.accept(time));
+        let expected = [0, 4_000, 8_000].map(|start| (start, start + 498 * 8 + 10, 499));
+        assert_eq!(counting.advance(END), expected);
+        assert_eq!(entries(&mut counting.backend), 0);
+    }
+}
+
+#[test]
 fn an_old_row_that_reaches_a_live_session_moves_its_start_back() {
     let mut counting = Counting::new(Sessions::new(10).unwrap());
     counting.accept(100);
