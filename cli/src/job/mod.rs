@@ -2,15 +2,16 @@
 
 mod cells;
 mod feed;
+mod state;
 
 use std::fmt;
 use std::path::Path;
 
-use slackwater_windowing::{Arrival, Backend, Operator, state};
-use tempfile::TempDir;
+use slackwater_windowing::{Arrival, Backend, Operator};
 
 pub(crate) use self::cells::{Key, Packed, Packer, is_null_key, write_key};
 pub(crate) use self::feed::{Feed, FeedOptions, Row};
+pub(crate) use self::state::State;
 use crate::error::{Result, Stop};
 use crate::options::JobOptions;
 use crate::output::{Files, Output};
@@ -30,22 +31,6 @@ pub(crate) trait Job {
 }
 
 pub(crate) type Emitted<J> = <<J as Job>::Operator as Operator>::Output;
-
-/// A job's state, in a folder that is removed with it.
-pub(crate) struct State {
-    pub(crate) backend: Backend,
-    /// After the backend, so that it is dropped after it.
-    _folder: TempDir,
-}
-
-impl State {
-    pub(crate) fn open(options: &JobOptions) -> Result<Self> {
-        let folder = TempDir::with_prefix("slackwater-")
-            .map_err(|error| Stop::at("cannot make a folder for state (set TMPDIR)", error))?;
-        let backend = state::Options::new().memory(options.memory).open(&folder)?;
-        Ok(Self { backend, _folder: folder })
-    }
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Tally {

@@ -6,7 +6,7 @@ mod names;
 use slackwater_windowing::Window;
 
 pub(crate) use self::files::{Files, Sink};
-pub(crate) use self::names::{BOUNDS, check_distinct, passed_through};
+pub(crate) use self::names::{BOUNDS, check_distinct, joined, passed_through};
 use crate::error::{Quoted, Result, Stop};
 use crate::time::TimeStyle;
 

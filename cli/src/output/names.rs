@@ -1,5 +1,7 @@
 //! The names of output columns.
 
+use std::collections::HashSet;
+
 use crate::error::{Result, Stop};
 use crate::input::Input;
 
@@ -8,16 +10,39 @@ pub(crate) const BOUNDS: [&str; 2] = ["window_start", "window_end"];
 /// The input's columns and then `added`. An input column that has an added name, as in the output
 /// of another job, gets `input_` in front.
 pub(crate) fn passed_through(input: &Input, added: &[&str]) -> Vec<String> {
-    let own = input.columns().map(|(_, name)| {
-        let mut name = name.to_owned();
-        if added.contains(&&name[..]) {
-            while added.contains(&&name[..]) || input.columns().any(|(_, other)| other == name) {
-                name.insert_str(0, "input_");
+    let own: Vec<_> = input.columns().map(|(_, name)| name.to_owned()).collect();
+    let added = owned(added);
+    [set_apart(&own, &added, "input_"), added].concat()
+}
+
+/// The columns of a join. A name on both sides gets `left_` and `right_` in front.
+pub(crate) fn joined(shared: &[&str], left: Vec<String>, right: Vec<String>) -> Vec<String> {
+    let shared = owned(shared);
+    let apart = |own, other: &[String], prefix| set_apart(own, &[&shared, other].concat(), prefix);
+    let (left, right) = (apart(&left, &right, "left_"), apart(&right, &left, "right_"));
+    [shared, left, right].concat()
+}
+
+fn owned(names: &[&str]) -> Vec<String> {
+    names.iter().map(|&name| name.to_owned()).collect()
+}
+
+/// Prefixes each of `own` that is among `others`, as often as it takes to make it new.
+fn set_apart(own: &[String], others: &[String], prefix: &str) -> Vec<String> {
+    let folded =
+        |names: &[String]| names.iter().map(|name| name.to_lowercase()).collect::<HashSet<_>>();
+    let (others, mut taken) = (folded(others), folded(own));
+    let apart = |name: &String| {
+        let mut name = name.clone();
+        if others.contains(&name.to_lowercase()) {
+            name.insert_str(0, prefix);
+            while others.contains(&name.to_lowercase()) || !taken.insert(name.to_lowercase()) {
+                name.insert_str(0, prefix);
             }
         }
         name
-    });
-    own.chain(added.iter().map(|&name| name.to_owned())).collect()
+    };
+    own.iter().map(apart).collect()
 }
 
 /// For names that come from the options.
@@ -28,5 +53,16 @@ pub(crate) fn check_distinct(names: &[&str]) -> Result<()> {
             "two output columns would be called {name:?}; name an aggregate as in n=count(*), \
              and each key once"
         ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_never_makes_a_name_that_is_taken() {
+        let names = joined(&["k"], owned(&["v", "left_v", "a"]), owned(&["V", "k"]));
+        assert_eq!(names, ["k", "left_left_v", "left_v", "a", "right_V", "right_k"]);
     }
 }

@@ -9,7 +9,7 @@ use crate::job::{
     write_key,
 };
 use crate::options::JoinOptions;
-use crate::output::{BOUNDS, Output, check_distinct};
+use crate::output::{BOUNDS, Output, check_distinct, joined};
 use crate::time::TimeStyle;
 
 type Push<O> = fn(&mut O, &mut Backend, &Key, i64, &Packed) -> windowing::Result<Arrival>;
@@ -49,14 +49,8 @@ fn run_with<O: Operator<Output = Joined<Key, Packed, Packed>>>(
     let mut feeds = open_feeds(options)?;
     let [left, right] = feeds.each_ref().map(other_columns);
 
-    let mut header: Vec<_> = shared.iter().map(|&name| name.to_owned()).collect();
-    for (own, other, prefix) in [(&left, &right, "left_"), (&right, &left, "right_")] {
-        header.extend(own.iter().map(|&(_, name)| {
-            let mut taken = other.iter().map(|&(_, name)| name).chain(shared.iter().copied());
-            let clashes = taken.any(|taken| taken.to_lowercase() == name.to_lowercase());
-            format!("{}{name}", if clashes { prefix } else { "" })
-        }));
-    }
+    let names = |side: &[(Column, &str)]| side.iter().map(|&(_, name)| name.to_owned()).collect();
+    let header = joined(&shared, names(&left), names(&right));
     let packers = [left, right].map(|side| Packer::new(side.iter().map(|&(column, _)| column)));
     job::run(Join { operator, pushes, packers }, state, &mut feeds, &header, &options.job)
 }

@@ -29,6 +29,10 @@ impl Folder {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
+    pub(crate) fn holds_state(&self) -> bool {
+        fs::read_dir(self.0.path().join("tmp")).unwrap().next().is_some()
+    }
+
     /// Arguments are parted by spaces; a `~` stands for a space within one.
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_slackwater"));
@@ -39,8 +43,7 @@ impl Folder {
 
     pub(crate) fn run(&self, line: &str) -> Outcome {
         let output = self.command(line).output().unwrap();
-        let left_over = fs::read_dir(self.0.path().join("tmp")).unwrap().count();
-        assert_eq!(left_over, 0, "the state is removed at exit");
+        assert!(!self.holds_state(), "the state is removed at exit");
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Outcome {
             status: output.status.code(),

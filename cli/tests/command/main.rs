@@ -6,4 +6,6 @@ mod folder;
 mod forms;
 mod memory;
 mod refusals;
+#[cfg(target_os = "linux")]
+mod scale;
 mod verbs;

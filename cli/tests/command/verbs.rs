@@ -1,5 +1,6 @@
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
 
 use crate::folder::{Folder, lines};
 
@@ -199,4 +200,19 @@ fn results_flow_while_the_input_is_open_and_a_closed_pipe_ends_the_job_quietly()
     assert_eq!(second.unwrap().unwrap(), "0,10,1");
     let output = job.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+}
+
+#[test]
+fn a_signal_ends_the_job_and_removes_its_state() {
+    for signal in [2, 15] {
+        let folder = Folder::with("");
+        let mut command = folder.command(&format!("sort - {MS}"));
+        let mut job = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut input = job.stdin.take().unwrap();
+        input.write_all(b"ts\n1\n").unwrap();
+        BufReader::new(job.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+        assert!(folder.holds_state());
+        Command::new("sh").args(["-c", &format!("kill -{signal} {}", job.id())]).status().unwrap();
+        assert_eq!((job.wait().unwrap().signal(), folder.holds_state()), (Some(signal), false));
+    }
 }

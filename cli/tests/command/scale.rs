@@ -1,0 +1,86 @@
+//! Jobs far larger than their memory. Each checks its result and its peak of anonymous memory, and
+//! prints that with its time, for a tenth of the rows and for all:
+//!
+//! ```sh
+//! cargo test --release -p slackwater --test command -- --ignored --nocapture --test-threads 1
+//! ```
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crate::folder::Folder;
+
+const BUDGET_MIB: u64 = 32;
+/// For the program itself, its buffers, and what the allocator holds on to.
+const SLACK_MIB: u64 = 16;
+
+fn anonymous_kib(process: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()
+}
+
+/// Row `n` has the time and value `n`. `expected` gives the number of results and the last of them.
+fn measure(job: &str, all_rows: u64, keys: u64, expected: impl Fn(u64) -> (u64, String)) {
+    for rows in [all_rows / 10, all_rows] {
+        let mut file = "ts,k,v\n".to_owned();
+        (0..rows).for_each(|n| writeln!(file, "{n},{},{n}", n * 7_919 % keys.min(rows)).unwrap());
+        let folder = Folder::with(file).and("one.csv", "ts,k,w\n0,0,w\n");
+        let options =
+            format!("--time ts --time-format ms --key k --memory {BUDGET_MIB}MiB -o out.csv");
+
+        let (started, mut peak_kib) = (Instant::now(), 0);
+        let mut child = folder.command(&format!("{job} {options}")).spawn().unwrap();
+        while child.try_wait().unwrap().is_none() {
+            peak_kib = peak_kib.max(anonymous_kib(child.id()).unwrap_or(0));
+            thread::sleep(Duration::from_millis(5));
+        }
+        println!("{job}: {rows} rows, {:.1?}, {} MiB", started.elapsed(), peak_kib.div_ceil(1024));
+
+        assert!(child.wait().unwrap().success());
+        assert!((1..=(BUDGET_MIB + SLACK_MIB) << 10).contains(&peak_kib));
+        let results = folder.read("out.csv");
+        let last = results.lines().next_back().unwrap().to_owned();
+        assert_eq!((results.lines().count() as u64 - 1, last), expected(rows));
+    }
+}
+
+const HOT_ROWS: u64 = 5_000_000;
+
+#[test]
+#[ignore = "takes long"]
+fn a_hot_key_in_one_window() {
+    let job = "aggregate in.csv --window tumble:1d --agg count_distinct(v),median(v)";
+    measure(job, HOT_ROWS, 1, |rows| (1, format!("0,0,86400000,{rows},{}.5", rows / 2 - 1)));
+}
+
+#[test]
+#[ignore = "takes long"]
+fn a_hot_key_in_one_session() {
+    let job = "aggregate in.csv --window session:1ms --agg median(v)";
+    measure(job, HOT_ROWS, 1, |rows| (1, format!("0,0,{rows},{}.5", rows / 2 - 1)));
+}
+
+#[test]
+#[ignore = "takes long"]
+fn a_hot_key_in_a_window_join() {
+    let job = "join in.csv one.csv --window tumble:1d";
+    measure(job, HOT_ROWS, 1, |rows| (rows, format!("0,0,86400000,{0},{0},0,w", rows - 1)));
+}
+
+#[test]
+#[ignore = "takes long"]
+fn a_hot_key_in_an_interval_join() {
+    let job = "join one.csv in.csv --between 0..1d";
+    measure(job, HOT_ROWS, 1, |rows| (rows, format!("0,0,w,{0},{0}", rows - 1)));
+}
+
+#[test]
+#[ignore = "takes long"]
+fn millions_of_open_windows() {
+    let job = "aggregate in.csv --window tumble:1d --agg count(*)";
+    measure(job, 6_000_000, u64::MAX, |rows| {
+        let last_key_as_text = "9".repeat(rows.ilog10() as usize);
+        (rows, format!("{last_key_as_text},0,86400000,1"))
+    });
+}
