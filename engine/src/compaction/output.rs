@@ -58,20 +58,15 @@ impl Output<'_> {
                 return Err(Error::new(ErrorKind::Closed, "the store is closing"));
             }
             let newest = merger.newest();
-            let kept = match newest.kind {
-                Kind::Put if !header.clock.has_expired(key, newest.expiry) => Some(newest),
-                Kind::Delete => (!is_oldest).then_some(newest),
-                _ => {
-                    folder.gather(merger.values(), header.clock.at(key));
-                    folder.stored(header.merge(), is_oldest)
+            if newest.kind == Kind::Put && !header.clock.has_expired(key, newest.expiry)
+                || newest.kind == Kind::Delete && !is_oldest
+            {
+                self.begun(&mut builder)?.add(key, newest)?;
+            } else if newest.kind != Kind::Delete {
+                folder.gather(merger.values(), header.clock.at(key));
+                if let Some(value) = folder.stored(header.merge(), is_oldest) {
+                    self.begun(&mut builder)?.add(key, value)?;
                 }
-            };
-            if let Some(value) = kept {
-                match &mut builder {
-                    Some(builder) => builder,
-                    None => builder.insert(self.begin_table()?),
-                }
-                .add(key, value)?;
             }
             merger.step()?;
         }
@@ -88,6 +83,15 @@ impl Output<'_> {
         Ok((done, slice))
     }
 
+    #[inline(always)]
+    fn begun<'b>(&mut self, builder: &'b mut Option<TableBuilder>) -> Result<&'b mut TableBuilder> {
+        match builder {
+            Some(builder) => Ok(builder),
+            None => Ok(builder.insert(self.begin_table()?)),
+        }
+    }
+
+    #[cold]
     fn begin_table(&mut self) -> Result<TableBuilder> {
         let id = self.shelf.new_id();
         self.files.push(id);

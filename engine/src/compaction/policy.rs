@@ -25,7 +25,7 @@ pub(super) fn choose(tree: &Tree, busy: usize, memory_budget: usize) -> Option<R
         tree.runs.iter().map(|run| run.bytes.clamp(LEAST_RUN_BYTES, 1 << 48)).collect();
     // What a queue holds is read once and then dropped, so merging it early is mostly wasted.
     let shape = if tree.is_queue() {
-        Shape { tier: 8, least_for_space: 8 }
+        Shape { tier: SETTLED_RUNS, least_for_space: SETTLED_RUNS }
     } else {
         Shape { tier: 4, least_for_space: 3 }
     };

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 pub use prefix::PrefixRule;
 pub use range::KeyRange;
 pub(crate) use range_set::RangeSet;
-pub(crate) use slot::{Slot, sort_slots};
+pub(crate) use slot::{Slot, Stem, sort_numerically, sort_slots, sort_slots_from, ties};
 
 /// An owned key. Short ones need no allocation.
 pub(crate) type Key = SmallVec<[u8; 32]>;
@@ -54,6 +54,23 @@ pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
 #[inline(always)]
 pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && if a.len() <= 16 { abbreviate(a) == abbreviate(b) } else { a == b }
+}
+
+/// Copies into a slice of the same length, without a call to `memcpy` for the usual lengths.
+#[inline(always)]
+pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
+    #[inline(always)]
+    fn by_ends<const N: usize>(from: &[u8], to: &mut [u8]) {
+        let last = from.len() - N;
+        to[..N].copy_from_slice(&from[..N]);
+        to[last..][..N].copy_from_slice(&from[last..][..N]);
+    }
+    match from.len() {
+        0 => {}
+        8..=16 => by_ends::<8>(from, to),
+        17..=32 => by_ends::<16>(from, to),
+        _ => to.copy_from_slice(from),
+    }
 }
 
 /// The least key above `key`.

@@ -25,8 +25,12 @@ pub enum PrefixRule {
 impl PrefixRule {
     /// Every key that starts with the returned prefix has that same prefix. Grouping and filters
     /// rest on this.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn prefix_of(self, key: &[u8]) -> Option<&[u8]> {
+        if let Self::Fixed(len) = self { key.get(..len) } else { self.search_prefix(key) }
+    }
+
+    fn search_prefix(self, key: &[u8]) -> Option<&[u8]> {
         let len = match self {
             Self::Fixed(len) => len,
             Self::Delimited { skip, delimiter } => {

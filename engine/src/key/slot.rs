@@ -1,5 +1,9 @@
 //! Sorting keys through abbreviations, so that most comparisons never touch a key.
 
+use std::cell::Cell;
+use std::cmp::Ordering;
+use std::hint::select_unpredictable;
+
 use super::abbreviate;
 
 /// A key's first 12 bytes above a 32-bit reference to the whole. Comparing slots compares the
@@ -37,16 +41,67 @@ impl Slot {
     }
 }
 
-/// Sorts by whole key, and equal keys by reference.
-pub(crate) fn sort_slots<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8]) {
-    sort_from(slots, key_of, 0, 0);
+/// The leading bytes that some keys share. Abbreviating after them leaves fewer ties.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Stem {
+    bits: u128,
+    len: usize,
+}
+
+impl Stem {
+    pub(crate) fn of(slots: &[Slot]) -> Self {
+        let Some(first) = slots.first() else { return Self::default() };
+        let differing = slots.iter().fold(0, |differing, slot| differing | (slot.0 ^ first.0));
+        let len = (differing.leading_zeros() as usize / 8).min(ABBREVIATED_LEN);
+        Self { bits: first.0.unbounded_shr(128 - 8 * len as u32), len }
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// For a key that has the stem.
+    #[inline(always)]
+    pub(crate) fn slot_within(self, key: &[u8], reference: u32) -> Slot {
+        Slot::new(key.get(self.len..).unwrap_or_default(), reference)
+    }
+
+    /// For any key. Those without the stem tie at either end.
+    pub(crate) fn slot(self, key: &[u8], reference: u32) -> Slot {
+        match abbreviate(key).unbounded_shr(128 - 8 * self.len as u32).cmp(&self.bits) {
+            Ordering::Less => Slot(0).with_reference(reference),
+            Ordering::Equal => self.slot_within(key, reference),
+            Ordering::Greater => Slot(u128::MAX).with_reference(reference),
+        }
+    }
+}
+
+/// Sorts by whole key, and equal keys by reference. Says whether any abbreviations tie.
+pub(crate) fn sort_slots<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8]) -> bool {
+    sort_slots_from(slots, key_of, 0)
+}
+
+/// As [`sort_slots`], for slots that abbreviate their keys from byte `depth` on.
+pub(crate) fn sort_slots_from<'k>(
+    slots: &mut [Slot],
+    key_of: &impl Fn(u32) -> &'k [u8],
+    depth: usize,
+) -> bool {
+    sort_from(slots, key_of, depth, 0)
 }
 
 /// `slots` abbreviate their keys from byte `depth` on, and agree before it.
-fn sort_from<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8], depth: usize, round: u32) {
+fn sort_from<'k>(
+    slots: &mut [Slot],
+    key_of: &impl Fn(u32) -> &'k [u8],
+    depth: usize,
+    round: u32,
+) -> bool {
     const MOST_ROUNDS: u32 = 4;
     sort_numerically(slots);
-    for tied in slots.chunk_by_mut(|a, b| a.ties(*b)).filter(|tied| tied.len() > 1) {
+    let mut has_ties = false;
+    for tied in ties(slots) {
+        has_ties = true;
         if tied.len() <= 4 || round == MOST_ROUNDS {
             tied.sort_unstable_by_key(|slot| (key_of(slot.reference()), slot.reference()));
             continue;
@@ -64,13 +119,27 @@ fn sort_from<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8], depth: u
         sort_from(tied, key_of, known + shared, round + 1);
         tied.iter_mut().for_each(|slot| *slot = original.with_reference(slot.reference()));
     }
+    has_ties
+}
+
+/// The stretches of sorted slots that only whole keys can tell apart.
+#[inline]
+pub(crate) fn ties(mut rest: &mut [Slot]) -> impl Iterator<Item = &mut [Slot]> {
+    std::iter::from_fn(move || {
+        let first = rest.array_windows().position(|[a, b]| a.ties(*b))?;
+        let len = rest[first..].iter().take_while(|slot| slot.ties(rest[first])).count();
+        rest.split_off_mut(..first + len).map(|passed| &mut passed[first..])
+    })
 }
 
 /// Deals the slots into buckets by their highest differing bits and sorts each bucket. Times and
 /// hashes spread evenly, which makes this linear; anything else costs one extra pass.
-fn sort_numerically(slots: &mut [Slot]) {
-    /// Above this, a second copy would be memory that the budget has not counted.
+pub(crate) fn sort_numerically(slots: &mut [Slot]) {
+    /// Bounds the second copy, which each thread keeps, to 2 MiB.
     const MOST_DEALT: usize = 1 << 17;
+    thread_local! {
+        static SCRATCH: Cell<Vec<Slot>> = const { Cell::new(Vec::new()) };
+    }
     if !(64..=MOST_DEALT).contains(&slots.len()) {
         return slots.sort_unstable();
     }
@@ -88,10 +157,11 @@ fn sort_numerically(slots: &mut [Slot]) {
         largest = largest.max(*count);
         total += std::mem::replace(count, total);
     }
-    let undealt = slots.to_vec();
-    for slot in undealt {
+    let mut dealt = SCRATCH.take();
+    dealt.resize(dealt.len().max(slots.len()), Slot::default());
+    for &slot in &*slots {
         let place = &mut next[bucket_of(slot)];
-        slots[*place as usize] = slot;
+        dealt[*place as usize] = slot;
         *place += 1;
     }
 
@@ -100,19 +170,38 @@ fn sort_numerically(slots: &mut [Slot]) {
         let mut start = 0;
         for end in next {
             if end - start > INSERTION_SORTED {
-                slots[start as usize..end as usize].sort_unstable();
+                dealt[start as usize..end as usize].sort_unstable();
             }
             start = end;
         }
     }
+    // Copying back holds the two highest slots so far. Without a branch, that sorts buckets of up to
+    // three, which are nearly all.
+    let (mut second, mut first) = (dealt[0].min(dealt[1]).0, dealt[0].max(dealt[1]).0);
+    for (&Slot(slot), place) in dealt[2..slots.len()].iter().zip(&mut *slots) {
+        let lower;
+        (lower, first) = in_order(slot, first);
+        (place.0, second) = in_order(lower, second);
+    }
+    let end = slots.len();
+    slots[end - 2..].copy_from_slice(&[Slot(second), Slot(first)]);
+    SCRATCH.set(dealt);
     for unsorted in 1..slots.len() {
         let (slot, mut place) = (slots[unsorted], unsorted);
+        if slots[place - 1] <= slot {
+            continue;
+        }
         while place > 0 && slots[place - 1] > slot {
             slots[place] = slots[place - 1];
             place -= 1;
         }
         slots[place] = slot;
     }
+}
+
+#[inline(always)]
+fn in_order(a: u128, b: u128) -> (u128, u128) {
+    (select_unpredictable(a < b, a, b), select_unpredictable(a < b, b, a))
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ pub(crate) use replay::Replay;
 use self::frame::{ENVELOPE, Framing, HEADER_LEN};
 use crate::error::{ErrorKind, Result};
 use crate::fs::{Dir, FileName, FileWriter, UniqueId};
+use crate::value::Value;
 
 /// A place in the sequence of logs. The default is before all.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,6 +78,11 @@ impl Log {
     #[inline(always)]
     pub(crate) fn append(&mut self, keyspace: u32, op: &Op<'_>) {
         op.encode(keyspace, &mut self.buffer);
+    }
+
+    #[inline(always)]
+    pub(crate) fn append_write(&mut self, keyspace: u32, key: &[u8], value: Value<'_>) {
+        Op::encode_write(keyspace, key, value, &mut self.buffer);
     }
 
     pub(crate) fn append_encoded(&mut self, ops: &[u8]) {

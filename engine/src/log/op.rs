@@ -31,7 +31,13 @@ const DEFINE: u8 = 5;
 const DROP: u8 = 6;
 
 impl<'a> Op<'a> {
+    /// As `encode` for a write, without putting the op together first.
     #[inline(always)]
+    pub(crate) fn encode_write(keyspace: u32, key: &[u8], value: Value<'_>, out: &mut Vec<u8>) {
+        out.push(WRITE);
+        out.put_varint(keyspace.into());
+        value.encode_entry(key, out);
+    }
     pub(crate) fn encode(&self, keyspace: u32, out: &mut Vec<u8>) {
         out.push(match self {
             Self::Write(..) => WRITE,

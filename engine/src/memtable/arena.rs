@@ -13,8 +13,8 @@ use crate::key;
 use crate::raw::{self, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 
-/// A record's offset, in units of the alignment. Never 0; later records have higher ones.
-pub(super) type Record = u32;
+/// A record's offset, in units of the alignment. Never 0; of one key, later ones have higher ones.
+pub(crate) type Record = u32;
 
 const ALIGN: usize = 8;
 const HEADER_LEN: usize = 8;
@@ -28,10 +28,18 @@ const REMOVED: u8 = 0x20;
 const GROUP: u8 = 0x40;
 
 #[derive(Debug, Default)]
-pub(super) struct Arena {
+pub(crate) struct Arena {
     bytes: Region,
     used: usize,
     records: usize,
+}
+
+/// A stretch of the arena that is set aside for records that will be read together.
+#[derive(Debug, Default)]
+pub(super) struct Chunk {
+    next: usize,
+    end: usize,
+    len: usize,
 }
 
 /// Where a payload is.
@@ -44,15 +52,32 @@ struct Place {
 }
 
 impl Arena {
-    pub(super) fn memory(&self) -> usize {
+    pub(crate) fn memory(&self) -> usize {
         self.bytes.resident(self.used)
     }
 
-    pub(super) fn records(&self) -> usize {
+    pub(crate) fn records(&self) -> usize {
         self.records
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(crate) fn used(&self) -> usize {
+        self.used
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Keeps the memory, unless that is more than `most_kept`.
+    pub(crate) fn clear(&mut self, most_kept: usize) {
+        (self.used, self.records) = (0, 0);
+        if self.bytes.len() > most_kept {
+            self.bytes = Region::default();
+        }
+    }
+
+    #[inline(always)]
     fn allocate(&mut self, len: usize) -> usize {
         let start = self.used.max(ALIGN);
         let end = start + len.next_multiple_of(ALIGN);
@@ -63,70 +88,87 @@ impl Arena {
         start
     }
 
-    #[inline]
+    #[inline(always)]
     fn u32_at(&self, at: usize) -> usize {
         let mut word = [0; 4];
         word.copy_from_slice(&self.bytes[at..at + 4]);
         u32::from_le_bytes(word) as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn set_u32(&mut self, at: usize, value: usize) {
         self.bytes[at..at + 4].copy_from_slice(&(value as u32).to_le_bytes());
     }
 
-    #[inline]
+    #[inline(always)]
     fn flags(&self, record: Record) -> u8 {
         self.bytes[record as usize * ALIGN]
     }
 
-    #[inline]
+    #[inline(always)]
     fn flags_mut(&mut self, record: Record) -> &mut u8 {
         &mut self.bytes[record as usize * ALIGN]
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, key: &[u8], value: Value<'_>) -> Record {
+    #[inline(always)]
+    pub(crate) fn push(&mut self, key: &[u8], value: Value<'_>) -> Record {
+        let at = self.allocate(HEADER_LEN + key.len() + payload_len(value));
+        self.write_record(at, key, value)
+    }
+
+    #[inline(always)]
+    pub(super) fn push_in(&mut self, chunk: &mut Chunk, key: &[u8], value: Value<'_>) -> Record {
+        let len = (HEADER_LEN + key.len() + payload_len(value)).next_multiple_of(ALIGN);
+        if chunk.next + len > chunk.end {
+            self.renew(chunk, len);
+        }
+        let at = chunk.next;
+        chunk.next += len;
+        // The processor does not follow so many streams by itself.
+        raw::prefetch(&self.bytes, at + 128);
+        self.write_record(at, key, value)
+    }
+
+    #[cold]
+    fn renew(&mut self, chunk: &mut Chunk, record_len: usize) {
+        const MOST_CHUNK_LEN: usize = 4096;
+        let len = record_len * ((2 * chunk.len).min(MOST_CHUNK_LEN) / record_len).max(1);
+        let next = self.allocate(len);
+        *chunk = Chunk { next, end: next + len, len };
+    }
+
+    #[inline(always)]
+    fn write_record(&mut self, at: usize, key: &[u8], value: Value<'_>) -> Record {
         let payload_len = payload_len(value);
-        let at = self.allocate(HEADER_LEN + key.len() + payload_len);
-        self.set_u32(at, key.len() << 8 | usize::from(value.tag()));
-        self.set_u32(at + 4, payload_len);
-        let key_end = at + HEADER_LEN + key.len();
-        self.bytes[at + HEADER_LEN..key_end].copy_from_slice(key);
-        self.write_payload(key_end, value);
+        let len = HEADER_LEN + key.len() + payload_len;
+        let (header, body) = self.bytes[at..at + len].split_at_mut(HEADER_LEN);
+        let head = (key.len() << 8 | usize::from(value.tag())) as u64;
+        header.copy_from_slice(&(head | (payload_len as u64) << 32).to_le_bytes());
+        let (key_place, payload) = body.split_at_mut(key.len());
+        key::copy(key, key_place);
+        write_payload(payload, value);
         self.records += 1;
         (at / ALIGN) as Record
     }
 
-    pub(super) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
+    pub(crate) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
         let record = self.push(prefix, Value::put(&(number as u32).to_le_bytes(), NEVER));
         *self.flags_mut(record) |= GROUP;
         record
     }
 
-    #[inline]
-    fn write_payload(&mut self, mut at: usize, value: Value<'_>) {
-        if value.expiry != NEVER {
-            self.bytes[at..at + EXPIRY_LEN].copy_from_slice(&value.expiry.to_le_bytes());
-            at += EXPIRY_LEN;
-        }
-        if !value.bytes.is_empty() {
-            self.bytes[at..at + value.bytes.len()].copy_from_slice(value.bytes);
-        }
-    }
-
-    #[inline]
-    pub(super) fn key(&self, record: Record) -> &[u8] {
+    #[inline(always)]
+    pub(crate) fn key(&self, record: Record) -> &[u8] {
         let at = record as usize * ALIGN;
         &self.bytes[at + HEADER_LEN..][..self.u32_at(at) >> 8]
     }
 
-    #[inline]
-    pub(super) fn has_key(&self, record: Record, key: &[u8]) -> bool {
+    #[inline(always)]
+    pub(crate) fn has_key(&self, record: Record, key: &[u8]) -> bool {
         key::equal(self.key(record), key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&self, record: Record) -> Place {
         let at = record as usize * ALIGN;
         let (head, second) = (self.u32_at(at), self.u32_at(at + 4));
@@ -141,13 +183,13 @@ impl Arena {
         }
     }
 
-    #[inline]
-    pub(super) fn kind(&self, record: Record) -> Kind {
+    #[inline(always)]
+    pub(crate) fn kind(&self, record: Record) -> Kind {
         Kind::from_tag(self.flags(record)).unwrap_or(Kind::Delete)
     }
 
-    #[inline]
-    pub(super) fn value(&self, record: Record) -> Value<'_> {
+    #[inline(always)]
+    fn unusual_value(&self, record: Record) -> Value<'_> {
         let Place { start, len, .. } = self.place(record);
         let (kind, payload) = (self.kind(record), &self.bytes[start..start + len]);
         match payload.split_first_chunk() {
@@ -158,14 +200,45 @@ impl Arena {
         }
     }
 
+    /// Whether the record is a put, if it is a delete or a put that never expires.
+    #[inline(always)]
+    pub(crate) fn is_put_if_plain(&self, record: Record) -> Option<bool> {
+        let flags = self.flags(record);
+        (flags <= Kind::Delete as u8).then_some(flags == Kind::Put as u8)
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self, record: Record) -> (&[u8], Value<'_>) {
+        let (header, body) = self.bytes[record as usize * ALIGN..].split_at(HEADER_LEN);
+        // A put or delete in its own place, with no expiry.
+        if let Some(header) = header.first_chunk().map(|word| u64::from_le_bytes(*word))
+            && header as u8 <= Kind::Delete as u8
+        {
+            let (key, rest) = body.split_at(header as u32 as usize >> 8);
+            let kind = if header as u8 == Kind::Put as u8 { Kind::Put } else { Kind::Delete };
+            return (key, Value { kind, expiry: NEVER, bytes: &rest[..(header >> 32) as usize] });
+        }
+        (self.key(record), self.unusual_value(record))
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(&self, record: Record) -> Value<'_> {
+        self.entry(record).1
+    }
+
     /// Gives the payload the length `len`, keeping its first `kept` bytes, and says where it starts.
-    #[inline]
+    #[inline(always)]
     fn resize(&mut self, record: Record, len: usize, kept: usize) -> usize {
         let old = self.place(record);
         if len <= old.capacity {
             self.set_u32(old.len_at, len);
             return old.start;
         }
+        self.move_to_cell(record, &old, len, kept)
+    }
+
+    #[inline(never)]
+    fn move_to_cell(&mut self, record: Record, old: &Place, len: usize, kept: usize) -> usize {
         // Doubling keeps a value that grows step by step at constant cost per byte.
         let capacity = len.max(2 * old.len).min(u32::MAX as usize - ALIGN).next_multiple_of(ALIGN);
         assert!(len <= capacity, "the limits on memtables and batches keep a value under 4 GiB");
@@ -178,48 +251,61 @@ impl Arena {
         cell + HEADER_LEN
     }
 
-    #[inline]
-    pub(super) fn set_value(&mut self, record: Record, value: Value<'_>) {
-        let start = self.resize(record, payload_len(value), 0);
-        self.write_payload(start, value);
+    #[inline(always)]
+    pub(crate) fn set_value(&mut self, record: Record, value: Value<'_>) {
+        let len = payload_len(value);
+        let start = self.resize(record, len, 0);
+        write_payload(&mut self.bytes[start..start + len], value);
         let flags = self.flags_mut(record);
         *flags = *flags & !TAG | value.tag();
     }
 
     /// Adds to the value. `expiry` replaces the record's, and is `NEVER` exactly if that one is.
-    pub(super) fn extend_value(&mut self, record: Record, more: &[u8], expiry: i64) {
+    pub(crate) fn extend_value(&mut self, record: Record, more: &[u8], expiry: i64) {
         let len = self.place(record).len;
         let start = self.resize(record, len + more.len(), len);
-        self.write_payload(start, Value::put(&[], expiry));
+        if expiry != NEVER {
+            self.bytes[start..start + EXPIRY_LEN].copy_from_slice(&expiry.to_le_bytes());
+        }
         self.bytes[start + len..][..more.len()].copy_from_slice(more);
     }
 
-    #[inline]
-    pub(super) fn is_removed(&self, record: Record) -> bool {
+    #[inline(always)]
+    pub(crate) fn is_removed(&self, record: Record) -> bool {
         self.flags(record) & REMOVED != 0
     }
 
-    #[inline]
-    pub(super) fn set_removed(&mut self, record: Record, removed: bool) {
+    #[inline(always)]
+    pub(crate) fn set_removed(&mut self, record: Record, removed: bool) {
         let flags = self.flags_mut(record);
         *flags = if removed { *flags | REMOVED } else { *flags & !REMOVED };
     }
 
     /// The number of the group that the record stands for, if it stands for one.
-    #[inline]
-    pub(super) fn group(&self, record: Record) -> Option<usize> {
+    #[inline(always)]
+    pub(crate) fn group(&self, record: Record) -> Option<usize> {
         (self.flags(record) & GROUP != 0).then(|| self.u32_at(self.place(record).start))
     }
 
-    #[inline]
-    pub(super) fn prefetch(&self, record: Record) {
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, record: Record) {
         // A short record often crosses into the next cache line.
         raw::prefetch(&self.bytes, record as usize * ALIGN);
         raw::prefetch(&self.bytes, record as usize * ALIGN + 3 * ALIGN - 1);
     }
 }
 
-#[inline]
+#[inline(always)]
 fn payload_len(value: Value<'_>) -> usize {
     value.bytes.len() + if value.expiry == NEVER { 0 } else { EXPIRY_LEN }
+}
+
+#[inline(always)]
+fn write_payload(mut payload: &mut [u8], value: Value<'_>) {
+    if value.expiry != NEVER {
+        let expiry;
+        (expiry, payload) = payload.split_at_mut(EXPIRY_LEN);
+        expiry.copy_from_slice(&value.expiry.to_le_bytes());
+    }
+    key::copy(value.bytes, payload);
 }

@@ -14,7 +14,8 @@ const PREFETCH_DISTANCE: usize = 12;
 
 #[derive(Debug)]
 struct ListCursor<'a> {
-    list: &'a List,
+    /// None if there are only the slots.
+    list: Option<&'a List>,
     keys: Keys<'a>,
     reverse: bool,
     leaf: usize,
@@ -31,33 +32,38 @@ impl<'a> ListCursor<'a> {
             None if !reverse => 0,
             bound => list.leaf_for_end(keys, bound),
         };
-        let slots = list.leaves()[leaf].in_order(keys);
+        let slots = list.in_order(keys, leaf);
         let unbounded = if reverse { slots.len() } else { 0 };
         let below = bound.map_or(unbounded, |bound| keys.count_below(&slots, bound));
         let at = below.wrapping_sub(reverse.into());
-        let mut cursor = Self { list, keys, reverse, leaf, slots, at };
+        let mut cursor = Self { list: Some(list), keys, reverse, leaf, slots, at };
         cursor.enter_leaf();
         cursor
     }
 
-    #[inline]
+    fn over(slots: Vec<Slot>, keys: Keys<'a>, reverse: bool) -> Self {
+        let at = if reverse { slots.len().wrapping_sub(1) } else { 0 };
+        Self { list: None, keys, reverse, leaf: 0, slots: Cow::Owned(slots), at }
+    }
+
+    #[inline(always)]
     fn record(&self) -> Option<Record> {
         self.slots.get(self.at).map(|slot| slot.reference())
     }
 
-    #[inline]
+    #[inline(always)]
     fn ahead(&self, from: usize, distance: usize) -> usize {
         if self.reverse { from.wrapping_sub(distance) } else { from + distance }
     }
 
-    #[inline]
+    #[inline(always)]
     fn prefetch(&self, distance: usize) {
         if let Some(slot) = self.slots.get(self.ahead(self.at, distance)) {
             self.keys.arena.prefetch(slot.reference());
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self) {
         self.at = self.ahead(self.at, 1);
         if self.at < self.slots.len() {
@@ -70,9 +76,9 @@ impl<'a> ListCursor<'a> {
     fn enter_leaf(&mut self) {
         while self.at >= self.slots.len() {
             let next = self.ahead(self.leaf, 1);
-            let Some(leaf) = self.list.leaves().get(next) else { return };
+            let Some(list) = self.list.filter(|list| next < list.leaf_count()) else { return };
             self.leaf = next;
-            self.slots = leaf.in_order(self.keys);
+            self.slots = list.in_order(self.keys, next);
             self.at = if self.reverse { self.slots.len().wrapping_sub(1) } else { 0 };
         }
         (0..=PREFETCH_DISTANCE).for_each(|distance| self.prefetch(distance));
@@ -83,28 +89,43 @@ impl<'a> ListCursor<'a> {
 pub(crate) struct MemtableCursor<'a> {
     memtable: &'a Memtable,
     reverse: bool,
+    /// Whether nobody is expected to read the memtable again, so that sorting need not be kept.
+    is_last_reader: bool,
     /// The length of the one prefix that the walk stays in, which spares it the top list.
     sole_prefix_len: Option<usize>,
     top: Option<ListCursor<'a>>,
     group: Option<ListCursor<'a>>,
-    current: Option<(&'a [u8], Record)>,
+    current: Option<(&'a [u8], Value<'a>)>,
 }
 
 impl<'a> MemtableCursor<'a> {
     /// A cursor for keys in `range`, which may run past it. It stands nowhere until it seeks.
-    pub(crate) fn new(memtable: &'a Memtable, range: &KeyRange, reverse: bool) -> Self {
+    pub(crate) fn new(
+        memtable: &'a Memtable,
+        range: &KeyRange,
+        reverse: bool,
+        is_last_reader: bool,
+    ) -> Self {
         let sole_prefix_len = memtable.order.sole_prefix(range).map(<[u8]>::len);
-        Self { memtable, reverse, sole_prefix_len, top: None, group: None, current: None }
+        Self {
+            memtable,
+            reverse,
+            is_last_reader,
+            sole_prefix_len,
+            top: None,
+            group: None,
+            current: None,
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key(&self) -> Option<&'a [u8]> {
         self.current.map(|(key, _)| key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&self) -> Value<'a> {
-        self.current.map_or(Value::DELETE, |(_, record)| self.memtable.arena.value(record))
+        self.current.map_or(Value::DELETE, |(_, value)| value)
     }
 
     /// Forwards, to the first key in `rest`; in reverse, to its last. `rest` is not empty and lies
@@ -134,7 +155,7 @@ impl<'a> MemtableCursor<'a> {
         self.take_next();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn step(&mut self) {
         if let Some(group) = &mut self.group {
             group.step();
@@ -143,11 +164,12 @@ impl<'a> MemtableCursor<'a> {
     }
 
     /// Stands on the group's record, or else takes the next member of the top list.
-    #[inline]
+    #[inline(always)]
     fn take_next(&mut self) {
-        let record =
-            self.group.as_ref().and_then(ListCursor::record).or_else(|| self.take_from_top());
-        self.current = record.map(|record| (self.memtable.arena.key(record), record));
+        match self.group.as_ref().and_then(ListCursor::record).or_else(|| self.take_from_top()) {
+            Some(record) => self.current = Some(self.memtable.arena.entry(record)),
+            None => self.current = None,
+        }
     }
 
     fn take_from_top(&mut self) -> Option<Record> {
@@ -157,9 +179,13 @@ impl<'a> MemtableCursor<'a> {
         loop {
             let member = top.record()?;
             top.step();
-            let Some(list) = order.group_at(arena, member) else { return Some(member) };
+            let Some(number) = arena.group(member) else { return Some(member) };
             let keys = Keys { arena, skip: arena.key(member).len() };
-            let group = ListCursor::new(list, keys, self.reverse, None);
+            let group =
+                match self.is_last_reader.then(|| order.sort_for_one_use(keys, number)).flatten() {
+                    Some(leaf) => ListCursor::over(leaf.into_slots(), keys, self.reverse),
+                    None => ListCursor::new(order.numbered(keys, number), keys, self.reverse, None),
+                };
             if let Some(record) = group.record() {
                 self.group = Some(group);
                 return Some(record);

@@ -1,13 +1,16 @@
-//! A few hundred records of neighbouring keys, sorted only when they are read.
+//! Records of neighbouring keys, sorted only when they are read.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::arena::{Arena, Record};
-use crate::key::{Slot, sort_slots};
+use crate::key::{self, Slot, sort_slots};
 
-/// A leaf splits when it has this many slots.
+/// A leaf that is mostly sorted splits at this size, so that keeping it sorted is cheap.
 pub(super) const LEAF_SLOTS: usize = 512;
+/// One that nobody reads grows to this, so that writes have few places to go to. It still sorts
+/// within the processor's cache.
+const UNREAD_LEAF_SLOTS: usize = 4096;
 
 /// The keys behind the slots of one list, without the prefix that they all share.
 #[derive(Debug, Clone, Copy)]
@@ -17,12 +20,12 @@ pub(super) struct Keys<'a> {
 }
 
 impl<'a> Keys<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(self, record: Record) -> &'a [u8] {
         &self.arena.key(record)[self.skip..]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn slot(self, record: Record) -> Slot {
         Slot::new(self.of(record), record)
     }
@@ -36,16 +39,26 @@ impl<'a> Keys<'a> {
     }
 
     #[inline]
-    fn compare_slots(self, a: Slot, b: Slot) -> Ordering {
-        a.abbreviation()
-            .cmp(&b.abbreviation())
-            .then_with(|| self.of(a.reference()).cmp(self.of(b.reference())))
+    fn are_equal(self, a: Slot, b: Slot) -> bool {
+        a.ties(b) && key::equal(self.of(a.reference()), self.of(b.reference()))
     }
 
     /// How many of the sorted `slots` are below `key`.
     pub(super) fn count_below(self, slots: &[Slot], key: &[u8]) -> usize {
         let probe = Slot::new(key, 0);
         slots.partition_point(|&slot| self.compare(slot, probe, key).is_lt())
+    }
+
+    /// As `count_below`, for the key of `slot`, which is read only if it must be.
+    #[inline]
+    fn count_before(self, slots: &[Slot], slot: Slot) -> usize {
+        let below = slots.partition_point(|other| other.abbreviation() < slot.abbreviation());
+        match &slots[below..] {
+            rest @ [next, ..] if next.ties(slot) => {
+                below + self.count_below(rest, self.of(slot.reference()))
+            }
+            _ => below,
+        }
     }
 }
 
@@ -57,12 +70,12 @@ pub(super) struct Leaf {
 }
 
 impl Leaf {
-    pub(super) fn unsorted(slots: Vec<Slot>) -> Self {
-        Self { slots, sorted: 0 }
+    pub(super) fn sorted_up_to(slots: Vec<Slot>, sorted: usize) -> Self {
+        Self { slots, sorted }
     }
 
-    pub(super) fn sorted(slots: Vec<Slot>) -> Self {
-        Self { sorted: slots.len(), slots }
+    pub(super) fn into_slots(self) -> Vec<Slot> {
+        self.slots
     }
 
     /// In order only after [`Self::tidy`].
@@ -76,15 +89,28 @@ impl Leaf {
         self.slots.capacity() * size_of::<Slot>()
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, slot: Slot) {
+    /// Gives the memory that the leaf has grown by.
+    #[inline(always)]
+    pub(super) fn push(&mut self, slot: Slot) -> usize {
         // Keys that arrive in order are never sorted.
         if self.sorted == self.slots.len()
             && self.slots.last().is_none_or(|last| last.abbreviation() < slot.abbreviation())
         {
             self.sorted += 1;
         }
+        let memory = self.memory();
         self.slots.push(slot);
+        self.memory() - memory
+    }
+
+    #[inline(always)]
+    fn is_mostly_sorted(&self) -> bool {
+        self.sorted >= self.slots.len() / 2
+    }
+
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.slots.len() >= if self.is_mostly_sorted() { LEAF_SLOTS } else { UNREAD_LEAF_SLOTS }
     }
 
     /// The newest record of `key`.
@@ -100,32 +126,37 @@ impl Leaf {
 
     /// Sorts, and keeps only the newest record of each key.
     pub(super) fn tidy(&mut self, keys: Keys<'_>) {
-        const INSERTED_ONE_BY_ONE: usize = 8;
-        if self.slots.len() - self.sorted > INSERTED_ONE_BY_ONE {
-            sort_slots(&mut self.slots, &|record| keys.of(record));
-            self.slots.dedup_by(|newer, older| {
-                let is_same = newer.ties(*older) && keys.compare_slots(*newer, *older).is_eq();
+        let has_duplicates = match self.slots.len() - self.sorted {
+            0 => return,
+            later if later <= self.sorted / 8 => self.merge_later(keys),
+            _ => sort_slots(&mut self.slots, &|record| keys.of(record)),
+        };
+        if has_duplicates {
+            self.slots.dedup_by(|one, kept| {
+                let is_same = keys.are_equal(*one, *kept);
                 if is_same {
-                    *older = *newer;
+                    *kept = (*kept).max(*one);
                 }
                 is_same
             });
-            self.sorted = self.slots.len();
         }
-        while let Some(&slot) = self.slots.get(self.sorted) {
-            let sorted = &self.slots[..self.sorted];
-            match sorted.binary_search_by(|&other| keys.compare_slots(other, slot)) {
-                Ok(same) => {
-                    self.slots[same] = self.slots[same].max(slot);
-                    self.slots.swap_remove(self.sorted);
-                }
-                Err(place) => {
-                    self.slots.copy_within(place..self.sorted, place + 1);
-                    self.slots[place] = slot;
-                    self.sorted += 1;
-                }
-            }
+        self.sorted = self.slots.len();
+    }
+
+    /// Sorts the few later slots and puts them in their places, moving each sorted one once.
+    /// Says whether a key may be there twice.
+    fn merge_later(&mut self, keys: Keys<'_>) -> bool {
+        let mut later = smallvec::SmallVec::<[Slot; 8]>::from_slice(&self.slots[self.sorted..]);
+        let mut has_ties = sort_slots(&mut later, &|record| keys.of(record));
+        let mut unmoved = self.sorted;
+        for (before, &slot) in later.iter().enumerate().rev() {
+            let place = keys.count_before(&self.slots[..unmoved], slot);
+            has_ties |= place < unmoved && self.slots[place].ties(slot);
+            self.slots.copy_within(place..unmoved, place + before + 1);
+            self.slots[place + before] = slot;
+            unmoved = place;
         }
+        has_ties
     }
 
     /// The slots in order, through a copy if the leaf is not tidy.
@@ -146,8 +177,9 @@ impl Leaf {
             let at = self.slots.len() / 2;
             (self.slots.len() > LEAF_SLOTS * 3 / 4).then(|| (self.slots[at], at))
         })?;
-        let mut slots = Vec::with_capacity(LEAF_SLOTS);
-        slots.extend(self.slots.drain(at..));
+        let mut slots = Vec::with_capacity(self.slots.len());
+        slots.extend_from_slice(&self.slots[at..]);
+        self.slots.truncate(at);
         let upper = Self { slots, sorted: self.sorted.saturating_sub(at) };
         self.sorted = self.sorted.min(at);
         Some((fence, upper))
@@ -156,17 +188,17 @@ impl Leaf {
     /// Parts the slots round an abbreviation without sorting them, unless too many tie with it.
     fn partition(&mut self) -> Option<(Slot, usize)> {
         const SAMPLES: usize = 31;
-        let len = self.slots.len();
-        if self.sorted == len {
+        if self.is_mostly_sorted() {
             return None;
         }
-        let mut samples: [Slot; SAMPLES] = std::array::from_fn(|i| self.slots[i * len / SAMPLES]);
+        let (len, slots) = (self.slots.len(), &mut self.slots[..]);
+        let mut samples: [Slot; SAMPLES] = std::array::from_fn(|i| slots[i * len / SAMPLES]);
         let fence = samples.select_nth_unstable(SAMPLES / 2).1.with_reference(0);
         let mut below = 0;
         for at in 0..len {
             // Swapping either way avoids a branch that could not be predicted.
-            let is_below = self.slots[at] < fence;
-            self.slots.swap(at, below);
+            let is_below = slots[at] < fence;
+            slots.swap(at, below);
             below += usize::from(is_below);
         }
         self.sorted = 0;

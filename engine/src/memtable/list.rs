@@ -4,7 +4,10 @@
 //! parted round its median, and a leaf is sorted when a read reaches it. So no step handles more
 //! than one leaf, there is no long pause, and a reader sees a single run.
 
+use std::borrow::Cow;
+
 use super::arena::Record;
+use super::lazy_leaf::LazyLeaf;
 use super::leaf::{Keys, LEAF_SLOTS, Leaf};
 use crate::key::Slot;
 
@@ -13,27 +16,19 @@ use crate::key::Slot;
 pub(super) struct Footprint {
     pub(super) slots: usize,
     pub(super) memory: usize,
+    /// The records in backlogs.
+    pub(super) waiting: usize,
 }
 
 impl Footprint {
-    #[inline]
     fn add(&mut self, leaf: &Leaf) {
         self.slots += leaf.slots().len();
         self.memory += leaf.memory();
     }
 
-    #[inline]
     fn subtract(&mut self, leaf: &Leaf) {
         self.slots -= leaf.slots().len();
         self.memory -= leaf.memory();
-    }
-
-    #[inline]
-    fn track<T>(&mut self, leaf: &mut Leaf, change: impl FnOnce(&mut Leaf) -> T) -> T {
-        self.subtract(leaf);
-        let outcome = change(leaf);
-        self.add(leaf);
-        outcome
     }
 }
 
@@ -44,9 +39,10 @@ pub(super) enum List {
     Long(Box<Leaves>),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Leaves {
-    leaves: Vec<Leaf>,
+    /// Never none.
+    leaves: Vec<LazyLeaf>,
     /// `fences[i]` is the least key that belongs in `leaves[i + 1]`. One with reference 0 stands
     /// below all keys of its abbreviation.
     fences: Vec<Slot>,
@@ -59,27 +55,45 @@ impl Default for List {
 }
 
 impl List {
-    /// Never empty.
     #[inline]
-    pub(super) fn leaves(&self) -> &[Leaf] {
+    pub(super) fn leaf_count(&self) -> usize {
         match self {
-            Self::Short(leaf) => std::slice::from_ref(leaf),
-            Self::Long(long) => &long.leaves,
+            Self::Short(_) => 1,
+            Self::Long(long) => long.leaves.len(),
         }
     }
 
-    #[inline]
-    fn leaves_mut(&mut self) -> &mut [Leaf] {
+    pub(super) fn in_order(&self, keys: Keys<'_>, at: usize) -> Cow<'_, [Slot]> {
         match self {
-            Self::Short(leaf) => std::slice::from_mut(leaf),
-            Self::Long(long) => &mut long.leaves,
+            Self::Short(leaf) => leaf.in_order(keys),
+            Self::Long(long) => Cow::Borrowed(long.leaves[at].tidied(keys).slots()),
         }
     }
 
-    #[inline]
-    pub(super) fn leaf_for(&self, keys: Keys<'_>, key: &[u8]) -> usize {
+    #[inline(always)]
+    fn leaf_mut(&mut self, at: usize, footprint: &mut Footprint) -> &mut Leaf {
+        match self {
+            Self::Short(leaf) => leaf,
+            Self::Long(long) => long.leaves[at].get_mut(&mut footprint.slots),
+        }
+    }
+
+    fn change<T>(
+        &mut self,
+        at: usize,
+        footprint: &mut Footprint,
+        change: impl FnOnce(&mut Leaf) -> T,
+    ) -> T {
+        let leaf = self.leaf_mut(at, footprint);
+        footprint.subtract(leaf);
+        let outcome = change(leaf);
+        footprint.add(leaf);
+        outcome
+    }
+
+    #[inline(always)]
+    fn leaf_for_slot(&self, keys: Keys<'_>, probe: Slot, key: &[u8]) -> usize {
         let Self::Long(long) = self else { return 0 };
-        let probe = Slot::new(key, 0);
         let passed = long.fences.partition_point(|&fence| fence <= probe);
         match &long.fences[passed..] {
             rest @ [next, ..] if next.ties(probe) => {
@@ -89,12 +103,16 @@ impl List {
         }
     }
 
-    /// The last leaf that may hold keys before `end`.
-    pub(super) fn leaf_for_end(&self, keys: Keys<'_>, end: Option<&[u8]>) -> usize {
-        end.map_or(self.leaves().len() - 1, |end| self.leaf_for(keys, end))
+    pub(super) fn leaf_for(&self, keys: Keys<'_>, key: &[u8]) -> usize {
+        self.leaf_for_slot(keys, Slot::new(key, 0), key)
     }
 
-    #[inline]
+    /// The last leaf that may hold keys before `end`.
+    pub(super) fn leaf_for_end(&self, keys: Keys<'_>, end: Option<&[u8]>) -> usize {
+        end.map_or(self.leaf_count() - 1, |end| self.leaf_for(keys, end))
+    }
+
+    #[inline(always)]
     pub(super) fn insert(
         &mut self,
         keys: Keys<'_>,
@@ -102,43 +120,42 @@ impl List {
         record: Record,
         footprint: &mut Footprint,
     ) {
-        let at = self.leaf_for(keys, key);
-        let leaf = &mut self.leaves_mut()[at];
-        footprint.track(leaf, |leaf| leaf.push(Slot::new(key, record)));
-        if leaf.slots().len() >= LEAF_SLOTS {
-            self.split(keys, at, footprint);
+        let probe = Slot::new(key, 0);
+        let at = self.leaf_for_slot(keys, probe, key);
+        let is_short = matches!(self, Self::Short(_));
+        let leaf = self.leaf_mut(at, footprint);
+        footprint.memory += leaf.push(probe.with_reference(record));
+        footprint.slots += 1;
+        if if is_short { leaf.slots().len() >= LEAF_SLOTS } else { leaf.is_full() } {
+            self.make_room(keys, at, footprint);
         }
     }
 
-    fn split(&mut self, keys: Keys<'_>, at: usize, footprint: &mut Footprint) {
-        let split = footprint.track(&mut self.leaves_mut()[at], |leaf| leaf.split(keys));
-        let Some((fence, upper)) = split else { return };
-        footprint.add(&upper);
-        match self {
-            Self::Short(lower) => {
-                let leaves = vec![std::mem::take(lower), upper];
-                *self = Self::Long(Box::new(Leaves { leaves, fences: vec![fence] }));
-            }
-            Self::Long(long) => {
-                long.fences.insert(at, fence);
-                long.leaves.insert(at + 1, upper);
-            }
+    #[cold]
+    fn make_room(&mut self, keys: Keys<'_>, at: usize, footprint: &mut Footprint) {
+        if let Self::Short(leaf) = self {
+            let leaves = vec![LazyLeaf::new(std::mem::take(leaf))];
+            *self = Self::Long(Box::new(Leaves { leaves, fences: Vec::new() }));
+        }
+        let split = self.change(at, footprint, |leaf| leaf.is_full().then(|| leaf.split(keys)));
+        if let (Self::Long(long), Some((fence, upper))) = (self, split.flatten()) {
+            footprint.add(&upper);
+            long.fences.insert(at, fence);
+            long.leaves.insert(at + 1, LazyLeaf::new(upper));
         }
     }
 
     pub(super) fn find(&self, keys: Keys<'_>, key: &[u8]) -> Option<Record> {
-        self.leaves()[self.leaf_for(keys, key)].find(keys, key)
+        match self {
+            Self::Short(leaf) => leaf.find(keys, key),
+            Self::Long(long) => long.leaves[self.leaf_for(keys, key)].tidied(keys).find(keys, key),
+        }
     }
 
-    /// Sorts the leaves in `range` for good, where a reader would sort a copy.
-    pub(super) fn tidy(
-        &mut self,
-        keys: Keys<'_>,
-        range: std::ops::RangeInclusive<usize>,
-        footprint: &mut Footprint,
-    ) {
-        for leaf in &mut self.leaves_mut()[range] {
-            footprint.track(leaf, |leaf| leaf.tidy(keys));
+    /// Sorts a short list for good, where each reader would sort a copy.
+    pub(super) fn tidy(&mut self, keys: Keys<'_>, footprint: &mut Footprint) {
+        if let Self::Short(_) = self {
+            self.change(0, footprint, |leaf| leaf.tidy(keys));
         }
     }
 
@@ -151,17 +168,21 @@ impl List {
         removed: &mut impl FnMut(&[Slot]),
     ) {
         let (first, last) = (self.leaf_for(keys, start), self.leaf_for_end(keys, end));
-        for (leaf, at) in self.leaves_mut()[first..=last].iter_mut().zip(first..) {
+        for at in first..=last {
             let start = Some(start).filter(|start| at == first && !start.is_empty());
             let bounds = (start, end.filter(|_| at == last));
-            footprint.track(leaf, |leaf| leaf.remove(keys, bounds, removed));
+            self.change(at, footprint, |leaf| leaf.remove(keys, bounds, removed));
         }
 
-        let Self::Long(long) = self else { return };
-        let is_kept = |at: usize| usize::from(!long.leaves[at].slots().is_empty());
+        let mut is_kept = |at| usize::from(!self.leaf_mut(at, footprint).slots().is_empty());
         let (from, to) = (first + is_kept(first), last + 1 - is_kept(last));
-        if from < to {
-            long.leaves.drain(from..to).for_each(|leaf| footprint.subtract(&leaf));
+        if let Self::Long(long) = self
+            && from < to
+        {
+            for mut emptied in long.leaves.drain(from..to) {
+                let leaf = emptied.get_mut(&mut footprint.slots);
+                footprint.subtract(leaf);
+            }
             match from.checked_sub(1) {
                 _ if long.leaves.is_empty() => *self = Self::default(),
                 Some(before) => drop(long.fences.drain(before..to - 1)),
@@ -172,34 +193,51 @@ impl List {
 
     /// All records of the list and `more`, sorted at once into one oversized leaf.
     pub(super) fn sorted_with(&self, keys: Keys<'_>, more: &[Record]) -> Leaf {
-        let present = self.leaves().iter().map(Leaf::slots);
+        let present: Vec<_> = (0..self.leaf_count()).map(|at| self.in_order(keys, at)).collect();
         let mut slots =
-            Vec::with_capacity(more.len() + present.clone().map(<[_]>::len).sum::<usize>());
-        present.for_each(|present| slots.extend_from_slice(present));
+            Vec::with_capacity(more.len() + present.iter().map(|slots| slots.len()).sum::<usize>());
+        present.iter().for_each(|present| slots.extend_from_slice(present));
+        let sorted = slots.len();
         slots.extend(more.iter().map(|&record| keys.slot(record)));
-        let mut leaf = Leaf::unsorted(slots);
+        let mut leaf = Leaf::sorted_up_to(slots, sorted);
         leaf.tidy(keys);
         leaf
     }
 
+    pub(super) fn insert_each(
+        &mut self,
+        keys: Keys<'_>,
+        records: &[Record],
+        footprint: &mut Footprint,
+    ) {
+        const PREFETCH_DISTANCE: usize = 16;
+        for (index, &record) in records.iter().enumerate() {
+            if let Some(&ahead) = records.get(index + PREFETCH_DISTANCE) {
+                keys.arena.prefetch(ahead);
+            }
+            self.insert(keys, keys.of(record), record, footprint);
+        }
+    }
+
+    /// Sorts the whole list anew if that is cheaper than inserting.
     pub(super) fn insert_all(
         &mut self,
         keys: Keys<'_>,
         records: &[Record],
         footprint: &mut Footprint,
     ) {
-        if records.len() < self.leaves().len() * LEAF_SLOTS {
-            records
-                .iter()
-                .for_each(|&record| self.insert(keys, keys.of(record), record, footprint));
-            return;
+        if records.len() < (self.leaf_count() * LEAF_SLOTS).max(footprint.slots / 4) {
+            return self.insert_each(keys, records, footprint);
         }
         let all = self.sorted_with(keys, records);
-        self.leaves().iter().for_each(|leaf| footprint.subtract(leaf));
+        (0..self.leaf_count())
+            .for_each(|at| self.change(at, footprint, |leaf| *leaf = Leaf::default()));
         let chunks = all.slots().chunks(LEAF_SLOTS / 2);
         let fences = chunks.clone().skip(1).map(|chunk| chunk[0]).collect();
-        let leaves: Vec<_> = chunks.map(|chunk| Leaf::sorted(chunk.to_vec())).collect();
-        leaves.iter().for_each(|leaf| footprint.add(leaf));
-        *self = Self::Long(Box::new(Leaves { leaves, fences }));
+        let leaves = chunks
+            .map(|chunk| Leaf::sorted_up_to(chunk.to_vec(), chunk.len()))
+            .inspect(|leaf| footprint.add(leaf));
+        *self =
+            Self::Long(Box::new(Leaves { leaves: leaves.map(LazyLeaf::new).collect(), fences }));
     }
 }

@@ -1,17 +1,20 @@
 //! One keyspace's newest run: an arena that is updated in place and put in order lazily.
 
 mod arena;
+mod backlog;
 mod cursor;
 mod frozen;
 mod hash_index;
+mod lazy_leaf;
 mod leaf;
 mod list;
 mod order;
+mod shortcuts;
 
+pub(crate) use arena::{Arena, Record};
 pub(crate) use cursor::MemtableCursor;
 pub(crate) use frozen::Frozen;
 
-use self::arena::{Arena, Record};
 use self::hash_index::HashIndex;
 use self::order::Order;
 use crate::key::{self, KeyRange, RangeSet};
@@ -74,7 +77,7 @@ impl Memtable {
         self.last_expiry
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(&self, key: &[u8], hash: u64) -> Option<Hit> {
         let record = match &self.index {
             Some(index) => index
@@ -85,7 +88,7 @@ impl Memtable {
         record.map(Hit)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&self, hit: Hit) -> Value<'_> {
         self.arena.value(hit.0)
     }
@@ -111,40 +114,50 @@ impl Memtable {
     }
 
     /// Applies a value that is newer than all here. An operand is folded in if `merge` can do that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>, merge: Option<&Merge>) {
-        if value.kind.hides_older() { self.set(key, value) } else { self.merge(key, value, merge) }
+        if value.kind.hides_older() {
+            self.set(key, value)
+        } else {
+            self.merge(key, value.kind, value.expiry, value.bytes, merge)
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn set(&mut self, key: &[u8], value: Value<'_>) {
-        let record = if let Some(index) = &mut self.index {
-            let hash = key::hash(key);
-            let record = match index.find(hash, |record| self.arena.has_key(record, key)) {
-                Some(record) if !self.arena.is_removed(record) => {
-                    return self.overwrite(Hit(record), value);
-                }
-                Some(removed) => {
-                    self.arena.set_removed(removed, false);
-                    self.arena.set_value(removed, value);
-                    removed
-                }
-                None => {
-                    let record = self.arena.push(key, value);
-                    index.insert(hash, record);
-                    record
-                }
-            };
-            self.deletes += usize::from(value.kind == Kind::Delete);
-            record
+        if self.index.is_none() {
+            self.note_expiry(value.expiry);
+            self.order.append(&mut self.arena, key, value);
         } else {
-            self.arena.push(key, value)
+            self.set_indexed(key, value.kind, value.expiry, value.bytes);
+        }
+    }
+
+    /// A value that is passed whole would go through memory, also for the callers that never get here.
+    fn set_indexed(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8]) {
+        let value = Value { kind, expiry, bytes };
+        let (Some(index), hash) = (&mut self.index, key::hash(key)) else { return };
+        let record = match index.find(hash, |record| self.arena.has_key(record, key)) {
+            Some(record) if !self.arena.is_removed(record) => {
+                return self.overwrite(Hit(record), value);
+            }
+            Some(removed) => {
+                self.arena.set_removed(removed, false);
+                self.arena.set_value(removed, value);
+                removed
+            }
+            None => {
+                let record = self.arena.push(key, value);
+                index.insert(hash, record);
+                record
+            }
         };
+        self.deletes += usize::from(value.kind == Kind::Delete);
         self.note_expiry(value.expiry);
         self.order.insert(&mut self.arena, key, record);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn overwrite(&mut self, Hit(record): Hit, value: Value<'_>) {
         if self.index.is_some() {
             self.deletes += usize::from(value.kind == Kind::Delete);
@@ -161,7 +174,9 @@ impl Memtable {
         }
     }
 
-    fn merge(&mut self, key: &[u8], operands: Value<'_>, merge: Option<&Merge>) {
+    fn merge(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8], merge: Option<&Merge>) {
+        let operands = Value { kind, expiry, bytes };
+        self.prepare_key(key);
         match self.find(key, key::hash(key)) {
             Some(hit) => operands.parts().for_each(|part| self.add_part(hit, part, merge)),
             None => self.set(key, operands),
@@ -206,22 +221,23 @@ impl Memtable {
         }
     }
 
-    /// Must come before a cursor over `range`, which is not empty, as long as writes go on.
-    pub(crate) fn prepare(&mut self, range: &KeyRange, reverse: bool) {
-        self.order.prepare(&self.arena, range, reverse);
+    /// Should come before a cursor over `range`, which is not empty, as long as writes go on.
+    /// Without it, the cursor sorts copies.
+    pub(crate) fn prepare(&mut self, range: &KeyRange) {
+        self.order.prepare(&self.arena, range);
     }
 
-    /// Readies the memtable for a cursor that reads the start of every group.
-    pub(crate) fn prepare_heads(&mut self) {
-        self.prepare(&KeyRange::all(), false);
-        if self.access.is_queue() {
-            self.order.tidy_heads(&self.arena);
+    /// As `prepare`, for finding one key.
+    #[inline(always)]
+    pub(crate) fn prepare_key(&mut self, key: &[u8]) {
+        if self.index.is_none() {
+            self.order.prepare_key(&self.arena, key);
         }
     }
 
     fn for_each(&self, mut visit: impl FnMut(&[u8], Value<'_>)) {
         let all = KeyRange::all();
-        let mut cursor = MemtableCursor::new(self, &all, false);
+        let mut cursor = MemtableCursor::new(self, &all, false, true);
         cursor.seek(&all);
         while let Some(key) = cursor.key() {
             visit(key, cursor.value());
@@ -247,7 +263,7 @@ impl Memtable {
         if left > MOST_COPIED || left * 4 >= self.arena.records() {
             return;
         }
-        self.prepare(&KeyRange::all(), false);
+        self.prepare(&KeyRange::all());
         let mut fresh = Self::new(self.access);
         self.for_each(|key, value| {
             if has_older || value.kind != Kind::Delete {

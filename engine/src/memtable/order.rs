@@ -3,28 +3,41 @@
 //! Keys with a prefix are in their group's list, which a hash of the prefix finds. The top list
 //! orders the groups, and the keys that have no prefix. Only a read across prefixes needs it, so
 //! new members wait in a backlog until there is one.
+//!
+//! A queue is written far more often than polled, so each of its groups has a backlog too, and a
+//! chunk of the arena to itself. A write then touches two cache lines, and a group is sorted and
+//! read within a few pages.
 
-use std::sync::OnceLock;
-
-use super::arena::{Arena, Record};
+use super::arena::{Arena, Chunk, Record};
+use super::backlog::Backlog;
 use super::hash_index::HashIndex;
-use super::leaf::Keys;
+use super::leaf::{Keys, Leaf};
 use super::list::{Footprint, List};
+use super::shortcuts::Shortcuts;
 use crate::key::{self, KeyRange, PrefixRule, Slot};
 use crate::keyspace::Access;
+use crate::value::{Kind, Value};
 
 #[derive(Debug)]
 pub(super) struct Order {
     rule: Option<PrefixRule>,
-    /// Whether the memtable has a hash index, which finds keys that wait in the backlog.
-    is_indexed: bool,
+    /// A queue's memtable has no hash index, so its keys are found here.
+    is_queue: bool,
     groups: Vec<List>,
+    /// One for each group of a queue.
+    tails: Vec<Tail>,
     group_index: HashIndex,
+    /// Only to groups that are in the top list or its backlog.
+    shortcuts: Shortcuts,
     top: List,
-    backlog: Vec<Record>,
-    /// The top list with the backlog in it, made once by the first reader after sealing.
-    sealed_top: OnceLock<List>,
+    backlog: Backlog,
     footprint: Footprint,
+}
+
+#[derive(Debug, Default)]
+struct Tail {
+    chunk: Chunk,
+    backlog: Backlog,
 }
 
 /// A range's bounds without the prefix of the list that it is applied to.
@@ -34,32 +47,35 @@ impl Order {
     pub(super) fn new(access: Access) -> Self {
         Self {
             rule: access.prefix_rule(),
-            is_indexed: !access.is_queue(),
+            is_queue: access.is_queue(),
             groups: Vec::new(),
+            tails: Vec::new(),
             group_index: HashIndex::default(),
+            shortcuts: Shortcuts::default(),
             top: List::default(),
-            backlog: Vec::new(),
-            sealed_top: OnceLock::new(),
+            backlog: Backlog::default(),
             footprint: Footprint::default(),
         }
     }
 
-    /// Includes the buffer that sorting the backlog will need.
+    /// Includes the buffers that sorting the backlogs will need.
     pub(super) fn memory(&self) -> usize {
         const ALLOCATOR_OVERHEAD: usize = 16;
         self.footprint.memory
             + self.groups.capacity() * size_of::<List>()
             + self.groups.len() * ALLOCATOR_OVERHEAD
+            + self.tails.capacity() * size_of::<Tail>()
             + self.group_index.memory()
-            + self.backlog.len() * (size_of::<Record>() + size_of::<Slot>())
+            + self.shortcuts.memory()
+            + self.footprint.waiting * (size_of::<Record>() + size_of::<Slot>())
     }
 
     /// The records in the order, with groups and with duplicates that are not yet found.
     pub(super) fn len(&self) -> usize {
-        self.footprint.slots + self.backlog.len()
+        self.footprint.slots + self.footprint.waiting
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefix_of<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
         self.rule?.prefix_of(key)
     }
@@ -75,57 +91,87 @@ impl Order {
 
     #[inline]
     fn group_number(&self, arena: &Arena, prefix: &[u8]) -> Option<usize> {
-        arena.group(self.group_record(arena, prefix)?)
+        self.shortcuts.get(prefix).or_else(|| arena.group(self.group_record(arena, prefix)?))
     }
 
     pub(super) fn group(&self, arena: &Arena, prefix: &[u8]) -> Option<&List> {
-        self.group_number(arena, prefix).map(|number| &self.groups[number])
+        let number = self.group_number(arena, prefix)?;
+        Some(self.numbered(Keys { arena, skip: prefix.len() }, number))
     }
 
-    /// The list of the group that a record of the top list stands for.
-    #[inline]
-    pub(super) fn group_at(&self, arena: &Arena, record: Record) -> Option<&List> {
-        arena.group(record).map(|number| &self.groups[number])
+    pub(super) fn numbered(&self, keys: Keys<'_>, number: usize) -> &List {
+        let list = &self.groups[number];
+        self.tails.get(number).map_or(list, |tail| tail.backlog.joined(list, keys))
     }
 
-    /// On a memtable that is still written to, [`Self::prepare`] must come first.
+    /// The group in order, if reading it would otherwise leave a sorted copy behind.
+    pub(super) fn sort_for_one_use(&self, keys: Keys<'_>, number: usize) -> Option<Leaf> {
+        let backlog = &self.tails.get(number)?.backlog;
+        let is_needed = !backlog.records().is_empty() && !backlog.is_joined();
+        is_needed.then(|| self.groups[number].sorted_with(keys, backlog.records()))
+    }
+
     pub(super) fn top(&self, arena: &Arena) -> &List {
-        if self.backlog.is_empty() {
-            return &self.top;
-        }
-        let sort = || List::Short(self.top.sorted_with(Keys { arena, skip: 0 }, &self.backlog));
-        self.sealed_top.get_or_init(sort)
+        self.backlog.joined(&self.top, Keys { arena, skip: 0 })
     }
 
+    /// Adds a record that the memtable's hash index knows.
     #[inline]
     pub(super) fn insert(&mut self, arena: &mut Arena, key: &[u8], record: Record) {
         let Some(prefix) = self.prefix_of(key) else {
-            if self.is_indexed {
-                self.backlog.push(record);
-            } else {
-                self.top.insert(Keys { arena, skip: 0 }, key, record, &mut self.footprint);
-            }
-            return;
+            return self.backlog.push(record, &mut self.footprint);
         };
+        let number = self.shortcuts.get(prefix).unwrap_or_else(|| self.enter_group(arena, prefix));
+        let keys = Keys { arena, skip: prefix.len() };
+        self.groups[number].insert(keys, &key[prefix.len()..], record, &mut self.footprint);
+    }
+
+    /// Writes to a queue.
+    #[inline(always)]
+    pub(super) fn append(&mut self, arena: &mut Arena, key: &[u8], value: Value<'_>) {
+        /// Bounds the pause of putting one group in order.
+        const MOST_WAITING: usize = 1 << 14;
+        let Some(prefix) = self.prefix_of(key) else {
+            let record = arena.push(key, value);
+            return self.insert_outside_groups(arena, key, record);
+        };
+        let number = self.shortcuts.get(prefix).unwrap_or_else(|| self.enter_group(arena, prefix));
+        let Tail { chunk, backlog } = &mut self.tails[number];
+        backlog.push(arena.push_in(chunk, key, value), &mut self.footprint);
+        if backlog.records().len() >= MOST_WAITING {
+            self.clear_tail(Keys { arena, skip: prefix.len() }, number);
+        }
+    }
+
+    #[cold]
+    fn insert_outside_groups(&mut self, arena: &Arena, key: &[u8], record: Record) {
+        self.clear_backlog(arena);
+
+        self.top.insert(Keys { arena, skip: 0 }, key, record, &mut self.footprint);
+    }
+
+    /// The number of the group, which is added if need be.
+    #[inline(never)]
+    fn enter_group(&mut self, arena: &mut Arena, prefix: &[u8]) -> usize {
         let group = match self.group_record(arena, prefix) {
             Some(group) if !arena.is_removed(group) => group,
             removed => self.add_group(arena, prefix, removed),
         };
-        if let Some(number) = arena.group(group) {
-            let keys = Keys { arena, skip: prefix.len() };
-            self.groups[number].insert(keys, &key[prefix.len()..], record, &mut self.footprint);
-        }
+        let number = arena.group(group).unwrap_or_default();
+        self.shortcuts.set(prefix, number, self.groups.len());
+        number
     }
 
     fn add_group(&mut self, arena: &mut Arena, prefix: &[u8], removed: Option<Record>) -> Record {
         let group = removed.unwrap_or_else(|| {
             let group = arena.push_group(prefix, self.groups.len());
             self.groups.push(List::default());
+            self.tails.extend(self.is_queue.then(Tail::default));
             self.group_index.insert(key::hash(prefix), group);
             group
         });
         arena.set_removed(group, false);
-        self.backlog.push(group);
+        self.backlog.push(group, &mut self.footprint);
         group
     }
 
@@ -139,36 +185,47 @@ impl Order {
     }
 
     fn clear_backlog(&mut self, arena: &Arena) {
-        debug_assert!(self.sealed_top.get().is_none(), "the top list was read without `prepare`");
-        if !self.backlog.is_empty() {
-            let backlog = std::mem::take(&mut self.backlog);
-            self.top.insert_all(Keys { arena, skip: 0 }, &backlog, &mut self.footprint);
+        let records = self.backlog.take(&mut self.footprint);
+        self.top.insert_all(Keys { arena, skip: 0 }, &records, &mut self.footprint);
+    }
+
+    #[inline(never)]
+    fn clear_tail(&mut self, keys: Keys<'_>, number: usize) {
+        let Some(tail) =
+            self.tails.get_mut(number).filter(|tail| !tail.backlog.records().is_empty())
+        else {
+            return;
+        };
+        let records = tail.backlog.take(&mut self.footprint);
+        self.groups[number].insert_each(keys, &records, &mut self.footprint);
+    }
+
+    /// Readies `key` for [`Self::find`].
+    pub(super) fn prepare_key(&mut self, arena: &Arena, key: &[u8]) {
+        if let Some(prefix) = self.prefix_of(key)
+            && let Some(number) = self.group_number(arena, prefix)
+        {
+            self.clear_tail(Keys { arena, skip: prefix.len() }, number);
         }
     }
 
-    /// Readies `range` for a cursor, and sorts in place the leaves where one would start.
-    pub(super) fn prepare(&mut self, arena: &Arena, range: &KeyRange, reverse: bool) {
-        let (list, skip, (start, end)) = match self.sole_prefix(range) {
-            Some(prefix) => {
+    /// Readies `range` for a cursor.
+    pub(super) fn prepare(&mut self, arena: &Arena, range: &KeyRange) {
+        let (numbers, skip) = match (self.sole_prefix(range), self.rule) {
+            (Some(prefix), _) => {
                 let Some(number) = self.group_number(arena, prefix) else { return };
-                (&mut self.groups[number], prefix.len(), within(range, prefix))
+                (number..number + 1, prefix.len())
             }
-            None => {
+            (None, rule) => {
                 self.clear_backlog(arena);
-                (&mut self.top, 0, (range.start(), range.end()))
+                self.top.tidy(Keys { arena, skip: 0 }, &mut self.footprint);
+                let Some(PrefixRule::Fixed(skip)) = rule else { return };
+                (0..if self.footprint.waiting > 0 { self.tails.len() } else { 0 }, skip)
             }
         };
-        let keys = Keys { arena, skip };
-        let at = if reverse { list.leaf_for_end(keys, end) } else { list.leaf_for(keys, start) };
-        list.tidy(keys, at..=at, &mut self.footprint);
-    }
-
-    /// Sorts the first leaves of each group in place, where each poll would sort a copy.
-    pub(super) fn tidy_heads(&mut self, arena: &Arena) {
-        let Some(PrefixRule::Fixed(skip)) = self.rule else { return };
-        for list in &mut self.groups {
-            let last = (list.leaves().len() - 1).min(1);
-            list.tidy(Keys { arena, skip }, 0..=last, &mut self.footprint);
+        for number in numbers {
+            self.clear_tail(Keys { arena, skip }, number);
+            self.groups[number].tidy(Keys { arena, skip }, &mut self.footprint);
         }
     }
 
@@ -183,9 +240,9 @@ impl Order {
         let mut deletes = 0;
         for record in records {
             arena.set_removed(record, true);
-            deletes += usize::from(arena.kind(record) == crate::value::Kind::Delete);
+            deletes += usize::from(arena.kind(record) == Kind::Delete);
         }
-        if self.is_indexed { deletes } else { 0 }
+        if self.is_queue { 0 } else { deletes }
     }
 
     fn remove_in_group(
@@ -197,12 +254,13 @@ impl Order {
     ) {
         let Some(number) = self.group_number(arena, prefix) else { return };
         let keys = Keys { arena, skip: prefix.len() };
+        self.clear_tail(keys, number);
         self.groups[number].remove(
             keys,
             within(range, prefix),
             &mut self.footprint,
             &mut |slots| {
-                if self.is_indexed {
+                if !self.is_queue {
                     marked.extend(slots.iter().map(|slot| slot.reference()));
                 }
             },
@@ -226,6 +284,7 @@ impl Order {
         });
         for &member in &members {
             if arena.group(member).is_some() {
+                self.shortcuts.clear();
                 self.remove_in_group(arena, arena.key(member), range, marked);
             }
         }

@@ -1,6 +1,6 @@
 //! Reading a keyspace as a queue: the leading entries of all prefix groups, in one order.
 
-mod entries;
+mod position;
 mod read_ahead;
 mod refill;
 

@@ -1,157 +1,276 @@
-//! Fetches the next slice of a queue: the head of each group, up to one common bound.
+//! Fetches the next slice of a queue: the head of each group in each layer, up to one common bound.
 //!
-//! The bound is not known beforehand. It starts above everything and comes down whenever a group
-//! has given more than its share of the last slice suggests, or all together have given too much.
-//! As it is a whole position, no number of equal times can overflow a slice.
+//! The layers are not merged, since the slice has to be sorted anyway. The bound starts above
+//! everything, and comes down whenever one layer of one group has given its quota. As it is a whole
+//! position, no number of equal times can overflow a slice.
 
-use std::collections::BTreeMap;
-
-use super::entries::{Bound, Entries, Position};
+use super::position::{Bound, Position, group_range};
 use super::read_ahead::ReadAhead;
-use crate::error::{Error, ErrorKind, Result};
-use crate::key::{self, Key, KeyRange};
-use crate::read::{Scan, View};
+use crate::error::Result;
+use crate::key::{self, Key, KeyRange, Slot, Stem};
+use crate::memtable::{Arena, Record};
+use crate::read::{Merger, View};
+use crate::value::{Folder, Kind, NEVER, Value};
 
-/// How many entries each group gave to the last slice.
-struct Shares {
-    fetched: BTreeMap<Key, usize>,
-    total: usize,
+/// Steers the size of slices by what the last one held and how much of it was used.
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    /// The bytes of records that a slice should have.
+    pub(super) target: usize,
+    /// The bytes that one layer of one group may give.
+    quota: usize,
+    /// The group that set the last bound. It goes first, so that the others stop early.
+    leader: Option<Key>,
+    /// The last slice's entries, their bytes, and how many were consumed.
+    entries: usize,
+    bytes: usize,
+    pub(super) taken: usize,
 }
 
-impl Shares {
-    /// The part of `target` that a group can be expected to give, and at least an even one.
-    fn quota(&self, prefix: &[u8], target: usize) -> usize {
-        let own =
-            self.fetched.get(prefix).map_or(0, |fetched| fetched * target / self.total.max(1));
-        own.max(target / self.fetched.len().max(1))
+impl Pace {
+    fn plan(&mut self, groups: usize, most: usize) {
+        const LEAST: usize = 4 << 10;
+        const USUAL_ENTRY: usize = 32;
+        let entry = self.bytes.checked_div(self.entries).unwrap_or(0).max(USUAL_ENTRY);
+        // Each group costs a seek, however little is taken from it.
+        let wanted = (2 * self.taken * entry).max(self.target / 2).max(groups * 8 * USUAL_ENTRY);
+        self.target = wanted.min(most).max(LEAST);
+        let scaled = self.quota * self.target / self.bytes.max(1);
+        self.quota = scaled.min(4 * self.quota).clamp(USUAL_ENTRY, self.target);
+        self.taken = 0;
     }
 }
 
 impl ReadAhead {
-    /// Starts afresh from `view`, which must be settled, with about `most` bytes at most. Gives
-    /// the stretches of dead keys that it met, so that no later refill has to walk them.
-    pub(crate) fn refill(&mut self, view: View<'_>, most: usize) -> Result<Vec<KeyRange>> {
-        const LEAST: usize = 4 << 10;
-        const LEAST_PER_GROUP: usize = 8 * Entries::OVERHEAD;
-        let wanted =
-            (2 * self.taken_size).max(self.target / 2).max(self.groups.len() * LEAST_PER_GROUP);
-        self.target = wanted.min(most).max(LEAST);
-
-        let numbers = std::mem::take(&mut self.group_numbers).into_iter();
-        let fetched: BTreeMap<_, _> = numbers
-            .map(|(prefix, number)| (prefix, self.groups[number as usize].fetched))
-            .collect();
-        let shares = Shares { total: fetched.values().sum(), fetched };
+    /// Starts afresh from `view`, which must be settled, with about `most` bytes at most. If it
+    /// finds only dead entries, it owes their deletes and the next refill gets further.
+    pub(crate) fn refill(&mut self, view: View<'_>, most: usize) -> Result<()> {
+        self.pace.plan(self.groups.len(), most);
         self.forget();
         self.groups.clear();
-        self.entries.clear(2 * self.target);
-        self.sorted.shrink_to(2 * self.target / Entries::OVERHEAD);
-        (self.bound, self.taken_size) = (None, 0);
-
-        let dead = self.fetch(view, &shares).inspect_err(|_| self.forget())?;
-        self.drop_beyond_bound();
-        self.entries.sort(&mut self.sorted);
-        self.sorted
-            .iter()
-            .for_each(|&slot| self.groups[self.entries.group(slot) as usize].fetched += 1);
-        Ok(dead)
+        self.arena.clear(4 * self.pace.target);
+        self.fetched.shrink_to(self.pace.target / 8);
+        self.bound = None;
+        let fetched = self.fetch(view).and_then(|is_plain| {
+            self.drop_beyond_bound();
+            let all = self.arena.records().max(1);
+            (self.pace.entries, self.pace.bytes) =
+                (self.fetched.len(), self.arena.used() * self.fetched.len() / all);
+            view.reading.count(|gauges| gauges.entries_visited.add(self.arena.records() as u64));
+            self.sort();
+            if is_plain { Ok(()) } else { self.resolve(view) }
+        });
+        if fetched.is_ok() {
+            self.start_serving()
+        } else {
+            self.forget()
+        }
+        fetched
     }
 
-    fn fetch(&mut self, view: View<'_>, shares: &Shares) -> Result<Vec<KeyRange>> {
-        const MOST_DEAD_KEYS: usize = 16;
-        let (prefix_len, mut dead) = (self.prefix_len(), Vec::new());
-        let mut scan = Scan::new(view, KeyRange::all(), false)?;
-        // Where the scan's next step starts; none for just after the entry that was last fetched.
-        let mut resumed_at = Some(Key::new());
-        let (mut prefix, mut group, mut quota) = (None::<Key>, 0, 0);
-        let mut last_fetched = key::Slot::default();
+    /// Says whether all entries are puts that never expire.
+    fn fetch(&mut self, view: View<'_>) -> Result<bool> {
+        let (prefix_len, leader, mut is_plain) = (self.prefix_len, self.pace.leader.take(), true);
+        if let Some(leader) = &leader {
+            let mut merger = Merger::new(view, group_range(leader, prefix_len), false)?;
+            is_plain &= self.fetch_group(&mut merger, leader)?;
+        }
+        let (mut merger, mut start) = (Merger::new(view, KeyRange::all(), false)?, Key::new());
+        while let Some(key) = merger.key() {
+            if *key < *start {
+                return Err(Merger::out_of_order());
+            }
+            let prefix = Key::from_slice(Position::of(key, prefix_len).prefix);
+            if leader.as_ref() != Some(&prefix) {
+                is_plain &= self.fetch_group(&mut merger, &prefix)?;
+            }
+            let group = group_range(&prefix, prefix_len);
+            let Some(end) = group.end() else { break };
+            merger.skip_to(end)?;
+            start = Key::from_slice(end);
+        }
+        Ok(is_plain)
+    }
+
+    fn fetch_group(&mut self, merger: &mut Merger<'_>, prefix: &[u8]) -> Result<bool> {
+        let (prefix_len, mut is_plain) = (self.prefix_len, true);
         loop {
-            scan.advance()?;
-            let entry = scan.entry();
-            if scan.skipped() > MOST_DEAD_KEYS {
-                let start = resumed_at
-                    .clone()
-                    .unwrap_or_else(|| key::just_after(self.entries.entry(last_fetched).key));
-                dead.push(KeyRange::between(&start, entry.map(|entry| entry.key)));
-            }
-            let Some(entry) = entry else { return Ok(dead) };
-
-            let position = Position::of(entry.key, prefix_len);
-            if !prefix.as_ref().is_some_and(|prefix| key::equal(prefix, position.prefix)) {
-                if prefix.is_some_and(|previous| *previous > *position.prefix) {
-                    return Err(Error::new(
-                        ErrorKind::Corruption,
-                        "a table of a queue has keys out of order",
-                    ));
-                }
-                // The first group to fill its quota sets the bound. The others get slack, so that
-                // chance alone does not bring it down and waste what has been fetched.
-                quota = shares.quota(position.prefix, self.target).max(1)
-                    << usize::from(self.bound.is_some());
-                (prefix, group) = (Some(Key::from_slice(position.prefix)), u32::MAX);
-            }
-
-            let is_wanted = self.bound.as_ref().is_none_or(|bound| bound.is_above(position));
-            if is_wanted && quota > 0 {
-                if group == u32::MAX {
-                    group = self.group_number(position.prefix);
-                }
-                quota =
-                    quota.saturating_sub(entry.key.len() + entry.value.len() + Entries::OVERHEAD);
-                let first_expiry = scan.first_expiry_of_parts().or(entry.expires_at);
-                self.first_expiry =
-                    first_expiry.map_or(self.first_expiry, |expiry| expiry.min(self.first_expiry));
-                (last_fetched, resumed_at) = (self.entries.push(entry, group), None);
-                self.sorted.push(last_fetched);
-                if self.entries.size() > 2 * self.target {
-                    resumed_at = Some(key::just_after(entry.key));
-                    self.halve();
-                }
-                continue;
-            }
-            if is_wanted {
-                self.bound = Some(Bound::at(position));
-            }
-            let is_whole_prefix = position.prefix.len() == prefix_len;
-            let next_group = if is_whole_prefix {
-                key::prefix_end(position.prefix)
-            } else {
-                Some(key::just_after(entry.key))
+            let wanted = match &self.bound {
+                Some(bound) => bound.range_in(prefix, prefix_len),
+                None => group_range(prefix, prefix_len),
             };
-            let Some(next_group) = next_group else { return Ok(dead) };
-            scan.skip_to(&next_group)?;
-            resumed_at = Some(next_group);
+            if !merger.key().is_some_and(|key| wanted.contains(key)) {
+                return Ok(is_plain);
+            }
+            self.note_group(prefix);
+            let Self { arena, fetched, pace, .. } = self;
+            let most = 2 * pace.target;
+            let cut = merger.sweep(
+                wanted.end(),
+                pace.quota,
+                #[inline(always)]
+                |key, value| {
+                    is_plain &= value.kind == Kind::Put && value.expiry == NEVER;
+                    let used = arena.used();
+                    fetched.push(Slot::new(
+                        Position::of(key, prefix_len).suffix,
+                        arena.push(key, value),
+                    ));
+                    if used > most { usize::MAX } else { arena.used() - used }
+                },
+            )?;
+            if let Some(cut) = &cut {
+                self.bound = Some(Bound::at(Position::of(cut, prefix_len)));
+                self.pace.leader = Some(Key::from_slice(prefix));
+            }
+            if self.arena.used() > self.pace.target / 2 * 3 {
+                self.halve();
+            }
+            if cut.is_some() {
+                return Ok(is_plain);
+            }
         }
     }
 
     fn drop_beyond_bound(&mut self) {
-        let Some(bound) = &self.bound else { return };
-        let probe = key::Slot::new(&bound.suffix, 0);
-        self.sorted.retain(|&slot| {
-            if slot.ties(probe) {
-                bound.is_above(self.entries.position(slot))
-            } else {
+        let Self { bound: Some(bound), fetched, arena, prefix_len, .. } = self else { return };
+        let probe = Slot::new(&bound.suffix, 0);
+        keep(
+            fetched,
+            #[inline(always)]
+            |slot| {
                 slot < probe
-            }
-        });
+                    || slot.ties(probe)
+                        && bound.is_above(Position::of(arena.key(slot.reference()), *prefix_len))
+            },
+        );
     }
 
-    /// Brings the bound down to the median, and frees what is beyond it.
+    /// Frees what is beyond the bound, and brings that down to the median if too much is left.
     #[cold]
     fn halve(&mut self) {
         self.drop_beyond_bound();
-        if self.sorted.len() >= 2 {
-            let mut slots = self.sorted.clone();
-            let median = *slots
-                .select_nth_unstable_by(self.sorted.len() / 2, |&a, &b| self.entries.compare(a, b))
-                .1;
-            self.bound = Some(Bound::at(self.entries.position(median)));
-            self.drop_beyond_bound();
+        let compare =
+            |a: &Slot, b: &Slot| self.position(a.reference()).compare(self.position(b.reference()));
+        if 2 * self.fetched.len() > self.arena.records() {
+            let mut slots = self.fetched.clone();
+            let (lower, median, _) = slots.select_nth_unstable_by(self.fetched.len() / 2, compare);
+            // The versions of one key cannot be parted.
+            if lower.iter().any(|slot| compare(slot, median).is_lt()) {
+                self.bound = Some(Bound::at(self.position(median.reference())));
+                self.pace.quota /= 2;
+                self.drop_beyond_bound();
+            }
         }
-        let mut kept = Entries::new(self.prefix_len());
-        for slot in &mut self.sorted {
-            *slot = kept.push(self.entries.entry(*slot), self.entries.group(*slot));
+        let mut kept = Arena::default();
+        for slot in &mut self.fetched {
+            let (key, value) = self.arena.entry(slot.reference());
+            *slot = slot.with_reference(kept.push(key, value));
         }
-        self.entries = kept;
+        self.arena = kept;
+        self.groups = self
+            .fetched
+            .iter()
+            .map(|slot| Key::from_slice(self.position(slot.reference()).prefix))
+            .collect();
     }
+
+    /// Puts the slice in order, and keeps each key's newest version, which was fetched first.
+    fn sort(&mut self) {
+        let Self { fetched, arena, prefix_len, stem, .. } = self;
+        let position = |record| Position::of(arena.key(record), *prefix_len);
+        let compare = |a: &Slot, b: &Slot| position(a.reference()).compare(position(b.reference()));
+        // A slice's times share their high bytes. Without those, equal times seldom tie.
+        *stem = Stem::of(fetched);
+        for slot in fetched.iter_mut() {
+            *slot = stem.slot_within(position(slot.reference()).suffix, slot.reference());
+        }
+        key::sort_numerically(fetched);
+
+        let mut has_duplicates = false;
+        for tied in key::ties(fetched) {
+            if tied.len() > 4 {
+                key::sort_slots_from(tied, &|record| position(record).suffix, stem.len());
+            }
+            if let [a, b] = tied
+                && key::equal(arena.key(a.reference()), arena.key(b.reference()))
+            {
+                (*b, has_duplicates) = (b.with_reference(0), true);
+                continue;
+            }
+            tied.sort_by(compare);
+            for at in (1..tied.len()).rev() {
+                if compare(&tied[at - 1], &tied[at]).is_eq() {
+                    (tied[at], has_duplicates) = (tied[at].with_reference(0), true);
+                }
+            }
+        }
+        if has_duplicates {
+            keep(fetched, |slot| slot.reference() != 0);
+        }
+    }
+
+    /// Folds operands, and drops what is deleted or expired.
+    fn resolve(&mut self, view: View<'_>) -> Result<()> {
+        /// More dead entries at the head are deleted like consumed ones, so no refill meets them again.
+        const MOST_DEAD: usize = 16;
+        const PREFETCH_DISTANCE: usize = 16;
+        let (mut folder, mut live, mut dead_at_head) = (Folder::default(), 0, 0);
+        let Self { fetched, arena, .. } = self;
+        let mut last_dead = None;
+        for index in 0..fetched.len() {
+            if let Some(ahead) = fetched.get(index + PREFETCH_DISTANCE) {
+                arena.prefetch(ahead.reference());
+            }
+            let record = fetched[index].reference();
+            let is_live = match arena.is_put_if_plain(record) {
+                Some(is_put) => is_put,
+                None => {
+                    let expiry = resolve_unusual(arena, record, view, &mut folder)?;
+                    self.first_expiry = self.first_expiry.min(expiry.unwrap_or(NEVER));
+                    expiry.is_some()
+                }
+            };
+            fetched[live] = fetched[index];
+            live += usize::from(is_live);
+            if live == 0 {
+                (dead_at_head, last_dead) = (index + 1, Some(record));
+            }
+        }
+        fetched.truncate(live);
+        if let Some(last) =
+            last_dead.filter(|_| dead_at_head > MOST_DEAD || (live == 0 && self.bound.is_some()))
+        {
+            self.owe_deletes(last, dead_at_head);
+        }
+        Ok(())
+    }
+}
+
+/// Turns the record into a put, and says when that will first change; none if it is dead.
+fn resolve_unusual(
+    arena: &mut Arena,
+    record: Record,
+    view: View<'_>,
+    folder: &mut Folder,
+) -> Result<Option<i64>> {
+    let (key, value) = arena.entry(record);
+    if value.kind == Kind::Put {
+        return Ok(Some(value.expiry).filter(|&expiry| !view.header.clock.has_expired(key, expiry)));
+    }
+    let Some(found) = view.find(key, key::hash(key), folder)? else { return Ok(None) };
+    arena.set_value(record, Value::put(found.bytes(folder), found.expiry));
+    Ok(Some(found.first_expiry(folder)))
+}
+
+/// As `retain`, without a branch that depends on the answer.
+#[inline(always)]
+fn keep(slots: &mut Vec<Slot>, is_kept: impl Fn(Slot) -> bool) {
+    let mut kept = 0;
+    for index in 0..slots.len() {
+        let slot = slots[index];
+        slots[kept] = slot;
+        kept += usize::from(is_kept(slot));
+    }
+    slots.truncate(kept);
 }

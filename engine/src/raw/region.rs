@@ -51,6 +51,7 @@ impl Region {
     }
 
     /// Grows to `len` bytes, keeping the first `used`.
+    #[cold]
     pub(crate) fn grow(&mut self, len: usize, used: usize) {
         #[cfg(target_os = "linux")]
         if let Owner::Mapped(map) = &mut self.owner {

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::source::Source;
 use super::{Layer, View};
-use crate::error::Result;
-use crate::key::{self, KeyRange};
+use crate::error::{Error, ErrorKind, Result};
+use crate::key::{self, Key, KeyRange};
 use crate::value::Value;
 
 #[derive(Debug)]
@@ -71,7 +71,7 @@ impl<'a> Merger<'a> {
         self.heads[..self.tied].iter().map(|head| self.members[head.member].source.value())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn step(&mut self) -> Result<()> {
         for at in (0..self.tied).rev() {
             self.members[self.heads[at].member].source.step(&self.range)?;
@@ -83,6 +83,56 @@ impl<'a> Merger<'a> {
     /// Goes on to `start`, in a forward walk that has not passed it.
     pub(crate) fn skip_to(&mut self, start: &[u8]) -> Result<()> {
         self.position(KeyRange::between(start, self.range.end()), Source::skip_to)
+    }
+
+    /// Hands over entries from the current key on without merging them: layer by layer, newest
+    /// first, in a forward walk. It stops at `end`, or earlier at a stretch that is hidden.
+    ///
+    /// `take` gives an entry's cost. Once a layer has cost `quota`, its next key becomes the end,
+    /// and is returned: of the keys from there on, some versions may have been left out.
+    #[inline]
+    pub(crate) fn sweep(
+        &mut self,
+        end: Option<&[u8]>,
+        quota: usize,
+        mut take: impl FnMut(&[u8], Value<'_>) -> usize,
+    ) -> Result<Option<Key>> {
+        let start = Key::from_slice(self.key().unwrap_or_default());
+        let hidden =
+            self.members.iter().filter_map(|member| member.hidden.as_ref().map(KeyRange::start));
+        let (mut end, mut is_cut) = (hidden.chain(end).min().map(Key::from_slice), false);
+        for member in &mut self.members {
+            let (limit, mut left) = (end.as_deref(), quota);
+            let surely_before = limit.map_or(u128::MAX, key::abbreviate);
+
+            member.source.take_while(
+                &self.range,
+                #[inline(always)]
+                |key, value| {
+                    let is_taken = left > 0
+                        && (key::abbreviate(key) < surely_before || key::is_before(key, limit));
+                    if is_taken {
+                        left = left.saturating_sub(take(key, value));
+                    }
+                    is_taken
+                },
+            )?;
+            if let Some(next) = member.source.key().filter(|key| key::is_before(key, limit)) {
+                if *next <= *start {
+                    return Err(Self::out_of_order());
+                }
+                (end, is_cut) = (Some(Key::from_slice(next)), true);
+            }
+        }
+        self.rank_all();
+        self.settle()?;
+        Ok(end.filter(|_| is_cut))
+    }
+
+    /// Only a forged table can pass its checksums and be like this.
+    #[cold]
+    pub(crate) fn out_of_order() -> Error {
+        Error::new(ErrorKind::Corruption, "a table has keys out of order")
     }
 
     /// Moves each member to `rest`, or further if newer ones hide its start.

@@ -33,8 +33,7 @@ pub struct Scan<'a> {
     folder: Folder,
     /// The expiry of the current value, if it is the folder's.
     folded: Option<i64>,
-    /// The dead keys that the last step passed.
-    skipped: usize,
+
     failure: Option<Error>,
 }
 
@@ -42,7 +41,7 @@ impl<'a> Scan<'a> {
     pub(crate) fn new(view: View<'a>, range: KeyRange, reverse: bool) -> Result<Self> {
         let merger = Merger::new(view, range, reverse)?;
         let folder = Folder::default();
-        Ok(Self { view, merger, must_step: false, folder, folded: None, skipped: 0, failure: None })
+        Ok(Self { view, merger, must_step: false, folder, folded: None, failure: None })
     }
 
     /// The next entry, or `None` at the end. After an error, every call gives that error.
@@ -54,7 +53,7 @@ impl<'a> Scan<'a> {
     }
 
     #[inline]
-    pub(crate) fn advance(&mut self) -> Result<()> {
+    fn advance(&mut self) -> Result<()> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
@@ -62,7 +61,7 @@ impl<'a> Scan<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn entry(&self) -> Option<Entry<'_>> {
+    fn entry(&self) -> Option<Entry<'_>> {
         let key = self.merger.key()?;
         Some(match self.folded {
             Some(expiry) => Entry::new(key, self.folder.folded(), expiry),
@@ -73,25 +72,9 @@ impl<'a> Scan<'a> {
         })
     }
 
-    /// When a part of the current value expires, if it was folded.
-    #[inline]
-    pub(crate) fn first_expiry_of_parts(&self) -> Option<i64> {
-        self.folded.map(|_| self.folder.first_expiry())
-    }
-
-    pub(crate) fn skipped(&self) -> usize {
-        self.skipped
-    }
-
-    /// Makes the next step of a forward scan start at `start`, which lies ahead.
-    pub(crate) fn skip_to(&mut self, start: &[u8]) -> Result<()> {
-        self.must_step = false;
-        self.merger.skip_to(start)
-    }
-
     #[inline(always)]
     fn find_live(&mut self) -> Result<()> {
-        (self.skipped, self.folded) = (0, None);
+        self.folded = None;
         loop {
             if std::mem::replace(&mut self.must_step, true) {
                 self.merger.step()?;
@@ -107,7 +90,6 @@ impl<'a> Scan<'a> {
             if is_live {
                 return Ok(());
             }
-            self.skipped += 1;
         }
     }
 

@@ -24,9 +24,12 @@ impl<'a> Source<'a> {
         reading: Reading<'a>,
     ) -> Self {
         match layer {
-            Layer::Memtable(memtable) => {
-                Self::Memtable(MemtableCursor::new(memtable, range, reverse))
-            }
+            Layer::Memtable(memtable) => Self::Memtable(MemtableCursor::new(
+                memtable,
+                range,
+                reverse,
+                matches!(reading, Reading::Thorough),
+            )),
             Layer::Run(run) => {
                 Self::Run(RunCursor { run, reading, reverse, ahead: &[], current: None })
             }
@@ -75,6 +78,34 @@ impl<'a> Source<'a> {
         match self {
             Self::Memtable(cursor) => cursor.step(),
             Self::Run(cursor) => cursor.step(range)?,
+            Self::Exhausted => {}
+        }
+        Ok(())
+    }
+
+    /// Steps on for as long as `take` accepts the entry.
+    #[inline(always)]
+    pub(super) fn take_while(
+        &mut self,
+        range: &KeyRange,
+        mut take: impl FnMut(&[u8], Value<'_>) -> bool,
+    ) -> Result<()> {
+        match self {
+            Self::Memtable(cursor) => {
+                while cursor.key().is_some_and(|key| take(key, cursor.value())) {
+                    cursor.step();
+                }
+            }
+            Self::Run(run) => {
+                while run
+                    .current
+                    .as_ref()
+                    .is_some_and(|(_, cursor)| take(cursor.key(), cursor.value()))
+                {
+                    run.step(range)?;
+                }
+                run.current.iter().for_each(|(_, cursor)| cursor.leave_bookmark());
+            }
             Self::Exhausted => {}
         }
         Ok(())

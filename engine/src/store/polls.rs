@@ -1,9 +1,10 @@
 //! The two steps of polling a queue: looking at its head, and consuming it.
 
 use super::Store;
+use super::space::Space;
 use crate::error::Result;
-use crate::key::Key;
-use crate::log::Op;
+use crate::key::{Key, KeyRange};
+use crate::keyspace::Keyspace;
 use crate::queue::{Queue, ReadAhead};
 use crate::read::{Entry, View};
 use crate::table::Reading;
@@ -11,10 +12,11 @@ use crate::value::Value;
 
 impl Store {
     /// The queue's first entry, if its suffix is less than `below`. It stays in the queue.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self, queue: Queue, below: Option<&[u8]>) -> Result<Option<Entry<'_>>> {
         self.read_ahead(queue, below)?;
-        Ok(self.spaces.get(queue.keyspace)?.read_ahead.as_ref().and_then(|head| head.first(below)))
+        let Some(head) = &self.spaces.get(queue.keyspace)?.read_ahead else { return Ok(None) };
+        Ok(head.first(below))
     }
 
     /// Some of the leading entries whose suffix is less than `below`, in order: at least one if
@@ -33,33 +35,50 @@ impl Store {
     ///
     /// Consuming what was just peeked, with no write in between, is atomic. Beyond that an error
     /// can come part of the way.
-    #[inline]
+    #[inline(always)]
     pub fn consume(&mut self, queue: Queue, count: usize) -> Result<usize> {
-        let mut consumed = 0;
+        self.admit(0)?;
+        if count == 1 && self.take_first(queue)? {
+            Ok(1)
+        } else {
+            self.consume_many(queue.keyspace, queue.prefix_len, count)
+        }
+    }
+
+    #[inline(never)]
+    fn consume_many(
+        &mut self,
+        keyspace: Keyspace,
+        prefix_len: usize,
+        count: usize,
+    ) -> Result<usize> {
+        let queue = Queue::new(keyspace, prefix_len);
         self.spaces.get(queue.keyspace)?;
-        while consumed < count {
-            self.admit(0)?;
-            self.read_ahead(queue, None)?;
-            let space = self.spaces.get_mut(queue.keyspace)?;
-            let Some(head) = &mut space.read_ahead else { break };
-            let (before, mut bytes) = (consumed, 0);
-            while consumed < count
-                && let Some(Entry { key, value, .. }) = head.take()
-            {
-                consumed += 1;
-                bytes += key.len() + value.len();
-                if let Some(log) = &mut self.log {
-                    log.append(queue.keyspace.id, &Op::Write(key, Value::DELETE));
+        for consumed in 0..count {
+            if !self.take_first(queue)? {
+                self.admit(0)?;
+                self.read_ahead(queue, None)?;
+                if !self.take_first(queue)? {
+                    return Ok(consumed);
                 }
             }
-            if consumed == before {
-                break;
-            }
-            space.version += 1;
-            space.consumed += bytes;
-            self.headroom = self.headroom.saturating_sub(bytes);
         }
-        Ok(consumed)
+        Ok(count)
+    }
+
+    /// False if no entry has been read ahead.
+    #[inline(always)]
+    fn take_first(&mut self, queue: Queue) -> Result<bool> {
+        let space = self.spaces.get_mut(queue.keyspace)?;
+        let head = space.read_ahead.as_mut().filter(|head| head.prefix_len() == queue.prefix_len);
+        let Some((key, value_len)) = head.and_then(|head| head.take()) else { return Ok(false) };
+        if let Some(log) = &mut self.log {
+            log.append_write(queue.keyspace.id, key, Value::DELETE);
+            self.headroom = self.headroom.saturating_sub(key.len());
+        }
+        space.version += 1;
+        space.consumed += key.len() + value_len;
+        Ok(true)
     }
 
     /// Makes sure that the keyspace's read-ahead knows the first entry below `below`.
@@ -68,37 +87,37 @@ impl Store {
         self.refresh();
         match &self.spaces.get(queue.keyspace)?.read_ahead {
             Some(head) if head.prefix_len() == queue.prefix_len && head.can_answer(below) => Ok(()),
-            _ => self.refill(queue),
+            _ => self.refill(queue.keyspace, queue.prefix_len, below),
         }
     }
 
     #[inline(never)]
-    fn refill(&mut self, queue: Queue) -> Result<()> {
+    fn refill(
+        &mut self,
+        keyspace: Keyspace,
+        prefix_len: usize,
+        below: Option<&[u8]>,
+    ) -> Result<()> {
         /// Larger slices spare no more seeks than they lose in the processor's cache.
-        const MOST_READ_AHEAD: usize = 1 << 20;
+        const MOST_READ_AHEAD: usize = 2 << 20;
         let budget = self.account.budget();
         let most = MOST_READ_AHEAD
             .min(self.shared.settings.write_buffer / 16)
-            .min(budget.total() / 64 / budget.open_stores().max(1));
+            .min(budget.total() / 128 / budget.open_stores().max(1));
         self.headroom = 0;
 
-        let space = self.spaces.get_mut(queue.keyspace)?;
-        space.settle();
-        space.active.prepare_heads();
-        space.read_ahead.take_if(|head| head.prefix_len() != queue.prefix_len);
-        let head =
-            space.read_ahead.get_or_insert_with(|| Box::new(ReadAhead::new(queue.prefix_len)));
-        let reading = Reading::Writer(&self.shared.gauges);
-        let view = View {
-            header: &space.header,
-            active: Some(&space.active),
-            layers: &space.layers,
-            reading,
-        };
-        // No answer changes by this, so the log need not know.
-        for dead in head.refill(view, most)? {
-            space.active.delete_range(&dead, !space.layers.is_empty());
+        let space = self.spaces.get_mut(keyspace)?;
+        loop {
+            space.settle();
+            space.active.prepare(&KeyRange::all());
+            space.read_ahead.take_if(|head| head.prefix_len() != prefix_len);
+            let Space { header, active, layers, read_ahead, .. } = space;
+            let head = read_ahead.get_or_insert_with(|| Box::new(ReadAhead::new(prefix_len)));
+            let reading = Reading::Writer(&self.shared.gauges);
+            head.refill(View { header, active: Some(active), layers, reading }, most)?;
+            if head.can_answer(below) {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 }

@@ -49,6 +49,7 @@ impl Store {
         self.refresh();
         let space = self.spaces.get_mut(keyspace)?;
         space.settle_for(key);
+        space.active.prepare_key(key);
         let view = space.view(Reading::Writer(&self.shared.gauges));
         let Some(found) = view.find(key, hash, &mut self.folder)? else { return Ok(None) };
         let value = match found.stored {
@@ -82,7 +83,7 @@ impl Store {
         let space = self.spaces.get_mut(keyspace)?;
         space.settle();
         if !range.is_empty() {
-            space.active.prepare(&range, reverse);
+            space.active.prepare(&range);
         }
         Scan::new(space.view(Reading::Writer(&self.shared.gauges)), range, reverse)
     }

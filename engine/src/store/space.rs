@@ -9,7 +9,7 @@ use crate::keyspace::{Definition, Header, Keyspace};
 use crate::log::Op;
 use crate::memtable::{Frozen, Memtable};
 use crate::queue::ReadAhead;
-use crate::read::{Entry, Layers, View};
+use crate::read::{Layers, View};
 use crate::resources::Charge;
 use crate::table::Reading;
 use crate::value::{Folder, Kind, NEVER, Value};
@@ -67,41 +67,50 @@ impl Space {
         }
     }
 
-    /// Must come before reading or writing `key`.
+    /// Must come before reading or writing `key`. Says whether the read-ahead must hear of a write.
     #[inline(always)]
-    pub(super) fn settle_for(&mut self, key: &[u8]) {
+    pub(super) fn settle_for(&mut self, key: &[u8]) -> bool {
+        self.read_ahead.as_ref().is_some_and(|read_ahead| read_ahead.watches(key))
+            && self.settle_for_watched(key)
+    }
+
+    #[inline(never)]
+    fn settle_for_watched(&mut self, key: &[u8]) -> bool {
         if self.read_ahead.as_ref().is_some_and(|read_ahead| read_ahead.has_passed(key)) {
             self.settle();
         }
+        self.read_ahead.as_ref().is_some_and(|read_ahead| read_ahead.covers(key))
     }
 
     #[inline(always)]
     pub(super) fn write(&mut self, key: &[u8], value: Value<'_>) {
-        self.settle_for(key);
+        let is_read_ahead = self.settle_for(key);
         self.active.write(key, value, self.header.merge());
-        self.note_write(key, value);
+        self.note_write(key, value, is_read_ahead);
     }
 
     /// Must follow every write to the memtable.
     #[inline(always)]
-    pub(super) fn note_write(&mut self, key: &[u8], value: Value<'_>) {
+    pub(super) fn note_write(&mut self, key: &[u8], value: Value<'_>, is_read_ahead: bool) {
         self.version += 1;
-        if self.read_ahead.as_ref().is_some_and(|read_ahead| read_ahead.covers(key)) {
-            self.update_read_ahead(key, value);
+        if is_read_ahead {
+            self.update_read_ahead(key, value.kind, value.expiry, value.bytes);
         }
     }
 
     #[inline(never)]
-    fn update_read_ahead(&mut self, key: &[u8], value: Value<'_>) {
+    fn update_read_ahead(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8]) {
+        let value = Value { kind, expiry, bytes };
         let Self { header, active, layers, read_ahead: Some(read_ahead), .. } = self else {
             return;
         };
         match value.kind {
             Kind::Put if !header.clock.has_expired(key, value.expiry) => {
-                read_ahead.note_put(Entry::new(key, value.bytes, value.expiry), value.expiry);
+                read_ahead.note_put(key, value, value.expiry);
             }
             Kind::Put | Kind::Delete => read_ahead.note_delete(key),
             _ => {
+                active.prepare_key(key);
                 let (view, mut folder) = (
                     View { header, active: Some(active), layers, reading: Reading::Quiet },
                     Folder::default(),
@@ -109,7 +118,8 @@ impl Space {
                 match view.find(key, key::hash(key), &mut folder) {
                     Ok(Some(found)) => {
                         read_ahead.note_put(
-                            Entry::new(key, found.bytes(&folder), found.expiry),
+                            key,
+                            Value::put(found.bytes(&folder), found.expiry),
                             found.first_expiry(&folder),
                         );
                     }

@@ -55,9 +55,8 @@ pub(super) fn stopping_on_panic<T>(shared: &Shared, write: impl FnOnce() -> T) -
 
 impl Store {
     /// Sets the key's value.
-    #[inline]
     pub fn put(&mut self, keyspace: Keyspace, key: &[u8], value: &[u8]) -> Result<()> {
-        self.put_until(keyspace, key, value, NEVER)
+        self.set(keyspace, key, Value::put(value, NEVER))
     }
 
     /// Sets a value that is gone once the keyspace's [clock](Self::advance_clock) reaches
@@ -69,12 +68,7 @@ impl Store {
         value: &[u8],
         expires_at: i64,
     ) -> Result<()> {
-        check_entry(key, value)?;
-        self.commit(
-            keyspace,
-            key.len() + value.len(),
-            Op::Write(key, Value::put(value, expires_at)),
-        )
+        self.set(keyspace, key, Value::put(value, expires_at))
     }
 
     /// Adds an operand to the key's value without reading it. The keyspace needs a
@@ -110,8 +104,7 @@ impl Store {
 
     /// Removes the key, if it is there.
     pub fn delete(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<()> {
-        check_entry(key, &[])?;
-        self.commit(keyspace, key.len(), Op::Write(key, Value::DELETE))
+        self.set(keyspace, key, Value::DELETE)
     }
 
     /// Removes all keys in the range without reading a table.
@@ -170,7 +163,8 @@ impl Store {
         self.admit(key.len())?;
         let Self { spaces, folder, new_value, shared, .. } = self;
         let space = spaces.get_mut(keyspace)?;
-        space.settle_for(key);
+        let is_read_ahead = space.settle_for(key);
+        space.active.prepare_key(key);
         let hit = space.active.find(key, hash);
         let found;
         let old = match hit.map(|hit| space.active.value(hit)) {
@@ -192,13 +186,13 @@ impl Store {
         check_entry(key, value.bytes)?;
         self.headroom = self.headroom.saturating_sub(value.bytes.len());
         if let Some(log) = &mut self.log {
-            log.append(keyspace.id, &Op::Write(key, value));
+            log.append_write(keyspace.id, key, value);
         }
         match hit {
             Some(hit) => space.active.overwrite(hit, value),
             None => space.active.write(key, value, None),
         }
-        space.note_write(key, value);
+        space.note_write(key, value, is_read_ahead);
         Ok(())
     }
 
@@ -246,8 +240,19 @@ impl Store {
         Ok(count)
     }
 
-    /// Makes a change of about `len` bytes that calls no fold.
     #[inline(always)]
+    fn set(&mut self, keyspace: Keyspace, key: &[u8], value: Value<'_>) -> Result<()> {
+        check_entry(key, value.bytes)?;
+        self.admit(key.len() + value.bytes.len())?;
+        let space = self.spaces.get_mut(keyspace)?;
+        if let Some(log) = &mut self.log {
+            log.append_write(keyspace.id, key, value);
+        }
+        space.write(key, value);
+        Ok(())
+    }
+
+    /// As `set`, for any change of about `len` bytes that calls no fold.
     pub(super) fn commit(&mut self, keyspace: Keyspace, len: usize, op: Op<'_>) -> Result<()> {
         self.admit(len)?;
         let space = self.spaces.get_mut(keyspace)?;

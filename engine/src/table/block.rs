@@ -62,7 +62,7 @@ impl BlockBuilder {
         self.bytes.len() >= BLOCK_LEN
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, key: &[u8], value: Value<'_>) {
         self.offsets.push((self.bytes.len() as u16).to_le_bytes());
         value.encode_entry(key, &mut self.bytes);
@@ -142,6 +142,19 @@ impl<'a> Block<'a> {
         entry.ok_or_else(|| self.damaged("an entry is malformed"))
     }
 
+    #[inline(always)]
+    pub(super) fn key(&self, index: usize) -> Option<&[u8]> {
+        Value::decode_key(self.bytes_from(index)?)
+    }
+
+    /// Starts loading some of the entries from `index` on.
+    pub(super) fn prefetch_from(&self, index: usize) {
+        let entries = self.bytes_from(index).unwrap_or_default();
+        (0..entries.len().min(1024))
+            .step_by(64)
+            .for_each(|offset| crate::raw::prefetch(entries, offset));
+    }
+
     /// The block that an entry of an index block points to.
     #[inline]
     pub(super) fn child(&self, index: usize, reading: Reading<'_>) -> Result<Self> {
@@ -159,7 +172,7 @@ impl<'a> Block<'a> {
         let (mut low, mut high) = (0, self.len);
         while low < high {
             let middle = low.midpoint(high);
-            let key = self.bytes_from(middle).and_then(Value::decode_key);
+            let key = self.key(middle);
             let key = key.ok_or_else(|| self.damaged("an entry is malformed"))?;
             if key::abbreviate(key).cmp(&abbreviation).then_with(|| key.cmp(target)).is_lt() {
                 low = middle + 1;

@@ -17,6 +17,8 @@ pub(crate) struct TableBuilder {
     id: UniqueId,
     pages: PageWriter,
     data: BlockBuilder,
+    /// Of the last key. It settles most questions about the next.
+    last_abbreviation: u128,
     index: BlockBuilder,
     top: TopIndex,
     filter: FilterBuilder,
@@ -48,6 +50,7 @@ impl TableBuilder {
             id,
             pages: PageWriter { file, chunk_len, pending: Vec::new(), checksums: Vec::new() },
             data: BlockBuilder::default(),
+            last_abbreviation: u128::MAX,
             index: BlockBuilder::default(),
             top: TopIndex::default(),
             filter: FilterBuilder::new(filter),
@@ -59,22 +62,26 @@ impl TableBuilder {
     }
 
     /// Whether the table should end here. `most_len` keeps entry offsets within 32 bits.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_full(&self, most_len: u64) -> bool {
         self.data.is_full()
             && (self.profile.raw_len() >= most_len || self.filter.memory() >= self.allowance)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, key: &[u8], value: Value<'_>) -> Result<()> {
-        let previous = self.data.last_key();
-        if previous.is_some_and(|previous| key::compare(previous, key).is_ge()) {
-            return Err(Error::new(
-                ErrorKind::Corruption,
-                "a table that is being compacted has keys out of order",
-            ));
+        let abbreviation = key::abbreviate(key);
+        let previous = std::mem::replace(&mut self.last_abbreviation, abbreviation);
+        let shared_len = (previous ^ abbreviation).leading_zeros() as usize / 8;
+        if abbreviation <= previous || self.profile.may_start_span(shared_len) {
+            let previous = self.data.last_key();
+            if previous.is_some_and(|previous| previous >= key) {
+                let problem = "a table that is being compacted has keys out of order";
+                return Err(Error::new(ErrorKind::Corruption, problem));
+            }
+            self.profile.follow_spans(previous, key);
         }
-        self.profile.add(previous, key, value);
+        self.profile.add(key, value);
         if self.data.is_full() {
             self.end_data_block(Some(key))?;
         }
@@ -140,7 +147,7 @@ struct PageWriter {
 }
 
 impl PageWriter {
-    #[inline]
+    #[inline(always)]
     fn len(&self) -> usize {
         self.file.len() as usize + self.pending.len()
     }

@@ -1,6 +1,7 @@
 //! Walks a table in key order, either way.
 
 use super::block::Block;
+use super::bookmarks::Place;
 use super::{Reading, Stored, Table};
 use crate::error::Result;
 use crate::key;
@@ -37,6 +38,36 @@ impl<'a> TableCursor<'a> {
         let index_at = place_in(&index)?;
         let data = index.child(index_at, reading)?;
         let data_at = place_in(&data)?;
+        Self::at(table, reading, [top_at, index_at, data_at], index, data).map(Some)
+    }
+
+    /// On the first entry at or above `start`, if a bookmark is there or just beyond.
+    fn bookmarked(table: &'a Table, start: &[u8], reading: Reading<'a>) -> Option<Self> {
+        // A poll may have used a little less than it read.
+        const MOST_STEPS_BACK: usize = 24;
+        let [top_at, index_at, mut data_at] = table.bookmarks.get(start)?;
+        let index = Block::read(&table.body, table.top.handle(top_at), reading).ok()?;
+        let data = index.child(index_at, reading).ok()?;
+        data.prefetch_from(data_at);
+        let mut is_below = (data_at.saturating_sub(MOST_STEPS_BACK)..=data_at)
+            .rev()
+            .map(|at| data.key(at).map(|key| key::compare(key, start).is_lt()));
+        data_at -= is_below.position(|is_below| is_below == Some(true))?.checked_sub(1)?;
+        Self::at(table, reading, [top_at, index_at, data_at], index, data).ok()
+    }
+
+    pub(crate) fn leave_bookmark(&self) {
+        self.table.bookmarks.set(self.key(), [self.top_at, self.index_at, self.data_at]);
+    }
+
+    #[inline(always)]
+    fn at(
+        table: &'a Table,
+        reading: Reading<'a>,
+        [top_at, index_at, data_at]: Place,
+        index: Block<'a>,
+        data: Block<'a>,
+    ) -> Result<Self> {
         let (key_start, key_end, value_end, kind, expiry) = (0, 0, 0, Kind::Delete, NEVER);
         let mut cursor = Self {
             table,
@@ -53,7 +84,7 @@ impl<'a> TableCursor<'a> {
             expiry,
         };
         cursor.decode()?;
-        Ok(Some(cursor))
+        Ok(cursor)
     }
 
     pub(crate) fn at_or_after(
@@ -61,6 +92,9 @@ impl<'a> TableCursor<'a> {
         start: &[u8],
         reading: Reading<'a>,
     ) -> Result<Option<Self>> {
+        if let Some(cursor) = Self::bookmarked(table, start, reading) {
+            return Ok(Some(cursor));
+        }
         let cursor = Self::near(table, Some(start), reading)?;
         Self::settled(cursor, false, |key| key::compare(key, start).is_ge())
     }

@@ -195,7 +195,7 @@ impl FilterBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(&mut self, key: &[u8], offset: usize) {
         match self.kind {
             FilterKind::None => return,

@@ -9,6 +9,7 @@
 
 mod block;
 mod body;
+mod bookmarks;
 mod builder;
 mod cursor;
 mod filter;
@@ -24,6 +25,7 @@ pub(crate) use profile::Profile;
 pub(crate) use shelf::Shelf;
 
 use self::body::Body;
+use self::bookmarks::Bookmarks;
 use self::filter::{Filter, FilterKind};
 use self::summary::{Summary, TopIndex};
 use crate::encoding::{Decoder, Encoder};
@@ -64,6 +66,7 @@ pub(crate) struct Table {
     profile: Profile,
     /// The hull of the entries and the range deletes.
     bounds: KeyRange,
+    bookmarks: Bookmarks,
     charge: Option<Charge>,
 }
 
@@ -169,7 +172,8 @@ impl Table {
         let ranges = profile.spans.iter().cloned().chain(range_deletes.iter());
         let bounds =
             ranges.reduce(|hull, range| hull.hull(&range)).unwrap_or(KeyRange::new(&[], &[]));
-        Self { body, top, filter, range_deletes, profile, bounds, charge: None }
+        let bookmarks = Bookmarks::new(profile.spans.len());
+        Self { body, top, filter, range_deletes, profile, bounds, bookmarks, charge: None }
     }
 
     fn heap_len(&self) -> usize {
@@ -178,5 +182,6 @@ impl Table {
             + self.top.memory()
             + self.range_deletes.memory()
             + self.profile.memory()
+            + self.bookmarks.memory()
     }
 }

@@ -1,7 +1,7 @@
 //! What compaction can know of a table's entries without reading them.
 
 use crate::encoding::{Decoder, Encoder};
-use crate::key::{self, Key, KeyRange, PrefixRule};
+use crate::key::{Key, KeyRange, PrefixRule};
 use crate::value::{Kind, Value};
 
 /// The memory that a table's spans may take: enough for a thousand groups.
@@ -78,6 +78,7 @@ pub(super) struct ProfileBuilder {
     /// None once there are too many groups to tell apart.
     rule: Option<PrefixRule>,
     span_start: Key,
+    span_prefix_len: usize,
     span_memory: usize,
     sample_stride: u64,
     next_sample_at: u64,
@@ -90,6 +91,7 @@ impl ProfileBuilder {
             profile,
             rule,
             span_start: Key::new(),
+            span_prefix_len: 0,
             span_memory: 0,
             sample_stride: 32,
             next_sample_at: 0,
@@ -100,19 +102,27 @@ impl ProfileBuilder {
         self.profile.raw_len
     }
 
-    #[inline]
-    pub(super) fn add(&mut self, previous: Option<&[u8]>, key: &[u8], value: Value<'_>) {
-        const ENTRY_OVERHEAD: usize = 4;
+    /// Whether a key that shares so many bytes with the one before may be in another group.
+    #[inline(always)]
+    pub(super) fn may_start_span(&self, shared_len: usize) -> bool {
+        shared_len < self.span_prefix_len
+    }
+
+    pub(super) fn follow_spans(&mut self, previous: Option<&[u8]>, key: &[u8]) {
+        let prefix = self.rule.and_then(|rule| rule.prefix_of(key));
         match (previous, self.rule) {
             (None, _) => self.span_start = Key::from_slice(key),
-            (Some(previous), Some(rule)) => {
-                let (old, new) = (rule.prefix_of(previous), rule.prefix_of(key));
-                if !key::equal(old.unwrap_or_default(), new.unwrap_or_default()) {
-                    self.start_span(previous, key);
-                }
+            (Some(previous), Some(rule)) if rule.prefix_of(previous) != prefix => {
+                self.start_span(previous, key)
             }
-            (Some(_), None) => {}
+            _ => {}
         }
+        self.span_prefix_len = self.rule.map_or(0, |_| prefix.map_or(usize::MAX, <[u8]>::len));
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, key: &[u8], value: Value<'_>) {
+        const ENTRY_OVERHEAD: usize = 4;
         let profile = &mut self.profile;
         profile.entries += 1;
         profile.raw_len += (key.len() + value.bytes.len() + ENTRY_OVERHEAD) as u64;

@@ -66,7 +66,7 @@ impl Clock {
             .map_or(self.now, |(_, time)| *time)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_expired(&self, key: &[u8], expiry: i64) -> bool {
         expiry != super::NEVER && expiry <= self.at(key)
     }

@@ -17,13 +17,14 @@ use crate::encoding::{Decoder, Encoder};
 /// The expiry of what does not expire.
 pub(crate) const NEVER: i64 = i64::MAX;
 
-#[inline]
+#[inline(always)]
 pub(crate) fn is_expired(expiry: i64, now: i64) -> bool {
     expiry <= now && expiry != NEVER
 }
 
+/// A whole word, so that a [`Value`] has no padding and the compiler can keep it in registers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(u8)]
+#[repr(u64)]
 pub(crate) enum Kind {
     Put = 0,
     Delete = 1,
@@ -36,12 +37,12 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hides_older(self) -> bool {
         !matches!(self, Self::Operand | Self::Operands)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_many_parts(self) -> bool {
         matches!(self, Self::Operands | Self::Parts)
     }
@@ -56,7 +57,7 @@ impl Kind {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn from_tag(tag: u8) -> Option<Self> {
         Some(match tag & 7 {
             0 => Self::Put,
@@ -84,19 +85,19 @@ pub(crate) struct Value<'a> {
 impl<'a> Value<'a> {
     pub(crate) const DELETE: Self = Self { kind: Kind::Delete, expiry: NEVER, bytes: &[] };
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(bytes: &'a [u8], expiry: i64) -> Self {
         Self { kind: Kind::Put, expiry, bytes }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn operand(bytes: &'a [u8], expiry: i64) -> Self {
         Self { kind: Kind::Operand, expiry, bytes }
     }
 
     /// Four bits: the kind, and whether it expires.
-    #[inline]
-    pub(crate) fn tag(&self) -> u8 {
+    #[inline(always)]
+    pub(crate) fn tag(self) -> u8 {
         self.kind as u8 | if self.expiry == NEVER { 0 } else { TAG_EXPIRES }
     }
 
@@ -112,10 +113,15 @@ impl<'a> Value<'a> {
     /// ```text
     /// key length (varint) | value length << 4 | tag (varint) | [expiry (8)] | key | value
     /// ```
-    #[inline]
-    pub(crate) fn encode_entry(&self, key: &[u8], out: &mut Vec<u8>) {
-        out.put_len(key.len());
-        out.put_varint((self.bytes.len() as u64) << 4 | u64::from(self.tag()));
+    #[inline(always)]
+    pub(crate) fn encode_entry(self, key: &[u8], out: &mut Vec<u8>) {
+        let len_and_tag = (self.bytes.len() as u64) << 4 | u64::from(self.tag());
+        if key.len() as u64 | len_and_tag < 0x80 {
+            out.extend_from_slice(&[key.len() as u8, len_and_tag as u8]);
+        } else {
+            out.put_len(key.len());
+            out.put_varint(len_and_tag);
+        }
         if self.expiry != NEVER {
             out.put_i64(self.expiry);
         }

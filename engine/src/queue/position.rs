@@ -1,0 +1,72 @@
+//! The order of a queue.
+
+use std::cmp::Ordering;
+
+use crate::key::{self, Key, KeyRange};
+
+/// A key's place in the queue.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Position<'a> {
+    pub(super) suffix: &'a [u8],
+    /// All of the key if it is too short for a group. It is then a group by itself.
+    pub(super) prefix: &'a [u8],
+}
+
+impl<'a> Position<'a> {
+    #[inline(always)]
+    pub(super) fn of(key: &'a [u8], prefix_len: usize) -> Self {
+        let (prefix, suffix) = key.split_at(prefix_len.min(key.len()));
+        Self { suffix, prefix }
+    }
+
+    #[inline(always)]
+    pub(super) fn compare(self, other: Position<'_>) -> Ordering {
+        key::compare(self.suffix, other.suffix).then_with(|| self.prefix.cmp(other.prefix))
+    }
+}
+
+/// The keys of the group `prefix`.
+pub(super) fn group_range(prefix: &[u8], prefix_len: usize) -> KeyRange {
+    if prefix.len() == prefix_len {
+        KeyRange::prefix(prefix)
+    } else {
+        KeyRange::inclusive(prefix, prefix)
+    }
+}
+
+/// An owned position. The default is before all keys.
+#[derive(Debug, Default)]
+pub(super) struct Bound {
+    pub(super) suffix: Key,
+    pub(super) prefix: Key,
+}
+
+impl Bound {
+    pub(super) fn at(position: Position<'_>) -> Self {
+        Self { suffix: Key::from_slice(position.suffix), prefix: Key::from_slice(position.prefix) }
+    }
+
+    pub(super) fn just_after(position: Position<'_>) -> Self {
+        Self { suffix: Key::from_slice(position.suffix), prefix: key::just_after(position.prefix) }
+    }
+
+    #[inline]
+    pub(super) fn is_above(&self, position: Position<'_>) -> bool {
+        position.compare(Position { suffix: &self.suffix, prefix: &self.prefix }).is_lt()
+    }
+
+    /// The keys of the group `prefix` that are below the bound.
+    pub(super) fn range_in(&self, prefix: &[u8], prefix_len: usize) -> KeyRange {
+        let mut end = Key::from_slice(prefix);
+        end.extend_from_slice(&self.suffix);
+        if prefix < &self.prefix[..] {
+            end.push(0);
+        }
+        let below = KeyRange::new(prefix, &end);
+        if prefix.len() == prefix_len {
+            below
+        } else {
+            below.intersection(&group_range(prefix, prefix_len))
+        }
+    }
+}
