@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use slackwater_engine::{Access, Durability, Store};
+use slackwater_engine::{Access, Batch, Durability, Store};
 
 use super::{Backend, Options};
 use crate::checkpoint::{Header, Progress, Shard};
@@ -43,6 +43,7 @@ impl Backend {
             key: Vec::new(),
             value: Vec::new(),
             batch_keys: Vec::new(),
+            batch: Batch::new(),
             expiry: super::expiry::Expiry::default(),
             clock: options.clock.clone(),
             logged: options.durability == Durability::Logged,

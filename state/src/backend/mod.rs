@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub(crate) use declare::{Kind, RESERVED, Slot};
 pub use declare::{StateInfo, StateSpec};
 pub use options::Options;
-use slackwater_engine::{Keyspace, Stats, Store};
+use slackwater_engine::{Batch, Keyspace, Stats, Store};
 
 use crate::checkpoint::Progress;
 use crate::{Clock, EncodeAs, KeyGroups, Result};
@@ -36,6 +36,7 @@ pub struct Backend {
     pub(crate) key: Vec<u8>,
     pub(crate) value: Vec<u8>,
     pub(crate) batch_keys: Vec<Vec<u8>>,
+    pub(crate) batch: Batch,
     /// Holds `progress` for the log's sake. No two backends have the same, so it also identifies this one.
     pub(crate) system: Keyspace,
     expiry: expiry::Expiry,

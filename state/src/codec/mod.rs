@@ -2,10 +2,12 @@
 
 mod composite;
 mod number;
+mod owned;
 mod serde;
 mod text;
 pub(crate) mod wire;
 
+pub(crate) use self::owned::{Owned, owned, owned_with, value_bytes};
 pub use self::serde::Serde;
 use crate::key::Route;
 use crate::{Error, Result};
@@ -151,10 +153,4 @@ pub(crate) fn value_from<T: Codec>(bytes: &[u8]) -> Result<T> {
 #[cold]
 pub(crate) fn undecodable<T: Codec>(cause: &dyn std::fmt::Display) -> Error {
     Error::codec(format_args!("stored bytes are not a valid {}: {cause}", T::type_name()))
-}
-
-pub(crate) fn value_bytes<T>(value: &(impl EncodeAs<T> + ?Sized)) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    value.encode_value_as(&mut bytes)?;
-    Ok(bytes)
 }

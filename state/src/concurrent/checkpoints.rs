@@ -33,7 +33,7 @@ pub(super) fn mark(whole: KeyGroups, id: u64) -> checkpoint::Shard {
 
 impl Ledger {
     pub(super) fn new(retention: Retention, whole: Vec<Checkpoint>, positions: Positions) -> Self {
-        let id = whole.last().map_or(0, Checkpoint::id) + 1;
+        let id = whole.last().map_or(0, Checkpoint::id).saturating_add(1);
         // Number 0 only marks the directory as fully created, and goes once there is another.
         let retained = whole.into_iter().map(|whole| {
             let is_released = whole.id() == 0;
@@ -133,7 +133,7 @@ impl AsyncBackend {
         let mut next = self.0.ledger.next.lock();
         let (mark, positions) = (mark(self.0.groups, next.id), next.positions.clone());
         let metadata = Arc::<[u8]>::from(metadata);
-        next.id += 1;
+        next.id = next.id.saturating_add(1);
         let cut = move |backend: &mut Backend| {
             backend.progress.positions = positions;
             backend.cut(Some(mark), &metadata)

@@ -115,7 +115,12 @@ impl Firing {
                 let due =
                     Due::new(keyspace, if domain == TimeDomain::Event { watermark } else { now });
                 let (mut timers, mut keys) = (Vec::new(), HashSet::new());
-                for entry in due.peek_batch(&mut backend.store)?.take(ROUND_LEN) {
+                for (read, entry) in due.peek_batch(&mut backend.store)?.take(ROUND_LEN).enumerate()
+                {
+                    // Where a few keys have most of the timers, reading on finds little to run.
+                    if read > 8 * timers.len() + 16 {
+                        break;
+                    }
                     let (timer, key) = contained(|| {
                         let timer = Timer::<K>::decode(entry.key)?;
                         let key = Key::new(groups, &InGroup::new(timer.group(), timer.key()))?;

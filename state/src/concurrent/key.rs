@@ -2,15 +2,13 @@
 
 use std::fmt::Debug;
 
-use smallvec::SmallVec;
-
-use crate::codec::key_from;
+use crate::codec::{Owned, key_from, owned_with};
 use crate::{Codec, EncodeAs, KeyGroups, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub(super) group: u16,
-    bytes: SmallVec<[u8; 16]>,
+    bytes: Owned,
 }
 
 impl Key {
@@ -30,19 +28,18 @@ impl Key {
         Ok((key, Label { bytes, show }))
     }
 
-    fn encoded<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<(Self, Vec<u8>)> {
-        let mut bytes = Vec::with_capacity(32);
-        let route = key.encode_routed_as(&mut bytes)?;
+    fn encoded<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<(Self, Owned)> {
+        let (bytes, route) = owned_with(|out| key.encode_routed_as(out))?;
         let bare = &bytes[..route.key_end];
         let group = groups.require(route.group.unwrap_or_else(|| groups.hash(bare)))?;
-        Ok((Self { group, bytes: SmallVec::from_slice(bare) }, bytes))
+        Ok((Self { group, bytes: Owned::from_slice(bare) }, bytes))
     }
 }
 
 /// A turn's key for error messages, which is only formatted if one needs it.
 #[derive(Debug, Clone)]
 pub(super) struct Label {
-    bytes: Vec<u8>,
+    bytes: Owned,
     show: fn(&[u8]) -> String,
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use loom::future::block_on;
+use loom::sync::atomic::{AtomicBool, Ordering};
 use loom::thread::{self, JoinHandle};
 
 use super::key::Key;
@@ -91,12 +92,11 @@ fn work_on_one_key_lands_in_the_order_of_submission() {
 fn racing_turns_never_hold_one_key_together() {
     check(|| {
         let rig = Rig::new(2);
-        let held = Arc::new(loom::cell::UnsafeCell::new(()));
-        let take = |shard: Arc<Shard<Log>>, held: Arc<loom::cell::UnsafeCell<()>>| {
+        let held = Arc::new(AtomicBool::new(false));
+        let take = |shard: Arc<Shard<Log>>, held: Arc<AtomicBool>| {
             let place = turn(&shard, "k", Origin::Caller).begin();
-            // Loom fails two of these unless one happens before the other.
-            held.with_mut(|_| ());
-            place.shard.with(|schedule| assert_eq!(schedule.load().2, 1));
+            assert!(!held.swap(true, Ordering::SeqCst));
+            assert!(held.swap(false, Ordering::SeqCst));
             place.end_turn(Box::new(|log| log.push(log.len() as u32)));
         };
         let (shard, also_held) = (rig.shard.clone(), held.clone());

@@ -48,7 +48,8 @@ use crate::{Backend, Clock, KeyGroups, Options, Result, Stats};
 /// State that many tasks use at once, on any executor. Clones are the same backend.
 ///
 /// Work on one key runs in the order it was submitted, and work on different keys in parallel.
-/// Everything is submitted when its method is called, not when its future is first polled.
+/// Calls, turns, watermarks and checkpoints are submitted when their method is called, and not when
+/// their future is first polled.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;

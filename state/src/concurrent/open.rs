@@ -80,7 +80,8 @@ impl Options {
                 "{dir} holds a backend; restore into a new directory"
             )));
         }
-        let mark = mark(plan.groups, from.iter().map(Checkpoint::id).max().unwrap_or(0) + 1);
+        let newest = from.iter().map(Checkpoint::id).max().unwrap_or(0);
+        let mark = mark(plan.groups, newest.saturating_add(1));
         let stores = (0..shards).map(|index| {
             let groups = plan.groups.share(index, shards)?;
             plan.run(&opening.engine, &shard_dir(opening.dir, index), groups, Some(mark))

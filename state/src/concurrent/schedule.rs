@@ -13,6 +13,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use futures_channel::oneshot;
+use smallvec::SmallVec;
 
 use super::key::{Key, Label};
 
@@ -69,7 +70,7 @@ pub(super) struct Schedule<J> {
     wanting_room: Vec<oneshot::Sender<()>>,
     pub(super) inbox: Inbox<J>,
     /// To be sent once the lock is released, since a waker may run any code.
-    pub(super) signals: Vec<oneshot::Sender<()>>,
+    pub(super) signals: SmallVec<[oneshot::Sender<()>; 2]>,
     /// Set when an epoch before a fence has drained.
     pub(super) has_drained: bool,
 }
@@ -87,7 +88,7 @@ impl<J> Schedule<J> {
             lines: HashMap::new(),
             wanting_room: Vec::new(),
             inbox: Inbox::new(),
-            signals: Vec::new(),
+            signals: SmallVec::new(),
             has_drained: false,
         }
     }

@@ -102,10 +102,3 @@ pub(crate) fn split_timed(stored: &[u8]) -> Result<(u16, i64, &[u8])> {
 pub(crate) fn group_range(groups: Range<u16>) -> KeyRange {
     KeyRange::new(&groups.start.to_be_bytes(), &groups.end.to_be_bytes())
 }
-
-/// What `compose` writes, for a call that outlives the backend's scratch buffer.
-pub(crate) fn owned(compose: impl FnOnce(&mut Vec<u8>) -> Result<u16>) -> Result<Vec<u8>> {
-    let mut key = Vec::with_capacity(32);
-    compose(&mut key)?;
-    Ok(key)
-}

@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
-use slackwater_engine::{Batch, KeyRange, Keyspace};
+use slackwater_engine::{KeyRange, Keyspace};
 use smallvec::SmallVec;
 
 use crate::backend::Slot;
 use crate::backend::expiry::NEVER;
+use crate::codec::Owned;
 use crate::{Backend, Result};
 
 /// One write, by stored key.
 #[derive(Debug)]
 pub(crate) enum Edit {
-    Put(Vec<u8>, Vec<u8>),
-    Append(Vec<u8>, Vec<u8>),
-    Delete(Vec<u8>),
+    Put(Owned, Owned),
+    Append(Owned, Owned),
+    Delete(Owned),
     DeleteRange(KeyRange),
 }
 
@@ -43,7 +44,7 @@ impl Life {
 #[derive(Debug, Default)]
 struct Change {
     replaces: bool,
-    parts: SmallVec<[(Vec<u8>, Life); 1]>,
+    parts: SmallVec<[(Owned, Life); 1]>,
 }
 
 /// All that happens to one state. The changes are newer than the cleared ranges.
@@ -51,7 +52,8 @@ struct Change {
 struct Sheet {
     keyspace: Keyspace,
     cleared: Vec<KeyRange>,
-    changes: BTreeMap<Vec<u8>, Change>,
+    /// Boxed to keep the map's nodes small: most drafts have one change.
+    changes: BTreeMap<Owned, Box<Change>>,
 }
 
 impl Sheet {
@@ -60,7 +62,7 @@ impl Sheet {
             || self.cleared.iter().any(|range| range.contains(key))
     }
 
-    fn keys_in<'a>(&'a self, range: &'a KeyRange) -> impl Iterator<Item = &'a Vec<u8>> {
+    fn keys_in<'a>(&'a self, range: &'a KeyRange) -> impl Iterator<Item = &'a Owned> {
         let from =
             self.changes.range::<[u8], _>((Bound::Included(range.start()), Bound::Unbounded));
         from.map(|(key, _)| key).take_while(|key| range.contains(key))
@@ -68,7 +70,7 @@ impl Sheet {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Draft(Vec<Sheet>);
+pub(crate) struct Draft(SmallVec<[Sheet; 1]>);
 
 impl Draft {
     pub(crate) fn is_empty(&self) -> bool {
@@ -93,14 +95,19 @@ impl Draft {
         let sheet = &mut self.0[index];
         match edit {
             Edit::Put(key, value) => {
-                sheet.changes.insert(key, Change { replaces: true, parts: [(value, life)].into() });
+                sheet.changes.insert(
+                    key,
+                    Box::new(Change { replaces: true, parts: [(value, life)].into() }),
+                );
             }
             Edit::Append(_, value) if value.is_empty() => {}
             Edit::Append(key, value) => {
                 sheet.changes.entry(key).or_default().parts.push((value, life));
             }
             Edit::Delete(key) => {
-                sheet.changes.insert(key, Change { replaces: true, parts: SmallVec::new() });
+                sheet
+                    .changes
+                    .insert(key, Box::new(Change { replaces: true, parts: SmallVec::new() }));
             }
             Edit::DeleteRange(range) => {
                 for covered in sheet.keys_in(&range).cloned().collect::<Vec<_>>() {
@@ -120,7 +127,8 @@ impl Draft {
         if self.is_empty() {
             return Ok(());
         }
-        let mut batch = Batch::new();
+        let mut batch = std::mem::take(&mut backend.batch);
+        let mut bytes = 0;
         for &Sheet { keyspace, ref cleared, ref changes } in &self.0 {
             for range in cleared {
                 batch.delete_range(keyspace, range);
@@ -131,6 +139,7 @@ impl Draft {
                 }
                 for (index, (value, life)) in change.parts.iter().enumerate() {
                     let expires_at = life.end(backend, key)?;
+                    bytes += value.len();
                     if change.replaces && index == 0 {
                         batch.put_until(keyspace, key, value, expires_at);
                     } else {
@@ -139,21 +148,30 @@ impl Draft {
                 }
             }
         }
-        Ok(backend.store.write(&batch)?)
+        backend.store.write(&batch)?;
+        // A large one would pin its memory outside the budget.
+        if batch.len() <= 64 && bytes <= 64 << 10 {
+            batch.clear();
+            backend.batch = batch;
+        }
+        Ok(())
     }
 }
 
 /// A copy of a stored value.
 #[derive(Debug)]
 pub(crate) struct Found {
-    pub(crate) value: Vec<u8>,
+    pub(crate) value: Owned,
     /// For a list, that of the element that lives longest.
     pub(crate) expires_at: i64,
 }
 
 impl Found {
     fn new(entry: slackwater_engine::Entry<'_>) -> Self {
-        Self { value: entry.value.to_vec(), expires_at: entry.expires_at.unwrap_or(NEVER) }
+        Self {
+            value: Owned::from_slice(entry.value),
+            expires_at: entry.expires_at.unwrap_or(NEVER),
+        }
     }
 }
 
@@ -192,7 +210,7 @@ impl View<'_> {
         }
         let change = sheet.and_then(|sheet| sheet.changes.get(key));
         for (value, life) in change.into_iter().flat_map(|change| &change.parts) {
-            let found = found.get_or_insert(Found { value: Vec::new(), expires_at: i64::MIN });
+            let found = found.get_or_insert(Found { value: Owned::new(), expires_at: i64::MIN });
             found.value.extend_from_slice(value);
             found.expires_at = found.expires_at.max(life.end(self.backend, key)?);
         }
@@ -206,7 +224,7 @@ impl View<'_> {
         range: &KeyRange,
         from: End,
         limit: usize,
-    ) -> Result<Vec<(Vec<u8>, Found)>> {
+    ) -> Result<Vec<(Owned, Found)>> {
         self.backend.before_read(slot)?;
         let (sheet, store) = (self.draft.sheet(slot), &mut self.backend.store);
         let mut scan = match from {
@@ -218,7 +236,7 @@ impl View<'_> {
             && let Some(entry) = scan.next()?
         {
             if !sheet.is_some_and(|sheet| sheet.hides(entry.key)) {
-                entries.push((entry.key.to_vec(), Found::new(entry)));
+                entries.push((Owned::from_slice(entry.key), Found::new(entry)));
             }
         }
         drop(scan);

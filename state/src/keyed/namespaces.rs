@@ -6,15 +6,15 @@ use slackwater_engine::KeyRange;
 
 use super::draft::{Edit, End, View};
 use crate::backend::Slot;
-use crate::codec::{value_bytes, value_from};
+use crate::codec::{Owned, owned, value_bytes, value_from};
 use crate::key::layout;
 use crate::{Codec, EncodeAs, KeyGroups, Namespaced, Result};
 
 /// The stored keys, or map prefixes, that a merge concerns.
 pub(crate) struct Move {
-    target: Vec<u8>,
+    target: Owned,
     /// In the order given, without repeats and without the target.
-    sources: Vec<Vec<u8>>,
+    sources: Vec<Owned>,
 }
 
 impl Move {
@@ -45,7 +45,7 @@ impl Move {
         sources: &[N],
         compose: impl Fn(&mut Vec<u8>, &N) -> Result<u16>,
     ) -> Result<Self> {
-        let stored = |namespace| layout::owned(|out| compose(out, namespace));
+        let stored = |namespace| owned(|out| compose(out, namespace));
         let target = stored(target)?;
         let mut sources = sources.iter().map(stored).collect::<Result<Vec<_>>>()?;
         let mut seen = HashSet::from([target.clone()]);
@@ -98,7 +98,7 @@ impl Move {
         for source in &self.sources {
             let range = KeyRange::prefix(source);
             for (key, mut moved) in view.scan(slot, &range, End::First, usize::MAX)? {
-                let key = [&self.target, &key[source.len()..]].concat();
+                let key = Owned::from_vec([&self.target, &key[source.len()..]].concat());
                 if let Some(present) = view.get(slot, &key)? {
                     let merged = merge(value_from(&present.value)?, value_from(&moved.value)?);
                     moved.value = value_bytes::<V>(&merged)?;

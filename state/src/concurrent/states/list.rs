@@ -2,6 +2,7 @@ use std::marker::PhantomData;
 
 use super::{point, reading};
 use crate::backend::{Kind, Slot};
+use crate::codec::owned;
 use crate::concurrent::scope::StateRef;
 use crate::handle::{Types, copyable_handle};
 use crate::keyed::draft::{Edit, View};
@@ -54,8 +55,7 @@ impl<K: Codec, V: Codec + Send + 'static> AsyncListState<K, V> {
         elements: impl IntoIterator<Item = &'e E>,
     ) -> Call<()> {
         self.state.write(scope, key, |groups| {
-            let mut bytes = Vec::new();
-            encode_elements(&mut bytes, elements)?;
+            let bytes = owned(|out| encode_elements(out, elements))?;
             Ok(Edit::Append(point(groups, key)?, bytes))
         })
     }
@@ -68,8 +68,7 @@ impl<K: Codec, V: Codec + Send + 'static> AsyncListState<K, V> {
         elements: impl IntoIterator<Item = &'e E>,
     ) -> Call<()> {
         self.state.write(scope, key, |groups| {
-            let (key, mut bytes) = (point(groups, key)?, Vec::new());
-            encode_elements(&mut bytes, elements)?;
+            let (key, bytes) = (point(groups, key)?, owned(|out| encode_elements(out, elements))?);
             Ok(if bytes.is_empty() { Edit::Delete(key) } else { Edit::Put(key, bytes) })
         })
     }

@@ -6,7 +6,7 @@ use slackwater_engine::KeyRange;
 
 use super::{decoded, reading, updating};
 use crate::backend::{Kind, Slot};
-use crate::codec::{key_from, value_bytes, value_from};
+use crate::codec::{Owned, key_from, owned, value_bytes, value_from};
 use crate::concurrent::scope::StateRef;
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;
@@ -204,10 +204,8 @@ fn address<K, M>(
     groups: KeyGroups,
     key: &(impl EncodeAs<K> + ?Sized),
     map_key: &(impl EncodeAs<M> + ?Sized),
-) -> Result<Vec<u8>> {
-    let mut stored = layout::owned(|out| layout::map_prefix(out, groups, key))?;
-    map_key.encode_as(&mut stored)?;
-    Ok(stored)
+) -> Result<Owned> {
+    owned(|out| layout::map_prefix(out, groups, key).and_then(|_| map_key.encode_as(out)))
 }
 
 /// The length of the map's prefix, and the stored keys of `range`.
@@ -216,6 +214,6 @@ fn stored<K, M: Codec>(
     key: &(impl EncodeAs<K> + ?Sized),
     range: impl RangeBounds<M>,
 ) -> Result<(usize, KeyRange)> {
-    let prefix = layout::owned(|out| layout::map_prefix(out, groups, key))?;
+    let prefix = owned(|out| layout::map_prefix(out, groups, key))?;
     Ok((prefix.len(), range_under(&prefix, &mut Vec::new(), range)?))
 }

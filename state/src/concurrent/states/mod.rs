@@ -13,18 +13,18 @@ pub use timers::{AsyncTimerQueue, AsyncTimerService};
 pub use value::AsyncValueState;
 
 use crate::backend::Slot;
-use crate::codec::{value_bytes, value_from};
+use crate::codec::{Owned, owned, value_bytes, value_from};
 use crate::key::layout;
 use crate::keyed::draft::{Edit, View};
 use crate::{Codec, EncodeAs, KeyGroups, Result};
 
-fn point<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Vec<u8>> {
-    layout::owned(|out| layout::point(out, groups, key))
+fn point<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Owned> {
+    owned(|out| layout::point(out, groups, key))
 }
 
 /// Reads what is under a stored key, and hands the bytes to `decode`.
 fn reading<T>(
-    key: Vec<u8>,
+    key: Owned,
     decode: impl FnOnce(Option<&[u8]>) -> Result<T>,
 ) -> impl FnOnce(&mut View<'_>, &Slot) -> Result<T> {
     move |view, slot| decode(view.get(slot, &key)?.as_ref().map(|found| &found.value[..]))
@@ -36,7 +36,7 @@ fn decoded<V: Codec>(bytes: Option<&[u8]>) -> Result<Option<V>> {
 
 /// Replaces the value under a stored key by `change` of it, and hands the new one to `finish`.
 fn updating<V: Codec, T>(
-    key: Vec<u8>,
+    key: Owned,
     change: impl FnOnce(Option<V>) -> V,
     finish: fn(V) -> T,
 ) -> impl FnOnce(&mut View<'_>, &Slot) -> Result<T> {

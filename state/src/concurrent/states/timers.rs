@@ -3,6 +3,7 @@ use std::marker::PhantomData;
 
 use super::reading;
 use crate::backend::Slot;
+use crate::codec::{Owned, owned};
 use crate::concurrent::call::gather;
 use crate::concurrent::firing;
 use crate::concurrent::scope::StateRef;
@@ -113,7 +114,8 @@ impl<K: Codec> AsyncTimerQueue<K> {
         key: &(impl EncodeAs<K> + ?Sized),
         time: i64,
     ) -> Call<()> {
-        self.state.write(scope, key, |groups| Ok(Edit::Put(timed(groups, key, time)?, Vec::new())))
+        self.state
+            .write(scope, key, |groups| Ok(Edit::Put(timed(groups, key, time)?, Owned::new())))
     }
 
     /// Removes a timer, if it is there, without reading.
@@ -172,16 +174,16 @@ impl<K: Codec> AsyncTimerQueue<K> {
     }
 }
 
-fn timed<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized), time: i64) -> Result<Vec<u8>> {
-    layout::owned(|out| layout::timed(out, groups, key, time))
+fn timed<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized), time: i64) -> Result<Owned> {
+    owned(|out| layout::timed(out, groups, key, time))
 }
 
 /// Makes the timer present or absent, and says whether that was a change.
-fn setting(timer: Vec<u8>, present: bool) -> impl FnOnce(&mut View<'_>, &Slot) -> Result<bool> {
+fn setting(timer: Owned, present: bool) -> impl FnOnce(&mut View<'_>, &Slot) -> Result<bool> {
     move |view, slot| {
         let changes = view.get(slot, &timer)?.is_some() != present;
         if changes {
-            let edit = if present { Edit::Put(timer, Vec::new()) } else { Edit::Delete(timer) };
+            let edit = if present { Edit::Put(timer, Owned::new()) } else { Edit::Delete(timer) };
             view.draft.edit(slot, edit);
         }
         Ok(changes)
