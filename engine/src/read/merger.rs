@@ -89,7 +89,8 @@ impl<'a> Merger<'a> {
     /// first, in a forward walk. It stops at `end`, or earlier at a stretch that is hidden.
     ///
     /// `take` gives an entry's cost. Once a layer has cost `quota`, its next key becomes the end,
-    /// and is returned: of the keys from there on, some versions may have been left out.
+    /// and is returned: of the keys from there on, some versions may have been left out. Each layer may
+    /// give one entry whatever the quota, so the walk always gets further.
     #[inline]
     pub(crate) fn sweep(
         &mut self,
@@ -102,7 +103,7 @@ impl<'a> Merger<'a> {
             self.members.iter().filter_map(|member| member.hidden.as_ref().map(KeyRange::start));
         let (mut end, mut is_cut) = (hidden.chain(end).min().map(Key::from_slice), false);
         for member in &mut self.members {
-            let (limit, mut left) = (end.as_deref(), quota);
+            let (limit, mut left) = (end.as_deref(), quota.max(1));
             let surely_before = limit.map_or(u128::MAX, key::abbreviate);
 
             member.source.take_while(

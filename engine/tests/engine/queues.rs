@@ -61,6 +61,22 @@ fn reading_ahead_consumes_nothing() {
     assert_eq!(store.consume(queue, usize::MAX).unwrap(), 997);
 }
 
+/// No group gives its quota, so only halving a slice again and again keeps it small.
+#[test]
+fn a_queue_with_one_entry_in_each_group_drains_in_order() {
+    for (groups, value_len) in [(2000u16, 0), (128, 10 * KIB)] {
+        let (mut store, timers) =
+            open_as(&options(&SimDisk::new()), Access::Queue { prefix_len: 2 });
+        let key_of = |time: u16| [(groups - time).to_be_bytes(), time.to_be_bytes()].concat();
+        (0..groups).for_each(|time| store.put(timers, &key_of(time), &vec![0; value_len]).unwrap());
+        let mut due = Queue::new(timers, 2).bulk_poll(None);
+        for time in 0..groups {
+            assert_eq!(due.next(&mut store).unwrap().unwrap().key, key_of(time));
+        }
+        assert_eq!(due.next(&mut store).unwrap(), None);
+    }
+}
+
 /// Histories rarely put thousands of entries near the head of one queue, as timer services do.
 #[test]
 fn a_long_queue_under_churn_matches_a_sorted_set() {
