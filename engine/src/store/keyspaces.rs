@@ -80,15 +80,17 @@ impl Store {
     /// Gives the keyspace a name that none has. Its handle stays valid.
     pub fn rename_keyspace(&mut self, keyspace: Keyspace, name: &str) -> Result<()> {
         Error::check_limit("a keyspace name", name.len(), crate::MAX_KEY_LEN)?;
-        let old = &self.spaces.get(keyspace)?.header.definition;
+        let old = self.spaces.get(keyspace)?.header.definition.clone();
         if self.spaces.named(name).is_some() {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
                 format!("a keyspace named {name:?} exists already"),
             ));
         }
-        let renamed = Definition { name: name.to_owned(), ..Definition::clone(old) };
-        self.commit(keyspace, name.len() + renamed.tag.len(), Op::Define(renamed))
+        let renamed = Definition { name: name.to_owned(), ..Definition::clone(&old) };
+        self.commit(keyspace, name.len() + renamed.tag.len(), Op::Define(renamed))?;
+        self.spaces.note_rename(keyspace, &old.name, name);
+        Ok(())
     }
 
     /// Removes the keyspace with all its entries, without reading them. Its tables go with the next

@@ -133,6 +133,7 @@ impl Opening {
             state.stats.replayed_bytes =
                 replay.run(manifest.replay_from, |id, op| recovered.apply(id, op))?;
         }
+        recovered.spaces.finish_replay();
         let next_log = logs.iter().copied().fold(manifest.replay_from, u64::max) + 1;
         let stage = Stage::Replayed { store: manifest.store, next_log };
         let next_checkpoint = checkpoints.last().map_or(1, |newest| newest.checkpoint.id() + 1);

@@ -1,5 +1,6 @@
 //! One keyspace as the writer holds it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -195,12 +196,27 @@ pub(super) struct Spaces {
     /// Tells this opening's handles from all others in the process.
     pub(super) store: u32,
     by_id: Vec<Option<Box<Space>>>,
+    ids_by_name: BTreeMap<String, u32>,
+    /// The ids of keyspaces that the replayed log has dropped. They do not count against the limit.
+    dropped_before_opening: usize,
 }
 
 impl Spaces {
     pub(super) fn new() -> Self {
         static OPENINGS: AtomicU32 = AtomicU32::new(0);
-        Self { store: OPENINGS.fetch_add(1, Ordering::Relaxed), by_id: Vec::new() }
+        Self {
+            store: OPENINGS.fetch_add(1, Ordering::Relaxed),
+            by_id: Vec::new(),
+            ids_by_name: BTreeMap::new(),
+            dropped_before_opening: 0,
+        }
+    }
+
+    /// Must follow the replay of a log, which may have renamed and dropped keyspaces.
+    pub(super) fn finish_replay(&mut self) {
+        self.ids_by_name =
+            self.iter().map(|(id, space)| (space.header.definition.name.clone(), id)).collect();
+        self.dropped_before_opening = self.by_id.len() - self.iter().count();
     }
 
     #[inline(always)]
@@ -230,13 +246,18 @@ impl Spaces {
     }
 
     pub(super) fn named(&self, name: &str) -> Option<(Keyspace, &Space)> {
-        let (id, space) = self.iter().find(|(_, space)| space.header.definition.name == name)?;
-        Some((self.handle(id), space))
+        let keyspace = self.handle(*self.ids_by_name.get(name)?);
+        Some((keyspace, self.get(keyspace).ok()?))
+    }
+
+    pub(super) fn note_rename(&mut self, keyspace: Keyspace, old: &str, new: &str) {
+        self.ids_by_name.remove(old);
+        self.ids_by_name.insert(new.to_owned(), keyspace.id);
     }
 
     pub(super) fn check_room(&self) -> Result<()> {
         const MOST: usize = 1 << 16;
-        if self.by_id.len() < MOST {
+        if self.by_id.len() - self.dropped_before_opening < MOST {
             return Ok(());
         }
         let message = format!(
@@ -246,15 +267,20 @@ impl Spaces {
     }
 
     pub(super) fn add(&mut self, space: Space) -> Keyspace {
+        let id = self.by_id.len() as u32;
+        self.ids_by_name.insert(space.header.definition.name.clone(), id);
         self.by_id.push(Some(Box::new(space)));
-        self.handle(self.by_id.len() as u32 - 1)
+        self.handle(id)
     }
 
     pub(super) fn remove(&mut self, keyspace: Keyspace) {
-        self.by_id[keyspace.id as usize] = None;
+        if let Some(space) = self.by_id[keyspace.id as usize].take() {
+            self.ids_by_name.remove(&space.header.definition.name);
+        }
     }
 
     pub(super) fn clear(&mut self) {
         self.by_id.clear();
+        self.ids_by_name.clear();
     }
 }

@@ -2,8 +2,8 @@
 
 use slackwater_engine::testing::SimDisk;
 use slackwater_engine::{
-    Access, Batch, Durability, ErrorKind, KeyRange, KeyspaceOptions, MAX_KEY_LEN, MAX_VALUE_LEN,
-    Merge, Resources, Retention, Store, Update,
+    Access, Batch, Durability, ErrorKind, KeyRange, KeyspaceOptions, MAX_BATCH_LEN, MAX_KEY_LEN,
+    MAX_VALUE_LEN, Merge, Resources, Retention, Store, Update,
 };
 
 use crate::rig::{
@@ -149,6 +149,42 @@ fn a_key_or_value_over_the_limit_is_refused_before_the_log_is_touched() {
     assert_eq!(image(&disk), before);
     put_words(&mut store, data, "b");
     assert_eq!(words(&mut store, data), "a b");
+}
+
+#[test]
+fn a_batch_over_the_limit_is_refused_whole() {
+    let (mut store, data) = open(&SimDisk::new());
+    let (mut batch, value) = (Batch::new(), vec![0; 1 << 20]);
+    for _ in 0..MAX_BATCH_LEN / value.len() {
+        batch.put(data, b"a", &value);
+    }
+    assert_fails(store.write(&batch), ErrorKind::Limit, &MAX_BATCH_LEN.to_string());
+    batch.clear();
+    store.write(batch.put(data, b"b", b"")).unwrap();
+    assert_eq!(words(&mut store, data), "b");
+}
+
+#[test]
+fn dropped_keyspaces_count_against_the_limit_until_reopening() {
+    const MOST: usize = 65_536;
+    let disk = SimDisk::new();
+    let (mut store, data) = open(&disk);
+    for number in 1..MOST {
+        store.keyspace(&number.to_string(), Access::Point).unwrap();
+    }
+    assert_fails(store.keyspace("more", Access::Point), ErrorKind::Limit, "65536");
+    let last = store.keyspace("65535", Access::Point).unwrap();
+    put_words(&mut store, last, "a");
+    store.drop_keyspace(data).unwrap();
+    store.rename_keyspace(last, "data").unwrap();
+    assert_fails(store.keyspace("65535", Access::Point), ErrorKind::Limit, "dropped");
+    store.close().unwrap();
+
+    let (mut store, data) = open(&disk);
+    assert_eq!(words(&mut store, data), "a");
+    store.keyspace("65535", Access::Point).unwrap();
+    assert_eq!(store.keyspaces().len(), MOST);
+    assert_fails(store.keyspace("more", Access::Point), ErrorKind::Limit, "65536");
 }
 
 #[test]
