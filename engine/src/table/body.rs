@@ -202,14 +202,13 @@ impl Body {
     fn read_pages(&self, file: &FileReader, range: Range<usize>) -> Result<Bytes> {
         let first = range.start / PAGE_LEN;
         let (start, end) = (first * PAGE_LEN, range.end.next_multiple_of(PAGE_LEN).min(self.len));
-        let mut pages = file.read(start as u64, end - start)?;
+        let pages = file.read(start as u64, end - start)?;
         pages
             .chunks(PAGE_LEN)
             .zip(first..)
             .try_for_each(|(bytes, page)| self.check_page(page, bytes))?;
-        pages.truncate(range.end - start);
-        pages.drain(..range.start - start);
-        Ok(pages.into_boxed_slice().into())
+        // Shrinking in place would leave a hole beside each cached block that no other block fits.
+        Ok(Bytes::copy_from_slice(&pages[range.start - start..range.end - start]))
     }
 
     /// The entry at `offset` of a mapped table.

@@ -159,6 +159,6 @@ fn the_process_takes_about_the_memory_that_the_budget_allows() {
         }
         assert!(store.stats().table_bytes > 3 * BUDGET as u64 / 2);
         let taken = peak_memory() - before;
-        assert!(taken < BUDGET * 7 / 4, "{taken} bytes, {:?}", store.stats());
+        assert!(taken < BUDGET * 5 / 4, "{taken} bytes, {:?}", store.stats());
     });
 }
