@@ -11,9 +11,8 @@ use super::abbreviate;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Slot(u128);
 
-const ABBREVIATED_LEN: usize = 12;
-
 impl Slot {
+    pub(crate) const KEY_LEN: usize = 12;
     #[inline(always)]
     pub(crate) fn new(key: &[u8], reference: u32) -> Self {
         Self(abbreviate(key)).with_reference(reference)
@@ -52,7 +51,7 @@ impl Stem {
     pub(crate) fn of(slots: &[Slot]) -> Self {
         let Some(first) = slots.first() else { return Self::default() };
         let differing = slots.iter().fold(0, |differing, slot| differing | (slot.0 ^ first.0));
-        let len = (differing.leading_zeros() as usize / 8).min(ABBREVIATED_LEN);
+        let len = (differing.leading_zeros() as usize / 8).min(Slot::KEY_LEN);
         Self { bits: first.0.unbounded_shr(128 - 8 * len as u32), len }
     }
 
@@ -109,7 +108,7 @@ fn sort_from<'k>(
         // Abbreviate again where these keys start to differ.
         let original = tied[0];
         let rest = |slot: &Slot, from: usize| key_of(slot.reference()).get(from..).unwrap_or(&[]);
-        let known = depth + ABBREVIATED_LEN;
+        let known = depth + Slot::KEY_LEN;
         let first = rest(&original, known);
         let shared = tied.iter().fold(first.len(), |shared, slot| {
             first[..shared].iter().zip(rest(slot, known)).take_while(|(a, b)| a == b).count()

@@ -41,6 +41,14 @@ impl Pace {
     }
 }
 
+/// What fetching has seen, which decides the passes that a slice needs.
+#[derive(Debug, Clone, Copy, Default)]
+struct Traits {
+    longest_suffix: usize,
+    /// Whether there is more than puts that never expire.
+    needs_resolving: bool,
+}
+
 impl ReadAhead {
     /// Starts afresh from `view`, which must be settled, with about `most` bytes at most. If it
     /// finds only dead entries, it owes their deletes and the next refill gets further.
@@ -51,14 +59,14 @@ impl ReadAhead {
         self.arena.clear(4 * self.pace.target);
         self.fetched.shrink_to(self.pace.target / 8);
         self.bound = None;
-        let fetched = self.fetch(view).and_then(|is_plain| {
+        let fetched = self.fetch(view).and_then(|traits| {
             self.drop_beyond_bound();
             let all = self.arena.records().max(1);
             (self.pace.entries, self.pace.bytes) =
                 (self.fetched.len(), self.arena.used() * self.fetched.len() / all);
             view.reading.count(|gauges| gauges.entries_visited.add(self.arena.records() as u64));
-            self.sort();
-            if is_plain { Ok(()) } else { self.resolve(view) }
+            self.sort(traits);
+            if traits.needs_resolving { self.resolve(view) } else { Ok(()) }
         });
         if fetched.is_ok() {
             self.start_serving()
@@ -68,12 +76,12 @@ impl ReadAhead {
         fetched
     }
 
-    /// Says whether all entries are puts that never expire.
-    fn fetch(&mut self, view: View<'_>) -> Result<bool> {
-        let (prefix_len, leader, mut is_plain) = (self.prefix_len, self.pace.leader.take(), true);
+    fn fetch(&mut self, view: View<'_>) -> Result<Traits> {
+        let (prefix_len, leader, mut traits) =
+            (self.prefix_len, self.pace.leader.take(), Traits::default());
         if let Some(leader) = &leader {
             let mut merger = Merger::new(view, group_range(leader, prefix_len), false)?;
-            is_plain &= self.fetch_group(&mut merger, leader)?;
+            self.fetch_group(&mut merger, leader, &mut traits)?;
         }
         let (mut merger, mut start) = (Merger::new(view, KeyRange::all(), false)?, Key::new());
         while let Some(key) = merger.key() {
@@ -82,25 +90,30 @@ impl ReadAhead {
             }
             let prefix = Key::from_slice(Position::of(key, prefix_len).prefix);
             if leader.as_ref() != Some(&prefix) {
-                is_plain &= self.fetch_group(&mut merger, &prefix)?;
+                self.fetch_group(&mut merger, &prefix, &mut traits)?;
             }
             let group = group_range(&prefix, prefix_len);
             let Some(end) = group.end() else { break };
             merger.skip_to(end)?;
             start = Key::from_slice(end);
         }
-        Ok(is_plain)
+        Ok(traits)
     }
 
-    fn fetch_group(&mut self, merger: &mut Merger<'_>, prefix: &[u8]) -> Result<bool> {
-        let (prefix_len, mut is_plain) = (self.prefix_len, true);
+    fn fetch_group(
+        &mut self,
+        merger: &mut Merger<'_>,
+        prefix: &[u8],
+        traits: &mut Traits,
+    ) -> Result<()> {
+        let prefix_len = self.prefix_len;
         loop {
             let wanted = match &self.bound {
                 Some(bound) => bound.range_in(prefix, prefix_len),
                 None => group_range(prefix, prefix_len),
             };
             if !merger.key().is_some_and(|key| wanted.contains(key)) {
-                return Ok(is_plain);
+                return Ok(());
             }
             self.note_group(prefix);
             let Self { arena, fetched, pace, .. } = self;
@@ -110,12 +123,11 @@ impl ReadAhead {
                 pace.quota,
                 #[inline(always)]
                 |key, value| {
-                    is_plain &= value.kind == Kind::Put && value.expiry == NEVER;
+                    let suffix = Position::of(key, prefix_len).suffix;
+                    traits.longest_suffix = traits.longest_suffix.max(suffix.len());
+                    traits.needs_resolving |= value.kind != Kind::Put || value.expiry != NEVER;
                     let used = arena.used();
-                    fetched.push(Slot::new(
-                        Position::of(key, prefix_len).suffix,
-                        arena.push(key, value),
-                    ));
+                    fetched.push(Slot::new(suffix, arena.push(key, value)));
                     if used > most { usize::MAX } else { arena.used() - used }
                 },
             )?;
@@ -127,7 +139,7 @@ impl ReadAhead {
                 self.halve();
             }
             if cut.is_some() {
-                return Ok(is_plain);
+                return Ok(());
             }
         }
     }
@@ -176,13 +188,14 @@ impl ReadAhead {
     }
 
     /// Puts the slice in order, and keeps each key's newest version, which was fetched first.
-    fn sort(&mut self) {
+    fn sort(&mut self, traits: Traits) {
         let Self { fetched, arena, prefix_len, stem, .. } = self;
         let position = |record| Position::of(arena.key(record), *prefix_len);
         let compare = |a: &Slot, b: &Slot| position(a.reference()).compare(position(b.reference()));
         // A slice's times share their high bytes. Without those, equal times seldom tie.
-        *stem = Stem::of(fetched);
-        for slot in fetched.iter_mut() {
+        *stem =
+            if traits.longest_suffix > Slot::KEY_LEN { Stem::of(fetched) } else { Stem::default() };
+        for slot in fetched.iter_mut().filter(|_| stem.len() > 0) {
             *slot = stem.slot_within(position(slot.reference()).suffix, slot.reference());
         }
         key::sort_numerically(fetched);
