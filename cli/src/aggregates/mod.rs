@@ -69,7 +69,9 @@ impl Calls {
                     let row = out.row_so_far();
                     Stop::at(
                         &call.name,
-                        format_args!("the sum has over 38 digits, in the result {row}"),
+                        format_args!(
+                            "the sum has over 38 digits, in the result {row}"
+                        ),
                     )
                 })?,
             }
@@ -152,5 +154,14 @@ impl<R: AsRef<[Argument]>> Aggregate<R> for Calls {
     fn absorb(&self, parts: &mut Parts, member: Member<'_>) -> windowing::Result<()> {
         let (index, member) = member.split_part()?;
         parts[usize::from(index)].absorb(member)
+    }
+
+    fn can_forget(&self) -> bool {
+        self.0.iter().all(|call| call.function != Function::Median)
+    }
+
+    fn forget(&self, parts: &mut Parts, member: Member<'_>) -> windowing::Result<()> {
+        parts[usize::from(member.split_part()?.0)].forget();
+        Ok(())
     }
 }

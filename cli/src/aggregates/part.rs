@@ -73,6 +73,7 @@ impl Part {
     pub(super) fn merge(&mut self, later: Self) {
         match (self, later) {
             (Self::Count(count), Self::Count(more))
+            | (Self::Distinct(count), Self::Distinct(more))
             | (Self::Median { count, .. }, Self::Median { count: more, .. }) => *count += more,
             (Self::Sum(old), Self::Sum(new)) | (Self::Avg(old), Self::Avg(new)) => {
                 combine(old, new, Total::plus);
@@ -101,6 +102,12 @@ impl Part {
             _ => {}
         }
         Ok(())
+    }
+
+    pub(super) fn forget(&mut self) {
+        if let Self::Distinct(count) = self {
+            *count -= 1;
+        }
     }
 
     /// `None` if a sum has overflowed.

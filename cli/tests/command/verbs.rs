@@ -216,3 +216,16 @@ fn a_signal_ends_the_job_and_removes_its_state() {
         assert_eq!((job.wait().unwrap().signal(), folder.holds_state()), (Some(signal), false));
     }
 }
+
+#[test]
+fn distinct_values_enter_and_leave_a_long_sliding_window() {
+    let folder = Folder::with(lines("ts,v 0,1 2,2 1,3 3,1"));
+    let job = "aggregate in.csv --time ts --time-format s --window slide:9s/1s";
+    // A median makes every window read its values anew.
+    for calls in ["count_distinct(v)", "count_distinct(v),median(v)"] {
+        let results = folder.results(&format!("{job} --agg {calls}"));
+        let counts: String =
+            results.lines().skip(1).flat_map(|row| row.split(',').nth(2)).collect();
+        assert_eq!(counts, "113333333321", "{calls}");
+    }
+}

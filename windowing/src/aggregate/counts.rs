@@ -74,7 +74,9 @@ where
 
     fn add(&self, _: &mut u64, _: i64, _: &R) {}
 
-    fn merge(&self, _: &mut u64, _: u64) {}
+    fn merge(&self, count: &mut u64, other: u64) {
+        *count += other;
+    }
 
     fn finish(&self, count: u64) -> u64 {
         count
@@ -94,6 +96,15 @@ where
 
     fn absorb(&self, count: &mut u64, _: Member<'_>) -> Result<()> {
         *count += 1;
+        Ok(())
+    }
+
+    fn can_forget(&self) -> bool {
+        true
+    }
+
+    fn forget(&self, count: &mut u64, _: Member<'_>) -> Result<()> {
+        *count -= 1;
         Ok(())
     }
 }

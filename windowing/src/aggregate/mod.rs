@@ -75,7 +75,21 @@ pub trait Aggregate<R: ?Sized>: Send + Sync + 'static {
 
     /// Is shown each of a window's members, in ascending order, just before
     /// [`finish`](Self::finish). The accumulator then holds all the rows, and is not stored again.
+    /// Neither holds for an aggregate that [can forget](Self::can_forget).
     fn absorb(&self, accumulator: &mut Self::Accumulator, member: Member<'_>) -> Result<()> {
+        let _ = (accumulator, member);
+        Ok(())
+    }
+
+    /// Whether members may be absorbed in any order and [forgotten](Self::forget) again. If so,
+    /// windows that overlap widely do not each read all their members. These go into a running
+    /// accumulator that holds no rows, which is [merged](Self::merge) into each window's.
+    fn can_forget(&self) -> bool {
+        false
+    }
+
+    /// Undoes the [`absorb`](Self::absorb) of a member that has left the window.
+    fn forget(&self, accumulator: &mut Self::Accumulator, member: Member<'_>) -> Result<()> {
         let _ = (accumulator, member);
         Ok(())
     }

@@ -46,6 +46,17 @@ macro_rules! tuples {
                     _ => Err(Error::missing("the aggregate that a member belongs to")),
                 }
             }
+
+            fn can_forget(&self) -> bool {
+                $((self.$index.can_forget() || !self.$index.has_members()))&&+
+            }
+
+            fn forget(&self, accumulator: &mut Self::Accumulator, member: Member<'_>) -> Result<()> {
+                match member.split_part()? {
+                    $(($index, member) => self.$index.forget(&mut accumulator.$index, member),)+
+                    _ => Err(Error::missing("the aggregate that a member belongs to")),
+                }
+            }
         }
     )*};
 }

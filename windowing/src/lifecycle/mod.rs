@@ -13,7 +13,7 @@ mod session;
 use self::aligned::Aligned;
 use self::merging::Merging;
 use crate::progress::Progress;
-use crate::storage::{Entries, Merge, RowEntries, Slot, Slots};
+use crate::storage::{Entries, Merge, RowEntries, Slot, Slots, Stride};
 use crate::{
     Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, Window, WindowResult, Windows,
 };
@@ -187,6 +187,18 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
             self.shared.progress.reached(firing.window.last());
         }
         Ok(due)
+    }
+
+    /// At most how many windows share a pane: 1 if there are no panes.
+    pub(crate) fn overlap(&self) -> i64 {
+        self.shared.windows.grid.as_ref().map_or(1, |grid| grid.overlap())
+    }
+
+    /// `None` unless the window is made of panes and fires on time.
+    pub(crate) fn stride(&self, firing: &Firing<K, A>) -> Option<Stride> {
+        let grid = self.shared.windows.grid.as_ref().filter(|_| !firing.is_update)?;
+        let next_first = grid.next(firing.id).filter(|_| firing.continues).map(|next| next.start);
+        Some(Stride { first: firing.id.start, last: firing.id.last(), next_first })
     }
 
     /// Ends the firing that `peek` gave.

@@ -4,17 +4,21 @@ use std::sync::Arc;
 use super::operator;
 use crate::aggregate::{Aggregate, added};
 use crate::lifecycle::{Lifecycle, Merger};
-use crate::storage::MemberStore;
+use crate::storage::{MemberStore, RunningMembers};
 use crate::{Arrival, Backend, Codec, EncodeAs, EventTime, Result, WindowResult, Windows};
+
+/// Up to this many windows over a pane, each reading its members is cheaper than following them.
+const FEW_WINDOWS: i64 = 8;
 
 /// Aggregates rows of type `R` by key and window, and emits each result when its window closes.
 ///
 /// Rows are not stored, and one that is on time costs the same however many sliding or cumulating
-/// windows hold it. Results of one time come in order of key. The [crate's front page](crate) has
-/// an example.
+/// windows hold it, unless the aggregate has members that it [cannot forget](Aggregate::can_forget).
+/// Results of one time come in order of key. The [crate's front page](crate) has an example.
 pub struct WindowAggregate<K, R: ?Sized, A: Aggregate<R>> {
     windows: Lifecycle<K, A::Accumulator>,
     members: Option<MemberStore<K>>,
+    running: Option<RunningMembers<K, A::Accumulator>>,
     aggregate: Arc<A>,
     rows: PhantomData<fn(&R)>,
 }
@@ -36,7 +40,9 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
         if let Some(members) = &members {
             windows.attach(&members.entries);
         }
-        Ok(Self { windows, members, aggregate, rows: PhantomData })
+        let runs = members.is_some() && aggregate.can_forget() && windows.overlap() > FEW_WINDOWS;
+        let running = runs.then(|| RunningMembers::open(backend, name)).transpose()?;
+        Ok(Self { windows, members, running, aggregate, rows: PhantomData })
     }
 
     /// Adds a row to those of its windows that have not been discarded.
@@ -56,7 +62,9 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
             self.windows.push(backend, key, at, |old| added(aggregate, old, at.time, row))?;
         if let Some(members) = &self.members {
             self.windows.write_entries(backend, |backend, slot, number| {
-                members.write_staged(backend, key, slot, number)
+                members.write_staged(backend, key, slot, number)?;
+                let Some(running) = &self.running else { return Ok(()) };
+                running.catch_up(backend, key, slot.position(), members.staged(number), aggregate)
             })?;
         }
         Ok(arrival)
@@ -65,7 +73,15 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
     fn take(&mut self, backend: &mut Backend) -> Result<Option<WindowResult<K, A::Output>>> {
         let Some((mut firing, mut value)) = self.windows.peek(backend)? else { return Ok(None) };
         if let Some(members) = &self.members {
-            members.absorb(backend, &firing.key, firing.slots, &*self.aggregate, &mut value)?;
+            let (key, aggregate) = (&firing.key, &*self.aggregate);
+            if let Some(running) = &self.running
+                && let Some(stride) = self.windows.stride(&firing)
+            {
+                let absorbed = running.step(backend, key, stride, members, aggregate)?;
+                aggregate.merge(&mut value, absorbed);
+            } else {
+                members.absorb(backend, key, firing.slots, aggregate, &mut value)?;
+            }
         }
         self.windows.finish(backend, &mut firing)?;
         Ok(Some(firing.result(self.aggregate.finish(value))))

@@ -26,6 +26,10 @@ impl Slot {
     pub(crate) fn at(position: i64) -> Self {
         Self(position, 0)
     }
+
+    pub(crate) fn position(self) -> i64 {
+        self.0
+    }
 }
 
 /// From one slot to another, both included.

@@ -10,7 +10,7 @@ use crate::{Backend, Codec, EncodeAs, Result};
 const IN_MEMORY_BYTES: usize = 512 << 10;
 
 /// A member's bytes, and a number that keeps repeats apart or else is 0.
-type Id = (Vec<u8>, u64);
+pub(super) type Id = (Vec<u8>, u64);
 
 pub(crate) struct MemberStore<K> {
     pub(crate) entries: Entries<K, Id, ()>,
@@ -53,11 +53,13 @@ impl<K: Codec> MemberStore<K> {
         slot: Slot,
         arrival: u64,
     ) -> Result<()> {
-        for (index, (bytes, repeats)) in self.staged.iter().enumerate() {
-            let number = if repeats { Members::repeat_number(arrival, index) } else { 0 };
-            self.entries.put(backend, key, slot, (bytes.to_vec(), number), &())?;
-        }
-        Ok(())
+        self.staged(arrival).try_for_each(|id| self.entries.put(backend, key, slot, id, &()))
+    }
+
+    pub(crate) fn staged(&self, arrival: u64) -> impl Iterator<Item = Id> {
+        self.staged.iter().enumerate().map(move |(index, (bytes, repeats))| {
+            (bytes.to_vec(), if repeats { Members::repeat_number(arrival, index) } else { 0 })
+        })
     }
 
     /// Shows `aggregate` the members in `slots`, in order and each once.

@@ -4,6 +4,7 @@ mod agenda;
 mod entries;
 mod members;
 mod panes;
+mod running;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ pub(crate) use agenda::Agenda;
 pub(crate) use entries::{Address, Entries, RowEntries, RowId, Slot, Slots};
 pub(crate) use members::MemberStore;
 pub(crate) use panes::Panes;
+pub(crate) use running::{RunningMembers, Stride};
 
 /// Folds the accumulator of later rows into that of earlier ones.
 pub(crate) type Merge<A> = Arc<dyn Fn(&mut A, A) + Send + Sync>;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use slackwater_windowing::aggregate::{Aggregate, count_distinct};
+use slackwater_windowing::aggregate::{Aggregate, Member, Members, count, count_distinct};
 use slackwater_windowing::{
-    Arrival, Cumulating, Frame, IntervalJoin, JoinKind, Operator, Over, Sessions, Sliding,
+    Arrival, Cumulating, Frame, IntervalJoin, JoinKind, Operator, Over, Result, Sessions, Sliding,
     Tumbling, WindowAggregate, WindowJoin, Windows,
 };
 
@@ -116,6 +116,75 @@ fn work_for_a_row_does_not_grow_with_the_overlap_or_the_frame() {
         }
         let calls = calls.load(Ordering::Relaxed);
         assert!(calls <= 2 * 4 * ROWS, "{calls} calls with a size of {size}");
+    }
+}
+
+/// Another aggregate, and how many members it is shown.
+struct Watched<A>(A, Arc<AtomicU64>);
+
+impl<A: Aggregate<i64>> Aggregate<i64> for Watched<A> {
+    type Accumulator = A::Accumulator;
+    type Output = A::Output;
+
+    fn describe(&self) -> String {
+        self.0.describe()
+    }
+
+    fn create(&self) -> A::Accumulator {
+        self.0.create()
+    }
+
+    fn add(&self, accumulator: &mut A::Accumulator, time: i64, row: &i64) {
+        self.0.add(accumulator, time, row);
+    }
+
+    fn merge(&self, accumulator: &mut A::Accumulator, other: A::Accumulator) {
+        self.0.merge(accumulator, other);
+    }
+
+    fn finish(&self, accumulator: A::Accumulator) -> A::Output {
+        self.0.finish(accumulator)
+    }
+
+    fn has_members(&self) -> bool {
+        self.0.has_members()
+    }
+
+    fn members(&self, row: &i64, members: &mut Members) -> Result<()> {
+        self.0.members(row, members)
+    }
+
+    fn absorb(&self, accumulator: &mut A::Accumulator, member: Member<'_>) -> Result<()> {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        self.0.absorb(accumulator, member)
+    }
+
+    fn can_forget(&self) -> bool {
+        self.0.can_forget()
+    }
+
+    fn forget(&self, accumulator: &mut A::Accumulator, member: Member<'_>) -> Result<()> {
+        self.1.fetch_add(1, Ordering::Relaxed);
+        self.0.forget(accumulator, member)
+    }
+}
+
+#[test]
+fn a_distinct_count_sees_each_value_twice_whatever_the_overlap() {
+    const ROWS: i64 = 2_000;
+    for size in [10, 500] {
+        let (backend, shown) = (&mut backend(), Arc::new(AtomicU64::new(0)));
+        let both = Watched((count(), count_distinct(|n: &i64| Some(n / 2))), shown.clone());
+        let windows = Sliding::new(size, 1).unwrap();
+        let mut sliding = WindowAggregate::<(), _, _>::open(backend, "x", windows, both).unwrap();
+        for time in 0..ROWS {
+            assert_eq!(sliding.push(backend, &(), time, &time).unwrap(), Arrival::Accepted);
+            let oldest = (time + 1 - size).max(0);
+            let distinct = drain(&mut sliding, backend, time)[0].value.1;
+            assert_eq!(distinct as i64, time / 2 - oldest / 2 + 1);
+        }
+        drain(&mut sliding, backend, END);
+        assert_eq!((shown.load(Ordering::Relaxed), entries(backend)), (ROWS as u64, 0));
     }
 }
 
