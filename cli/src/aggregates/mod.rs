@@ -70,7 +70,7 @@ impl Calls {
                     Stop::at(
                         &call.name,
                         format_args!(
-                            "the sum has over 38 digits, in the result {row}"
+                            "the sum has over 38 digits with its decimals, in the result {row}"
                         ),
                     )
                 })?,

@@ -97,8 +97,11 @@ impl TimeStyle {
             unit.count(time_ms).print(out);
             return Ok(());
         }
-        let time = Timestamp::from_millisecond(time_ms)
-            .map_err(|_| format!("{time_ms} ms from 1970 is outside the years -9999 to 9999"))?;
+        let time = Timestamp::from_millisecond(time_ms).map_err(|_| {
+            format!(
+                "{time_ms} ms from 1970 cannot be written: dates go from -9999-01-03 to 9999-12-30"
+            )
+        })?;
         // RFC 3339 has no room for the seconds in some offsets of long ago.
         let written = match self.zone.to_offset(time) {
             offset if offset.is_zero() || offset.seconds() % 60 != 0 => write!(out, "{time}"),

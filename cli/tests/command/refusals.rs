@@ -21,7 +21,7 @@ fn a_bad_input_is_named_with_its_place_and_cause() {
         (b"ts,k,v\n1,\xfc,1\n", "--encoding windows-1252"),
         (
             b"ts,k,v\n1,a,9e37\n1,a,9e37\n",
-            r#"sum(v): the sum has over 38 digits, in the result "a,0,1000""#,
+            r#"sum(v): the sum has over 38 digits with its decimals, in the result "a,0,1000""#,
         ),
         (b"\x1f\x8b\x08\n", "gzip"),
         (long_key.as_bytes(), "line 2: a key of 20002 bytes is over 16384"),
@@ -32,6 +32,8 @@ fn a_bad_input_is_named_with_its_place_and_cause() {
     Folder::with("").fails(&SUM.replace("in.csv", "absent.csv"), 1, "absent.csv: No such file");
     Folder::with("").fails(&SUM.replace("in.csv", "tmp"), 1, "tmp: Is a directory");
     Folder::with("ts\n17\n").fails("sort in.csv --time ts", 1, "--time-format");
+    let last_day = "aggregate in.csv --time ts --window tumble:1d --agg count(*)";
+    Folder::with("ts\n9999-12-30\n").fails(last_day, 1, "from -9999-01-03 to 9999-12-30");
 }
 
 #[test]
