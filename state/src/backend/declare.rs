@@ -201,6 +201,7 @@ impl Backend {
         let Some(info) = self.find(name) else { return Ok(false) };
         self.store.drop_keyspace(info.keyspace)?;
         self.expiry.forget(info.keyspace);
+        self.owed_timers.retain(|(queue, _)| *queue != info.keyspace);
         self.progress.ttl_domains.remove(name);
         Ok(true)
     }

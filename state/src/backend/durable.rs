@@ -44,6 +44,7 @@ impl Backend {
             value: Vec::new(),
             batch_keys: Vec::new(),
             batch: Batch::new(),
+            owed_timers: Vec::new(),
             expiry: super::expiry::Expiry::default(),
             clock: options.clock.clone(),
             logged: options.durability == Durability::Logged,
@@ -106,6 +107,7 @@ impl Backend {
         shard: Option<Shard>,
         metadata: &[u8],
     ) -> Result<slackwater_engine::PendingCheckpoint> {
+        self.return_timers()?;
         self.expire()?;
         // A copy left by a logged opening must not outlive the header that replaces it.
         if self.logged || self.store.get(self.system, PROGRESS_KEY)?.is_some() {
@@ -145,6 +147,7 @@ impl Backend {
     }
 
     fn store_progress(&mut self) -> Result<()> {
+        self.return_timers()?;
         let header = Header::encode(self.groups, None, &self.progress, &[])?;
         Ok(self.store.put(self.system, PROGRESS_KEY, &header)?)
     }

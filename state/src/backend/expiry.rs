@@ -75,6 +75,7 @@ impl Backend {
         if self.expiry.on_event_time.is_empty() {
             return Ok(());
         }
+        self.return_timers()?;
         let mut now = self.watermark();
         for &timers in &self.expiry.held_by {
             if let Some(pending) = earliest(&mut self.store, timers)? {

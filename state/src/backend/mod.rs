@@ -37,6 +37,8 @@ pub struct Backend {
     pub(crate) value: Vec<u8>,
     pub(crate) batch_keys: Vec<Vec<u8>>,
     pub(crate) batch: Batch,
+    /// The stored keys of timers whose callback failed, while their queue cannot take them back.
+    pub(crate) owed_timers: Vec<(Keyspace, Vec<u8>)>,
     /// Holds `progress` for the log's sake. No two backends have the same, so it also identifies this one.
     pub(crate) system: Keyspace,
     expiry: expiry::Expiry,

@@ -65,6 +65,7 @@ impl<K: Codec> TimerQueue<K> {
         key: &(impl EncodeAs<K> + ?Sized),
         time: i64,
     ) -> Result<()> {
+        backend.return_timers()?;
         layout::timed(&mut backend.key, backend.groups, key, time)?;
         Ok(backend.store.delete(self.slot.keyspace, &backend.key)?)
     }

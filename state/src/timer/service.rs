@@ -1,6 +1,11 @@
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use slackwater_engine::Keyspace;
+
 use super::{Timer, TimerQueue};
 use crate::handle::copyable_handle;
-use crate::{Backend, Codec, Error, Result, StateSpec, TimeDomain};
+use crate::key::layout;
+use crate::{Backend, Codec, Error, InGroup, Result, StateSpec, TimeDomain};
 
 /// Event-time and processing-time timers, and the loop that fires them.
 ///
@@ -52,6 +57,27 @@ impl Backend {
         self.hold_expiry_for(event.slot.keyspace);
         Ok(TimerService { event, processing })
     }
+
+    /// What failed the callback, such as a full disk, may fail this write too. Then the timer is owed.
+    #[cold]
+    fn put_back<K: Codec>(&mut self, queue: Keyspace, timer: &Timer<K>) -> Result<()> {
+        let (mut stored, key) = (Vec::new(), InGroup::new(timer.group(), timer.key()));
+        layout::timed::<K>(&mut stored, self.groups, &key, timer.time())?;
+        self.owed_timers.push((queue, stored));
+        self.return_timers().ok();
+        Ok(())
+    }
+
+    /// Must precede whatever would lose or outrun an owed timer: firing, cancelling, expiry and
+    /// making state durable.
+    #[inline]
+    pub(crate) fn return_timers(&mut self) -> Result<()> {
+        while let Some((queue, stored)) = self.owed_timers.last() {
+            self.store.put(*queue, stored, &[])?;
+            self.owed_timers.pop();
+        }
+        Ok(())
+    }
 }
 
 impl<K: Codec> TimerService<K> {
@@ -70,14 +96,15 @@ impl<K: Codec> TimerService<K> {
     /// Fires at most `budget` due timers, each domain's in order, with the two taking turns.
     ///
     /// The callback may change any state and set or cancel timers; one it sets that is already due
-    /// fires in its place in the order. If it fails, its timer is put back and firing stops, but
-    /// what it wrote stays.
+    /// fires in its place in the order. If it fails or panics, its timer is put back and firing
+    /// stops, but what it wrote stays.
     pub fn fire<E: From<Error>>(
         &self,
         backend: &mut Backend,
         budget: usize,
         mut callback: impl FnMut(&mut Backend, &Timer<K>, TimeDomain) -> Result<(), E>,
     ) -> Result<Fired, E> {
+        backend.return_timers()?;
         let (watermark, now) = (backend.watermark(), backend.now());
         let mut domains = [
             (TimeDomain::Event, self.event, self.event.bulk_poll(watermark)),
@@ -92,14 +119,11 @@ impl<K: Codec> TimerService<K> {
                 found_empty += 1;
                 continue;
             };
-            if let Err(error) = callback(backend, timer, *domain) {
-                queue.register(
-                    backend,
-                    &crate::InGroup::new(timer.group(), timer.key()),
-                    timer.time(),
-                )?;
-                return Err(error);
+            let outcome = catch_unwind(AssertUnwindSafe(|| callback(backend, timer, *domain)));
+            if !matches!(outcome, Ok(Ok(()))) {
+                backend.put_back(queue.slot.keyspace, timer)?;
             }
+            outcome.unwrap_or_else(|panic| resume_unwind(panic))?;
             (count, found_empty) = (count + 1, 0);
         }
         backend.expire_on_event_time()?;

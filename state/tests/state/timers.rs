@@ -233,6 +233,46 @@ fn a_timer_whose_callback_fails_fires_again() -> Result<()> {
 }
 
 #[test]
+fn a_timer_whose_callback_panics_fires_again() -> Result<()> {
+    let backend = &mut fresh();
+    let timers = backend.timer_service::<u32>("timers")?;
+    timers.event_time().register(backend, &1, 10)?;
+    backend.advance_watermark(10)?;
+    let panicking = || timers.fire::<Error>(backend, 10, |_, _, _| panic!("on purpose"));
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(panicking)).is_err());
+    assert_eq!(fire(backend, timers, 10), (vec![10], false, 10));
+    Ok(())
+}
+
+#[test]
+fn a_timer_whose_callback_fills_the_disk_is_not_lost() -> Result<()> {
+    for next in ["fire", "checkpoint", "cancel"] {
+        let disk = SimDisk::new();
+        let mut backend = cramped(&disk).open(DIR)?;
+        let values = backend.value::<u32, u32>("values")?;
+        let mut timers = backend.timer_service::<u32>("timers")?;
+        timers.event_time().register(&mut backend, &1, 10)?;
+        backend.advance_watermark(10)?;
+        let failed = timers.fire(&mut backend, 10, |backend, _, _| {
+            disk.set_quota(Some(disk.used_bytes()));
+            (0..100_000).try_for_each(|key| values.put(backend, &key, &key))
+        });
+        assert_fails(failed, ErrorKind::NoSpace, &[]);
+        assert_eq!(backend.count_entries("timers/event")?, 0, "the queue must have refused it");
+        disk.set_quota(None);
+        if next == "checkpoint" {
+            backend = cramped(&disk).restore("restored", &[take(&mut backend)])?;
+            timers = backend.timer_service::<u32>("timers")?;
+        } else if next == "cancel" {
+            timers.event_time().cancel(&mut backend, &1, 10)?;
+        }
+        let expected = Vec::from_iter((next != "cancel").then_some(10));
+        assert_eq!(fire(&mut backend, timers, 10).0, expected, "{next}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_time_table_gives_the_same_by_updates_and_by_merges() -> Result<()> {
     let backend = &mut cramped(&SimDisk::new()).key_groups(groups(4)).open(DIR)?;
     let updated = backend.time_table::<u32, String>("updated")?;
