@@ -3,15 +3,19 @@ use std::ops::{Deref, DerefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Codec, EncodeAs};
+use super::{Codec, EncodeAs, key_from};
 use crate::{Error, Result};
 
-/// Stores any serde type, in the postcard format.
+/// Stores a serde type, in the postcard format.
 ///
 /// Calls take a `Serde<T>` or a `Serde<&T>`. The stored type name is `T`'s without its
 /// module paths, so moving a type is harmless and renaming it needs a
 /// [migration](crate::Backend::migrate). Changing its fields is not noticed until decoding fails:
 /// say which version you store with [`StateSpec::schema`](crate::StateSpec::schema).
+///
+/// Postcard stores no field names, so it cannot read back `untagged` or `tag = ".."` enums,
+/// `flatten`, `skip_serializing_if` or `serde_json::Value`. Give such a type a [`Codec`] that stores
+/// it as a JSON `String`. A debug build decodes what it writes, and refuses a value that fails.
 ///
 /// As a key it has no useful order, and equal values must serialize equally, which a `HashMap`
 /// does not.
@@ -50,9 +54,18 @@ impl<T: Serialize + DeserializeOwned> Codec for Serde<T> {
 
 impl<T: Serialize + DeserializeOwned> EncodeAs<Serde<T>> for Serde<&T> {
     fn encode_as(&self, out: &mut Vec<u8>) -> Result<()> {
+        let start = out.len();
         postcard::serialize_with_flavor(self.0, Append(out)).map_err(|error| {
             Error::codec(format_args!("cannot encode a {}: {error}", Serde::<T>::type_name()))
-        })
+        })?;
+        if cfg!(debug_assertions) && key_from::<Serde<T>>(&out[start..]).is_err() {
+            return Err(Error::codec(format_args!(
+                "a {} could not be read back: postcard cannot store `tag`, `untagged`, `flatten`, \
+                 `skip_serializing_if` or JSON values; give the type a `Codec` of its own",
+                Serde::<T>::type_name()
+            )));
+        }
+        Ok(())
     }
 
     fn encode_value_as(&self, out: &mut Vec<u8>) -> Result<()> {

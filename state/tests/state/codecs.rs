@@ -130,6 +130,28 @@ fn a_serde_type_is_stored_under_its_bare_name() {
     assert_eq!(backend.states()[0].description, "value u8 -> Serde<Vec<Order>>");
 }
 
+#[test]
+#[cfg(debug_assertions)]
+fn a_serde_value_that_cannot_be_read_back_is_refused() {
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[serde(tag = "type")]
+    enum Event {
+        Click { x: u32 },
+    }
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Note(#[serde(skip_serializing_if = "Option::is_none")] Option<u8>, u8);
+
+    let backend = &mut fresh();
+    let events = backend.value::<u8, Serde<Event>>("events").unwrap();
+    let refused = events.put(backend, &1, &Serde(Event::Click { x: 1 }));
+    assert_fails(refused, ErrorKind::Codec, &["Serde<Event>", "read back"]);
+    assert_eq!(events.get(backend, &1).unwrap(), None);
+    let notes = backend.list::<u8, Serde<Note>>("notes").unwrap();
+    notes.push(backend, &1, &Serde(Note(Some(1), 2))).unwrap();
+    assert_fails(notes.push(backend, &1, &Serde(Note(None, 0))), ErrorKind::Codec, &["Note"]);
+    assert_eq!(notes.get(backend, &1).unwrap(), [Serde(Note(Some(1), 2))]);
+}
+
 /// The expected groups come from Python's `xxhash` package, which wraps the reference library.
 #[test]
 fn the_group_of_a_key_is_pinned() {
