@@ -101,7 +101,8 @@ fn check_groups(parts: &[&Part], wanted: KeyGroups) -> Result<()> {
             let doubled = second.start..first.end.min(second.end);
             let (a, b) = (a.stored.dir().display(), b.stored.dir().display());
             return Err(Error::incompatible(format!(
-                "key groups {doubled:?} are supplied twice, from {a} and from {b}"
+                "key groups {doubled:?} are supplied twice, from {a} and from {b}: \
+                 give one checkpoint of each old instance"
             )));
         }
     }

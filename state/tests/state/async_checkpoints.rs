@@ -116,6 +116,8 @@ fn a_checkpoint_that_one_shard_fails_leaves_the_last_whole_one() {
         assert_eq!(ids(threaded(&disk.after_kill()).open_async(DIR)?.checkpoints()), [1]);
 
         run_job(backend, 8).await?;
+        // Released files are removed in the background.
+        backend.wait_idle().await?;
         assert_eq!(ids(threaded(&disk).checkpoints_in(DIR)?), [3]);
         assert_eq!(total(&threaded(&disk.after_kill()).open_async(DIR)?).await?, 8);
         Ok(())

@@ -111,7 +111,7 @@ fn a_restore_that_does_not_fit_is_refused_before_anything_is_written() -> Result
         (128, vec![a.clone(), c.clone()], ["43..86", "no checkpoint"]),
         (128, vec![a.clone(), b.clone()], ["86..128", "no checkpoint"]),
         (128, vec![a.clone(), b.clone(), c.clone(), b.clone()], ["43..86", "twice"]),
-        (128, vec![whole, c.clone()], ["86..128", "twice"]),
+        (128, vec![whole, c.clone()], ["86..128 are supplied twice", "one checkpoint of each"]),
         (128, vec![narrow, wide, c], ["u8 -> u32", "u8 -> u64"]),
     ];
     for (count, from, mentions) in refused {
