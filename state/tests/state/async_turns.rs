@@ -49,7 +49,11 @@ fn a_hundred_thousand_turns_on_tokio_lose_no_update() {
         let keys = (0..100_000).map(|n| n % 1000);
         let tasks: Vec<_> =
             keys.map(|key| tokio::spawn(increment(counts, backend.turn(&key), key))).collect();
-        let seen = try_join_all(tasks).await.unwrap().into_iter().collect::<Result<_>>()?;
+        // Joining them all at once is quadratic, as tokio lets a task see only a few results a poll.
+        let mut seen = Vec::new();
+        for task in tasks {
+            seen.push(task.await.unwrap()?);
+        }
         check_counts(&backend, seen).await
     });
 }
