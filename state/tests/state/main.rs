@@ -3,6 +3,7 @@
 #![cfg(not(loom))]
 #![expect(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
+mod allocations;
 mod async_checkpoints;
 mod async_model;
 mod async_timers;
