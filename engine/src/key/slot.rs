@@ -134,10 +134,10 @@ pub(crate) fn ties(mut rest: &mut [Slot]) -> impl Iterator<Item = &mut [Slot]> {
 /// Deals the slots into buckets by their highest differing bits and sorts each bucket. Times and
 /// hashes spread evenly, which makes this linear; anything else costs one extra pass.
 pub(crate) fn sort_numerically(slots: &mut [Slot]) {
-    /// Bounds the second copy, which each thread keeps, to 2 MiB.
+    /// Bounds the buffers that each thread keeps, outside the budget, to 2.5 MiB.
     const MOST_DEALT: usize = 1 << 17;
     thread_local! {
-        static SCRATCH: Cell<Vec<Slot>> = const { Cell::new(Vec::new()) };
+        static SCRATCH: Cell<(Vec<Slot>, Vec<u32>)> = const { Cell::new((Vec::new(), Vec::new())) };
     }
     if !(64..=MOST_DEALT).contains(&slots.len()) {
         return slots.sort_unstable();
@@ -145,18 +145,20 @@ pub(crate) fn sort_numerically(slots: &mut [Slot]) {
     let (least, most) = slots
         .iter()
         .fold((u128::MAX, 0), |(least, most), slot| (least.min(slot.0), most.max(slot.0)));
-    let bucket_bits = slots.len().ilog2() + 1;
+    let bucket_bits = (slots.len() - 1).ilog2() + 1;
     let shift = (128 - (most - least).leading_zeros()).saturating_sub(bucket_bits);
     let bucket_of = |slot: Slot| ((slot.0 - least) >> shift) as usize;
 
-    let mut next = vec![0u32; 1 << bucket_bits];
+    let (mut dealt, mut next) = SCRATCH.take();
+    next.clear();
+    next.resize(1 << bucket_bits, 0);
     slots.iter().for_each(|&slot| next[bucket_of(slot)] += 1);
     let (mut total, mut largest) = (0, 0);
     for count in &mut next {
         largest = largest.max(*count);
         total += std::mem::replace(count, total);
     }
-    let mut dealt = SCRATCH.take();
+    dealt.reserve_exact(slots.len().saturating_sub(dealt.len()));
     dealt.resize(dealt.len().max(slots.len()), Slot::default());
     for &slot in &*slots {
         let place = &mut next[bucket_of(slot)];
@@ -167,7 +169,7 @@ pub(crate) fn sort_numerically(slots: &mut [Slot]) {
     const INSERTION_SORTED: u32 = 16;
     if largest > INSERTION_SORTED {
         let mut start = 0;
-        for end in next {
+        for &end in &next {
             if end - start > INSERTION_SORTED {
                 dealt[start as usize..end as usize].sort_unstable();
             }
@@ -184,7 +186,7 @@ pub(crate) fn sort_numerically(slots: &mut [Slot]) {
     }
     let end = slots.len();
     slots[end - 2..].copy_from_slice(&[Slot(second), Slot(first)]);
-    SCRATCH.set(dealt);
+    SCRATCH.set((dealt, next));
     for unsorted in 1..slots.len() {
         let (slot, mut place) = (slots[unsorted], unsorted);
         if slots[place - 1] <= slot {

@@ -24,6 +24,9 @@ impl Backlog {
         if self.is_joined() {
             self.joined = OnceLock::new();
         }
+        if self.records.len() == self.records.capacity() {
+            self.grow(footprint);
+        }
         self.records.push(record);
         footprint.waiting += 1;
     }
@@ -33,7 +36,7 @@ impl Backlog {
         self.joined.get().is_some()
     }
 
-    /// `list` as it would be with the records. While writes go on, that is slow: `take` them first.
+    /// `list` as it would be with the records. While writes go on, that is slow: move them to the list first.
     pub(super) fn joined<'a>(&'a self, list: &'a List, keys: Keys<'_>) -> &'a List {
         if self.records.is_empty() {
             return list;
@@ -41,8 +44,25 @@ impl Backlog {
         self.joined.get_or_init(|| List::Short(list.sorted_with(keys, &self.records)))
     }
 
-    pub(super) fn take(&mut self, footprint: &mut Footprint) -> Vec<Record> {
+    #[cold]
+    fn grow(&mut self, footprint: &mut Footprint) {
+        footprint.memory -= self.memory();
+        self.records.reserve(1);
+        footprint.memory += self.memory();
+    }
+
+    fn memory(&self) -> usize {
+        self.records.capacity() * size_of::<Record>()
+    }
+
+    /// Keeps room for as many as gather between two polls of a busy queue.
+    pub(super) fn clear(&mut self, footprint: &mut Footprint) {
+        const MOST_KEPT: usize = 1024;
         footprint.waiting -= self.records.len();
-        std::mem::take(self).records
+        footprint.memory -= self.memory();
+        self.records.clear();
+        self.records.shrink_to(MOST_KEPT);
+        footprint.memory += self.memory();
+        self.joined = OnceLock::new();
     }
 }

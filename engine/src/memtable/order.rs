@@ -67,7 +67,7 @@ impl Order {
             + self.tails.capacity() * size_of::<Tail>()
             + self.group_index.memory()
             + self.shortcuts.memory()
-            + self.footprint.waiting * (size_of::<Record>() + size_of::<Slot>())
+            + self.footprint.waiting * size_of::<Slot>()
     }
 
     /// The records in the order, with groups and with duplicates that are not yet found.
@@ -185,8 +185,8 @@ impl Order {
     }
 
     fn clear_backlog(&mut self, arena: &Arena) {
-        let records = self.backlog.take(&mut self.footprint);
-        self.top.insert_all(Keys { arena, skip: 0 }, &records, &mut self.footprint);
+        self.top.insert_all(Keys { arena, skip: 0 }, self.backlog.records(), &mut self.footprint);
+        self.backlog.clear(&mut self.footprint);
     }
 
     #[inline(never)]
@@ -196,8 +196,8 @@ impl Order {
         else {
             return;
         };
-        let records = tail.backlog.take(&mut self.footprint);
-        self.groups[number].insert_each(keys, &records, &mut self.footprint);
+        self.groups[number].insert_each(keys, tail.backlog.records(), &mut self.footprint);
+        tail.backlog.clear(&mut self.footprint);
     }
 
     /// Readies `key` for [`Self::find`].
