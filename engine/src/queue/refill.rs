@@ -19,6 +19,11 @@ pub(super) struct Pace {
     pub(super) target: usize,
     /// The bytes that one layer of one group may give.
     quota: usize,
+    /// The bytes from which each further layer gives one entry. It does not shrink with the target,
+    /// or sparse layers would use it up before a dense one in every slice.
+    ceiling: usize,
+    /// The entries that were fetched and then freed to make room.
+    freed: usize,
     /// The group that set the last bound. It goes first, so that the others stop early.
     leader: Option<Key>,
     /// The last slice's entries, their bytes, and how many were consumed.
@@ -37,7 +42,8 @@ impl Pace {
         self.target = wanted.min(most).max(LEAST);
         let scaled = self.quota * self.target / self.bytes.max(1);
         self.quota = scaled.min(4 * self.quota).clamp(USUAL_ENTRY, self.target);
-        self.taken = 0;
+        self.ceiling = (2 * most).max(32 * LEAST);
+        (self.taken, self.freed) = (0, 0);
     }
 }
 
@@ -64,7 +70,8 @@ impl ReadAhead {
             let all = self.arena.records().max(1);
             (self.pace.entries, self.pace.bytes) =
                 (self.fetched.len(), self.arena.used() * self.fetched.len() / all);
-            view.reading.count(|gauges| gauges.entries_visited.add(self.arena.records() as u64));
+            let visited = self.arena.records() + self.pace.freed;
+            view.reading.count(|gauges| gauges.entries_visited.add(visited as u64));
             self.sort(traits);
             if traits.needs_resolving { self.resolve(view) } else { Ok(()) }
         });
@@ -117,7 +124,7 @@ impl ReadAhead {
             }
             self.note_group(prefix);
             let Self { arena, fetched, pace, .. } = self;
-            let most = 2 * pace.target;
+            let most = pace.ceiling;
             let cut = merger.sweep(
                 wanted.end(),
                 pace.quota,
@@ -174,6 +181,7 @@ impl ReadAhead {
                 self.drop_beyond_bound();
             }
         }
+        self.pace.freed += self.arena.records() - self.fetched.len();
         let mut kept = Arena::default();
         for slot in &mut self.fetched {
             let (key, value) = self.arena.entry(slot.reference());

@@ -77,6 +77,22 @@ fn a_queue_with_one_entry_in_each_group_drains_in_order() {
     }
 }
 
+#[test]
+fn sparse_layers_above_a_dense_one_do_not_starve_the_slices() {
+    const DENSE: u64 = 10_000;
+    let (mut store, timers) = open_as(&options(&SimDisk::new()), TIMERS);
+    for layer in 0..4 {
+        for time in layer * DENSE..(layer + 1) * DENSE {
+            store.put(timers, &[&[0], &key(time)[..]].concat(), b"").unwrap();
+        }
+        store.flush().unwrap();
+    }
+    let before = store.stats().entries_visited;
+    assert_eq!(store.consume(Queue::new(timers, 1), DENSE as usize).unwrap(), DENSE as usize);
+    let visited = store.stats().entries_visited - before;
+    assert!(visited < 20 * DENSE, "{visited}");
+}
+
 /// Histories rarely put thousands of entries near the head of one queue, as timer services do.
 #[test]
 fn a_long_queue_under_churn_matches_a_sorted_set() {
