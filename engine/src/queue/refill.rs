@@ -6,11 +6,14 @@
 
 use super::position::{Bound, Position, group_range};
 use super::read_ahead::ReadAhead;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::key::{self, Key, KeyRange, Slot, Stem};
 use crate::memtable::{Arena, Record};
 use crate::read::{Merger, View};
 use crate::value::{Folder, Kind, NEVER, Value};
+
+/// Merges can grow a value beyond what one write may hold, and beyond what an arena can.
+const MOST_POLLED_LEN: usize = 1 << 30;
 
 /// Steers the size of slices by what the last one held and how much of it was used.
 #[derive(Debug, Default)]
@@ -51,6 +54,7 @@ impl Pace {
 #[derive(Debug, Clone, Copy, Default)]
 struct Traits {
     longest_suffix: usize,
+
     /// Whether there is more than puts that never expire.
     needs_resolving: bool,
 }
@@ -130,14 +134,19 @@ impl ReadAhead {
                 pace.quota,
                 #[inline(always)]
                 |key, value| {
+                    // An operand in its place is looked up later, unless a newer version hides it.
+                    let fits = value.bytes.len() <= MOST_POLLED_LEN;
+                    let value = if fits { value } else { Value::operand(&[], NEVER) };
                     let suffix = Position::of(key, prefix_len).suffix;
                     traits.longest_suffix = traits.longest_suffix.max(suffix.len());
                     traits.needs_resolving |= value.kind != Kind::Put || value.expiry != NEVER;
+
                     let used = arena.used();
                     fetched.push(Slot::new(suffix, arena.push(key, value)));
                     if used > most { usize::MAX } else { arena.used() - used }
                 },
             )?;
+
             if let Some(cut) = &cut {
                 self.bound = Some(Bound::at(Position::of(cut, prefix_len)));
                 self.pace.leader = Some(Key::from_slice(prefix));
@@ -280,6 +289,7 @@ fn resolve_unusual(
         return Ok(Some(value.expiry).filter(|&expiry| !view.header.clock.has_expired(key, expiry)));
     }
     let Some(found) = view.find(key, key::hash(key), folder)? else { return Ok(None) };
+    Error::check_limit("a polled value", found.bytes(folder).len(), MOST_POLLED_LEN)?;
     arena.set_value(record, Value::put(found.bytes(folder), found.expiry));
     Ok(Some(found.first_expiry(folder)))
 }

@@ -133,3 +133,22 @@ fn a_long_queue_under_churn_matches_a_sorted_set() {
         assert_eq!(store.consume(queue, usize::MAX).unwrap(), model.len());
     }
 }
+
+#[test]
+#[ignore = "takes gigabytes"]
+fn a_value_that_merges_have_grown_too_long_to_poll_is_refused_and_can_be_deleted() {
+    use slackwater_engine::{
+        Durability, ErrorKind, KeyspaceOptions, MAX_VALUE_LEN, Merge, Options,
+    };
+    let dir = tempfile::tempdir().unwrap();
+    let mut store = Options::new().durability(Durability::Checkpoint).open(&dir).unwrap();
+    let lists =
+        store.keyspace("lists", KeyspaceOptions::new(TIMERS).merge(Merge::append())).unwrap();
+    let (queue, operand) = (Queue::new(lists, 1), vec![7; MAX_VALUE_LEN]);
+    (0..5).for_each(|_| store.merge(lists, b"long", &operand).unwrap());
+    assert_eq!(store.peek(queue, None).unwrap_err().kind(), ErrorKind::Limit);
+    store.compact().unwrap();
+    assert_eq!(store.peek(queue, None).unwrap_err().kind(), ErrorKind::Limit);
+    store.delete(lists, b"long").unwrap();
+    assert_eq!(store.peek(queue, None).unwrap(), None);
+}
