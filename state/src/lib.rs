@@ -20,7 +20,7 @@
 //! | --- | --- |
 //! | keep something per key | [`ValueState`], [`ListState`], [`MapState`], [`ReducingState`], [`AggregatingState`] |
 //! | keep it per key and window | [`Namespaced`], [`TimeTable`] |
-//! | store a type of your own | [`Serde`], [`Codec`], [`Backend::migrate`] |
+//! | store a type of your own | [`Serde`], [`SelfDescribing`], [`Codec`], [`Backend::migrate`] |
 //! | forget it after a while | [`Ttl`] |
 //! | act at a later time | [`TimerService`], [`TimerQueue`] |
 //! | use state from many tasks | [`AsyncBackend`], [`Turn`] |
@@ -42,7 +42,7 @@ mod timer;
 
 pub use backend::{Backend, Options, StateInfo, StateSpec};
 pub use checkpoint::{Checkpoint, CheckpointFile, PendingCheckpoint};
-pub use codec::{Codec, EncodeAs, Serde};
+pub use codec::{Codec, EncodeAs, SelfDescribing, Serde};
 pub use concurrent::{
     AsyncAggregatingState, AsyncBackend, AsyncListState, AsyncMapState, AsyncReducingState,
     AsyncTimerQueue, AsyncTimerService, AsyncValueState, Call, Load, PendingTurn, Scope, Turn,

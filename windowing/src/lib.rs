@@ -57,7 +57,7 @@ pub use operator::{
     Sorted, SortedAggregate, Ticket, TopN, WindowAggregate, WindowResult,
 };
 pub use slackwater_state as state;
-pub use slackwater_state::{Backend, Codec, EncodeAs, Serde};
+pub use slackwater_state::{Backend, Codec, EncodeAs, SelfDescribing, Serde};
 pub use watermark::{BoundedDelay, CombinedWatermark, IdleTimer, ProcessingTime};
 pub use window::{
     Assigner, Cumulating, EventTime, Sessions, Sliding, Tumbling, Window, Windows, Zone,

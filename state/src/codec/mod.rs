@@ -3,11 +3,13 @@
 mod composite;
 mod number;
 mod owned;
+mod self_describing;
 mod serde;
 mod text;
 pub(crate) mod wire;
 
 pub(crate) use self::owned::{Owned, owned, owned_with, value_bytes};
+pub use self::self_describing::SelfDescribing;
 pub use self::serde::Serde;
 use crate::key::Route;
 use crate::{Error, Result};

@@ -14,8 +14,8 @@ use crate::{Error, Result};
 /// say which version you store with [`StateSpec::schema`](crate::StateSpec::schema).
 ///
 /// Postcard stores no field names, so it cannot read back `untagged` or `tag = ".."` enums,
-/// `flatten`, `skip_serializing_if` or `serde_json::Value`. Give such a type a [`Codec`] that stores
-/// it as a JSON `String`. A debug build decodes what it writes, and refuses a value that fails.
+/// `flatten`, `skip_serializing_if` or `serde_json::Value`. Store those as
+/// [`SelfDescribing`](crate::SelfDescribing). A debug build decodes what it writes, and refuses a value that fails.
 ///
 /// As a key it has no useful order, and equal values must serialize equally, which a `HashMap`
 /// does not.
@@ -35,10 +35,7 @@ pub struct Serde<T>(pub T);
 
 impl<T: Serialize + DeserializeOwned> Codec for Serde<T> {
     fn type_name() -> String {
-        let words = std::any::type_name::<T>()
-            .split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
-        let name: String = words.filter_map(|word| word.rsplit("::").next()).collect();
-        format!("Serde<{name}>")
+        format!("Serde<{}>", short_type_name::<T>())
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
@@ -61,7 +58,7 @@ impl<T: Serialize + DeserializeOwned> EncodeAs<Serde<T>> for Serde<&T> {
         if cfg!(debug_assertions) && key_from::<Serde<T>>(&out[start..]).is_err() {
             return Err(Error::codec(format_args!(
                 "a {} could not be read back: postcard cannot store `tag`, `untagged`, `flatten`, \
-                 `skip_serializing_if` or JSON values; give the type a `Codec` of its own",
+                 `skip_serializing_if` or JSON values; store the type as `SelfDescribing`",
                 Serde::<T>::type_name()
             )));
         }
@@ -71,6 +68,12 @@ impl<T: Serialize + DeserializeOwned> EncodeAs<Serde<T>> for Serde<&T> {
     fn encode_value_as(&self, out: &mut Vec<u8>) -> Result<()> {
         EncodeAs::<Serde<T>>::encode_as(self, out)
     }
+}
+
+pub(super) fn short_type_name<T>() -> String {
+    let words = std::any::type_name::<T>()
+        .split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
+    words.filter_map(|word| word.rsplit("::").next()).collect()
 }
 
 struct Append<'a>(&'a mut Vec<u8>);

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use slackwater_state::{Codec, EncodeAs, ErrorKind, KeyGroups, Namespaced, Serde};
+use slackwater_state::{Codec, EncodeAs, ErrorKind, KeyGroups, Namespaced, SelfDescribing, Serde};
 
 use crate::rig::{assert_fails, fresh, groups};
 
@@ -150,6 +150,34 @@ fn a_serde_value_that_cannot_be_read_back_is_refused() {
     notes.push(backend, &1, &Serde(Note(Some(1), 2))).unwrap();
     assert_fails(notes.push(backend, &1, &Serde(Note(None, 0))), ErrorKind::Codec, &["Note"]);
     assert_eq!(notes.get(backend, &1).unwrap(), [Serde(Note(Some(1), 2))]);
+}
+
+#[test]
+fn serde_types_that_need_field_names_read_back_from_a_list() {
+    #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+    #[serde(untagged)]
+    enum Id {
+        Number(u64),
+        Text(String),
+    }
+    #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Note {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<Id>,
+        #[serde(flatten)]
+        rest: std::collections::BTreeMap<String, f64>,
+    }
+
+    let notes = [None, Some(Id::Number(u64::MAX)), Some(Id::Text("7".into()))]
+        .map(|id| SelfDescribing(Note { id, rest: [("x".into(), f64::INFINITY)].into() }));
+    let backend = &mut fresh();
+    let list = backend.list::<u8, SelfDescribing<Note>>("notes").unwrap();
+    notes.iter().for_each(|note| list.push(backend, &1, note).unwrap());
+    assert_eq!(list.get(backend, &1).unwrap(), notes);
+    assert_eq!(value_form(&SelfDescribing((1u8, "a".to_owned()))), [0x92, 1, 0xa1, b'a']);
+    let cut_short =
+        SelfDescribing::<String>::decode(&mut &[0xdb, 0xff, 0xff, 0xff, 0xff, b'a'][..]);
+    assert_eq!(cut_short.unwrap_err().kind(), ErrorKind::Codec);
 }
 
 /// The expected groups come from Python's `xxhash` package, which wraps the reference library.
