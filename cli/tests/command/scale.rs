@@ -77,6 +77,13 @@ fn a_hot_key_in_an_interval_join() {
 
 #[test]
 #[ignore = "takes long"]
+fn a_hot_key_on_both_sides_of_an_interval_join() {
+    let job = "join in.csv in.csv --between 0..0 --delay 1d";
+    measure(job, HOT_ROWS, 1, |rows| (rows, format!("0,{0},{0},{0},{0}", rows - 1)));
+}
+
+#[test]
+#[ignore = "takes long"]
 fn millions_of_open_windows() {
     let job = "aggregate in.csv --window tumble:1d --agg count(*)";
     measure(job, 6_000_000, u64::MAX, |rows| {
