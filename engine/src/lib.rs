@@ -41,7 +41,8 @@ mod fs;
 mod key;
 mod keyspace;
 mod log;
-#[cfg(all(test, loom))]
+#[cfg(test)]
+#[cfg(loom)]
 mod loom_checks;
 mod memtable;
 mod options;

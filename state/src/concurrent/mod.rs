@@ -14,7 +14,8 @@ mod declare;
 mod fences;
 mod firing;
 mod key;
-#[cfg(all(test, loom))]
+#[cfg(test)]
+#[cfg(loom)]
 mod loom_checks;
 mod open;
 mod schedule;
