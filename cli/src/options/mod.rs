@@ -1,6 +1,7 @@
 //! The command line.
 
 mod aggregates;
+mod dialect;
 mod job;
 mod order;
 mod quantity;
@@ -10,7 +11,8 @@ mod window;
 use clap::{Parser, Subcommand};
 
 pub(crate) use self::aggregates::{Call, CallList, Function};
-pub(crate) use self::job::{DialectOptions, JobOptions};
+pub(crate) use self::dialect::DialectOptions;
+pub(crate) use self::job::JobOptions;
 pub(crate) use self::order::OrderTerm;
 pub(crate) use self::verbs::{
     AggregateOptions, DedupOptions, JoinOptions, OverOptions, SortOptions, TopOptions,
