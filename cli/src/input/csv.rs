@@ -4,6 +4,9 @@
 
 use std::ops::Range;
 
+/// Keeps a long run of separators from taking many times its size in memory.
+const MAX_CELLS: usize = 100_000;
+
 /// Where a record's cells are.
 #[derive(Debug, Default)]
 pub(super) struct Cells {
@@ -91,6 +94,9 @@ impl Cells {
                 self.spans.push(Span::Raw(start..end));
                 end
             };
+            if self.spans.len() > MAX_CELLS {
+                return Split::Malformed("the row has over 100000 cells");
+            }
             match text[end..] {
                 [byte, b' ', ..] if byte == separator && self.spaced => start = end + 2,
                 [byte, ..] if byte == separator => start = end + 1,

@@ -56,7 +56,7 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub(crate) fn number(&self, column: Column) -> Result<Decimal> {
-        self.read(column, |cell| self.input.notation.read(cell.trim_ascii()))
+        self.read(column, |cell| Notation::read(&self.input.notations[column.0], cell.trim_ascii()))
     }
 
     /// As `number`, but `None` for a cell that is a number in no notation.

@@ -1,13 +1,14 @@
 //! One input of a job: its rows with their times and keys, its watermark, and the rows set aside.
 
 use std::path::Path;
+use std::time::Duration;
 
 use slackwater_windowing::{self as windowing, Arrival, BoundedDelay, ErrorKind};
 
 use super::Tally;
 use super::cells::{Key, read_key};
 use crate::error::{Result, Stop, tell};
-use crate::input::{Column, Input, Record};
+use crate::input::{Column, Fill, Input, Opening, Record};
 use crate::options::JobOptions;
 use crate::output::{Files, Sink};
 use crate::time::TimeStyle;
@@ -78,7 +79,10 @@ impl<'a> Feed<'a> {
         for column in columns {
             wanted.push(column);
         }
-        let input = Input::open(options.path, &job.dialect, &wanted)?;
+        let opening =
+            Opening { path: options.path, job, wanted: &wanted, is_growing: false, bookmark: None };
+        let input = Input::open(opening, |_| true)?
+            .ok_or_else(|| Stop::at(options.path.display(), "it has no header yet"))?;
         Ok(Self {
             keys: options.keys.iter().map(|name| input.column(name)).collect::<Result<_>>()?,
             style: TimeStyle::new(job.time_format.clone(), &job.zone).map_err(Stop::Usage)?,
@@ -158,7 +162,7 @@ impl<'a> Feed<'a> {
 
     /// Waits for more rows, or for the end.
     pub(super) fn wait(&mut self) -> Result<()> {
-        self.has_ended = !self.input.fill()?;
+        self.has_ended = self.input.fill(Duration::MAX)? == Fill::Ended;
         Ok(())
     }
 

@@ -1,10 +1,13 @@
+use std::cell::Cell;
+
 use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::decimal::{Decimal, MAX_DIGITS, NumberFault, split_sign};
 use crate::error::{Cause, Quoted};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub(crate) enum DecimalMark {
     /// 1,234.5
     Point,
@@ -12,14 +15,17 @@ pub(crate) enum DecimalMark {
     Comma,
 }
 
-/// How a file writes its numbers.
-#[derive(Debug, Clone, Copy)]
+/// How a column writes its numbers. Without `--decimal`, the first that fits only one mark decides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Notation {
-    /// A decimal point and no thousands separators.
+    /// Undecided, but `1.234` has a decimal point.
     Plain,
-    /// Probably plain, but semicolons between cells are the habit of places where `1.234` is a
-    /// whole number.
+    /// Undecided, and semicolons between cells are the habit of places where `1.234` is a whole
+    /// number.
     Doubtful,
+    /// Undecided, but it is too late for a decimal comma: `1.234` has been read with a point.
+    Presumed,
+    Shown(DecimalMark),
     Declared(DecimalMark),
 }
 
@@ -29,44 +35,53 @@ impl Notation {
     }
 
     #[inline]
-    pub(crate) fn read(self, cell: &[u8]) -> Result<Decimal, Cause> {
-        let number = match self {
-            Self::Doubtful if cell.contains(&b'.') && ungroup(cell, DecimalMark::Comma).is_ok() => {
-                Err(NumberFault::Malformed)
+    pub(crate) fn read(notation: &Cell<Self>, cell: &[u8]) -> Result<Decimal, Cause> {
+        use DecimalMark::{Comma, Point};
+        let number = match notation.get() {
+            Self::Shown(Comma) | Self::Declared(Comma) => ungroup(cell, Comma),
+            Self::Shown(Point) | Self::Declared(Point) => {
+                Decimal::parse(cell).or_else(|_| ungroup(cell, Point))
             }
-            Self::Plain | Self::Doubtful => Decimal::parse(cell),
-            Self::Declared(mark) => ungroup(cell, mark),
+            _ if cell.contains(&b'.') => Err(NumberFault::Malformed),
+            _ => Decimal::parse(cell),
         };
-        number.or_else(|fault| {
-            Self::under_either_mark(cell).ok_or_else(|| Self::explain(cell, fault))
-        })
+        number.or_else(|_| Self::weigh(notation, cell))
     }
 
-    /// A number such as `1 400`, which the decimal mark has no say in.
-    #[cold]
-    fn under_either_mark(cell: &[u8]) -> Option<Decimal> {
-        let number = ungroup(cell, DecimalMark::Point).ok()?;
-        (ungroup(cell, DecimalMark::Comma) == Ok(number)).then_some(number)
+    /// Reads a number that may decide the notation, or says why it cannot be read.
+    fn weigh(notation: &Cell<Self>, cell: &[u8]) -> Result<Decimal, Cause> {
+        use DecimalMark::{Comma, Point};
+        let learn = |learnt, number| {
+            notation.set(learnt);
+            Ok(number)
+        };
+        let cause = match (notation.get(), ungroup(cell, Point), ungroup(cell, Comma)) {
+            (_, Ok(one), Ok(other)) if one == other => return Ok(one),
+            (Self::Plain | Self::Presumed, Ok(number), Ok(_)) if cell.contains(&b'.') => {
+                return learn(Self::Presumed, number);
+            }
+            (Self::Plain | Self::Presumed | Self::Doubtful, Ok(number), Err(_)) => {
+                return learn(Self::Shown(Point), number);
+            }
+            (Self::Plain | Self::Doubtful, Err(_), Ok(number)) => {
+                return learn(Self::Shown(Comma), number);
+            }
+            (_, Err(NumberFault::TooManyDigits), _) | (.., Err(NumberFault::TooManyDigits)) => {
+                &format!("has more than {MAX_DIGITS} digits or decimal places")
+            }
+            (_, Ok(_), Ok(_)) => "is ambiguous; say --decimal point or --decimal comma",
+            (Self::Declared(_), Ok(_), _) => "is a number only with --decimal point",
+            (Self::Declared(_), _, Ok(_)) => "is a number only with --decimal comma",
+            (_, Ok(_), _) => "is a number only with --decimal point, unlike those above it",
+            (.., Ok(_)) => "is a number only with --decimal comma, unlike those above it",
+            _ => "is not a number",
+        };
+        Err(format!("{} {cause}", Quoted(cell)))
     }
 
     pub(crate) fn could_be_number(cell: &[u8]) -> bool {
         let fits = |mark| ungroup(cell, mark).is_ok();
         Decimal::parse(cell).is_ok() || fits(DecimalMark::Point) || fits(DecimalMark::Comma)
-    }
-
-    #[cold]
-    fn explain(cell: &[u8], fault: NumberFault) -> Cause {
-        let fits = |mark| ungroup(cell, mark).is_ok();
-        let cause = match (fault, fits(DecimalMark::Point), fits(DecimalMark::Comma)) {
-            (NumberFault::TooManyDigits, ..) => {
-                &format!("has more than {MAX_DIGITS} digits or decimal places")
-            }
-            (_, true, true) => "is ambiguous; say --decimal point or --decimal comma",
-            (_, true, false) => "is a number only with --decimal point",
-            (_, false, true) => "is a number only with --decimal comma",
-            (_, false, false) => "is not a number",
-        };
-        format!("{} {cause}", Quoted(cell))
     }
 }
 
@@ -117,7 +132,33 @@ mod tests {
             (Notation::Doubtful, "0.125", "0.125"),
             (Notation::Doubtful, "12.5", "12.5"),
         ] {
-            assert_eq!(notation.read(cell.as_bytes()).ok(), Decimal::parse(plain.as_bytes()).ok());
+            assert_eq!(
+                Notation::read(&Cell::new(notation), cell.as_bytes()).ok(),
+                Decimal::parse(plain.as_bytes()).ok()
+            );
+        }
+    }
+
+    #[test]
+    fn a_number_that_fits_one_mark_decides_for_those_after_it() {
+        for (start, cells, last) in [
+            (Notation::Doubtful, "7 12,5 1.400", Some("1400")),
+            (Notation::Doubtful, "12.5 1.400", Some("1.4")),
+            (Notation::Plain, "1,234.5 1,400", Some("1400")),
+            (Notation::Plain, "1.234.567 1,400", Some("1.4")),
+            (Notation::Plain, "1.234 1,400", None),
+            (Notation::Plain, "12,5 12.5", None),
+        ] {
+            let notation = Cell::new(start);
+            let read = |cell: &str| Notation::read(&notation, cell.as_bytes()).ok();
+            let numbers: Vec<_> = cells.split(' ').map(read).collect();
+            let (found, earlier) = numbers.split_last().unwrap();
+            assert!(earlier.iter().all(Option::is_some), "{cells}");
+            assert_eq!(
+                *found,
+                last.map(|last| Decimal::parse(last.as_bytes()).unwrap()),
+                "{cells}"
+            );
         }
     }
 
@@ -126,12 +167,12 @@ mod tests {
         for (notation, cell, cause) in [
             (Notation::Plain, "1,234", "is ambiguous"),
             (Notation::Doubtful, "1.234", "is ambiguous"),
-            (Notation::Plain, "1,234.5", "only with --decimal point"),
+            (Notation::Presumed, "1,5", "only with --decimal comma, unlike those above"),
             (POINT, "1,5", "only with --decimal comma"),
             (COMMA, "1.5", "only with --decimal point"),
             (POINT, "12,34,5", "is not a number"),
         ] {
-            let message = notation.read(cell.as_bytes()).unwrap_err();
+            let message = Notation::read(&Cell::new(notation), cell.as_bytes()).unwrap_err();
             assert!(message.contains(cause), "{message}");
         }
     }

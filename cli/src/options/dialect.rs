@@ -3,6 +3,7 @@
 use clap::Args;
 use encoding_rs::Encoding;
 
+use super::quantity;
 use crate::error::Cause;
 use crate::number::DecimalMark;
 
@@ -13,7 +14,7 @@ pub(crate) struct DialectOptions {
     #[arg(long, value_name = "CHAR", value_parser = separator)]
     pub(crate) separator: Option<u8>,
 
-    /// The decimal mark; once it is given, numbers may also have thousands separators
+    /// The decimal mark [default: that of a column's first number that fits only one]
     #[arg(long, value_name = "MARK")]
     pub(crate) decimal: Option<DecimalMark>,
 
@@ -25,6 +26,16 @@ pub(crate) struct DialectOptions {
     /// The encoding of a file without a byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub(crate) encoding: Option<&'static Encoding>,
+
+    /// The longest record that is read; a longer one stops the job
+    #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = record_bytes)]
+    pub(crate) max_record: usize,
+}
+
+fn record_bytes(text: &str) -> Result<usize, Cause> {
+    let bytes = quantity::size_bytes(text)?;
+    let is_allowed = (1 << 10..=1 << 30).contains(&bytes);
+    is_allowed.then_some(bytes).ok_or_else(|| "expected a size from 1KiB to 1GiB".into())
 }
 
 fn separator(text: &str) -> Result<u8, Cause> {

@@ -60,6 +60,13 @@ pub(super) fn bounds_ms(text: &str) -> Result<RangeInclusive<i64>, Cause> {
 }
 
 pub(super) fn memory_bytes(text: &str) -> Result<usize, Cause> {
+    match size_bytes(text)? {
+        bytes if bytes < 1 << 20 => Err("the least budget is 1MiB".into()),
+        bytes => Ok(bytes),
+    }
+}
+
+pub(super) fn size_bytes(text: &str) -> Result<usize, Cause> {
     const EXPECTED: &str = "a size is a number and a unit, such as 64MiB or 2GB";
     let Some((number, unit, "")) = leading_term(text.trim()) else {
         return Err(EXPECTED.into());
@@ -76,7 +83,6 @@ pub(super) fn memory_bytes(text: &str) -> Result<usize, Cause> {
     };
     match number.times(unit_bytes).and_then(|bytes| isize::try_from(bytes.floor()).ok()) {
         None => Err("the size is too large".into()),
-        Some(bytes) if bytes < 1 << 20 => Err("the least budget is 1MiB".into()),
         Some(bytes) => Ok(bytes.unsigned_abs()),
     }
 }

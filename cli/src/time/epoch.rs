@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use jiff::civil::DateTime;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Cause;
 use crate::number::Decimal;
@@ -10,7 +11,7 @@ use crate::number::Decimal;
 /// 1980 to 2200. That is less than a factor of 1000, so at most one unit puts a number inside.
 const PLAUSIBLE_MS: Range<i64> = 315_532_800_000..7_258_118_400_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Unit {
     Seconds,
     Millis,

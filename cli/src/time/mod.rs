@@ -1,5 +1,7 @@
 //! Event times: from a cell to milliseconds since 1970, and back for window bounds.
 
+#![allow(dead_code, reason = "resuming is not wired in yet")]
+
 mod epoch;
 mod text;
 
@@ -8,6 +10,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
 use slackwater_windowing::Zone;
 
 use self::epoch::Unit;
@@ -69,10 +72,34 @@ impl Form {
     }
 }
 
+/// What a [`TimeStyle`] has taken from the cells so far.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum TimeMemory {
+    Nothing,
+    Epoch(Unit),
+    Text,
+}
+
 impl TimeStyle {
     pub(crate) fn new(format: Option<TimeFormat>, zone: &Zone) -> Result<Self, Cause> {
         let zone = TimeZone::get(zone.name()).map_err(|error| error.to_string())?;
         Ok(Self { form: format.map_or(Form::Undecided, Form::Declared), zone })
+    }
+
+    pub(crate) fn memory(&self) -> TimeMemory {
+        match self.form {
+            Form::Undecided | Form::Declared(_) => TimeMemory::Nothing,
+            Form::InferredEpoch(unit) => TimeMemory::Epoch(unit),
+            Form::Text(_) => TimeMemory::Text,
+        }
+    }
+
+    pub(crate) fn recall(&mut self, memory: TimeMemory) {
+        match memory {
+            TimeMemory::Nothing => {}
+            TimeMemory::Epoch(unit) => self.form = Form::InferredEpoch(unit),
+            TimeMemory::Text => self.form = Form::Text(Spellings::default()),
+        }
     }
 
     pub(crate) fn is_decided(&self) -> bool {

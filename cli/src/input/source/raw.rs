@@ -1,0 +1,174 @@
+//! The bytes of a file or a pipe, as they are stored. No read waits for longer than it is told to.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use same_file::Handle;
+
+use super::{Bytes, Fill, Got, READ_BYTES};
+
+pub(super) struct Raw {
+    origin: Origin,
+    position: u64,
+}
+
+enum Origin {
+    File(File),
+    Growing(Growing),
+    Pipe(Pipe),
+}
+
+impl Raw {
+    pub(super) fn open(path: &Path, is_growing: bool) -> io::Result<(Self, Option<Handle>)> {
+        if path == "-" {
+            let origin = Origin::Pipe(Pipe::start(io::stdin())?);
+            return Ok((Self { origin, position: 0 }, Handle::stdin().ok()));
+        }
+        let file = File::open(path)?;
+        let identity = file.try_clone().and_then(Handle::from_file).ok();
+        let origin = match file.metadata()?.is_file() {
+            false => Origin::Pipe(Pipe::start(file)?),
+            true if is_growing => {
+                Origin::Growing(Growing { file, path: path.into(), latest: Vec::new() })
+            }
+            true => Origin::File(file),
+        };
+        Ok((Self { origin, position: 0 }, identity))
+    }
+
+    fn file(&self) -> Option<&File> {
+        match &self.origin {
+            Origin::File(file) | Origin::Growing(Growing { file, .. }) => Some(file),
+            Origin::Pipe(_) => None,
+        }
+    }
+
+    /// The bytes read, and those that there are if it is a file.
+    pub(super) fn progress(&self) -> (u64, Option<u64>) {
+        (self.position, self.file().and_then(|file| file.metadata().ok()).map(|about| about.len()))
+    }
+}
+
+impl Bytes for Raw {
+    fn read(&mut self, out: &mut [u8], patience: Duration) -> io::Result<Got> {
+        let (count, otherwise) = match &mut self.origin {
+            Origin::File(file) => (read_once(file, out)?, Fill::Ended),
+            Origin::Growing(growing) => (growing.read(self.position, out)?, Fill::CaughtUp),
+            Origin::Pipe(pipe) => pipe.read(out, patience)?,
+        };
+        self.position += count as u64;
+        Ok(if count > 0 { Got::Bytes(count) } else { Got::Nothing(otherwise) })
+    }
+
+    fn seek(&mut self, position: u64) -> io::Result<bool> {
+        let (Some(mut file), (_, Some(len))) = (self.file(), self.progress()) else {
+            return Ok(false);
+        };
+        self.position = file.seek(SeekFrom::Start(position.min(len)))?;
+        if let Origin::Growing(growing) = &mut self.origin {
+            growing.latest.clear();
+        }
+        Ok(true)
+    }
+}
+
+fn read_once(reader: &mut impl Read, out: &mut [u8]) -> io::Result<usize> {
+    loop {
+        match reader.read(out) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            outcome => return outcome,
+        }
+    }
+}
+
+/// A file that someone appends to, and may also truncate or rotate.
+struct Growing {
+    file: File,
+    path: PathBuf,
+    /// The last bytes read. They show a truncation even if the file has grown past them again.
+    latest: Vec<u8>,
+}
+
+const LATEST_BYTES: usize = 4 << 10;
+
+impl Growing {
+    fn read(&mut self, position: u64, out: &mut [u8]) -> io::Result<usize> {
+        let mut count = read_once(&mut self.file, out)?;
+        if count == 0 && !self.is_at_path()? {
+            // It may have got its last rows since that read.
+            count = read_once(&mut self.file, out)?;
+            if count == 0 {
+                return Err(io::Error::other(
+                    "it was rotated, replaced or removed while it was being read; \
+                     put the old file back to go on, and give the new one a job of its own",
+                ));
+            }
+        }
+        if !self.still_holds_latest(position)? {
+            return Err(io::Error::other(format!(
+                "it was truncated or rewritten after {position} bytes had been read; \
+                 put the old contents back to go on, and give the new ones a job of their own"
+            )));
+        }
+        self.file.seek(SeekFrom::Start(position + count as u64))?;
+        self.latest.extend_from_slice(&out[count.saturating_sub(LATEST_BYTES)..count]);
+        self.latest.drain(..self.latest.len().saturating_sub(LATEST_BYTES));
+        Ok(count)
+    }
+
+    fn is_at_path(&self) -> io::Result<bool> {
+        match Handle::from_path(&self.path) {
+            Ok(now) => Ok(now == Handle::from_file(self.file.try_clone()?)?),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn still_holds_latest(&mut self, position: u64) -> io::Result<bool> {
+        let found = &mut [0; LATEST_BYTES][..self.latest.len()];
+        self.file.seek(SeekFrom::Start(position - found.len() as u64))?;
+        match self.file.read_exact(found) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(false),
+            outcome => outcome.map(|()| *found == self.latest),
+        }
+    }
+}
+
+/// A thread of its own reads it, because a read from a pipe cannot be given a time limit.
+struct Pipe {
+    chunks: Receiver<io::Result<Vec<u8>>>,
+    current: io::Cursor<Vec<u8>>,
+}
+
+impl Pipe {
+    fn start(mut reader: impl Read + Send + 'static) -> io::Result<Self> {
+        let (sender, chunks) = mpsc::sync_channel(4);
+        thread::Builder::new().name("input".into()).spawn(move || {
+            let mut buffer = vec![0; READ_BYTES];
+            loop {
+                let outcome = read_once(&mut reader, &mut buffer);
+                let is_last = !matches!(outcome, Ok(1..));
+                if sender.send(outcome.map(|count| buffer[..count].to_vec())).is_err() || is_last {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self { chunks, current: io::Cursor::default() })
+    }
+
+    /// A count of bytes, and what it means if that is 0.
+    fn read(&mut self, out: &mut [u8], patience: Duration) -> io::Result<(usize, Fill)> {
+        if self.current.position() == self.current.get_ref().len() as u64 {
+            match self.chunks.recv_timeout(patience) {
+                Ok(chunk) => self.current = io::Cursor::new(chunk?),
+                Err(RecvTimeoutError::Timeout) => return Ok((0, Fill::Quiet)),
+                Err(RecvTimeoutError::Disconnected) => {}
+            }
+        }
+        Ok((self.current.read(out)?, Fill::Ended))
+    }
+}
