@@ -8,7 +8,7 @@ use slackwater_windowing::{self as windowing, Serde};
 
 use self::part::Part;
 use crate::error::{Result, Stop};
-use crate::input::{Column, Input, Record};
+use crate::input::{Column, Input, Record, Value};
 use crate::number::Decimal;
 use crate::options::{Call, CallList, Function};
 use crate::output::Output;
@@ -19,7 +19,28 @@ pub(crate) enum Argument {
     Null,
     Present,
     Number(Decimal),
-    Text(String),
+    Text(Text),
+}
+
+/// A cell that is passed on as it came.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Text {
+    text: String,
+    is_json: bool,
+}
+
+impl Text {
+    fn read(record: &Record<'_>, column: Column) -> Result<Self> {
+        Ok(match record.value(column)? {
+            Value::Json(json) => Self { text: json.into(), is_json: true },
+            Value::Text(text) => Self { text: text.into(), is_json: false },
+            Value::Null | Value::Absent => Self { text: String::new(), is_json: false },
+        })
+    }
+
+    fn write(&self, out: &mut Output) {
+        if self.is_json { out.json(self.text.as_bytes()) } else { out.text(self.text.as_bytes()) }
+    }
 }
 
 /// An argument for each call.
@@ -64,7 +85,7 @@ impl Calls {
     ) -> Result<()> {
         for (index, (call, part)) in self.0.iter().zip(parts).enumerate() {
             match (call.function, previous.map(|arguments| &arguments[index])) {
-                (Function::Lag, Some(Argument::Text(text))) => out.text(text.as_bytes()),
+                (Function::Lag, Some(Argument::Text(text))) => text.write(out),
                 _ => part.write(out).ok_or_else(|| {
                     let row = out.row_so_far();
                     Stop::at(
@@ -95,7 +116,7 @@ impl ArgumentReader {
                     Argument::Number(record.number(column)?)
                 }
                 (CountDistinct | First | Last | Lag, Some(column)) => {
-                    Argument::Text(record.text(column)?.to_owned())
+                    Argument::Text(Text::read(record, column)?)
                 }
             });
         }
@@ -143,7 +164,9 @@ impl<R: AsRef<[Argument]>> Aggregate<R> for Calls {
     fn members(&self, row: &R, members: &mut Members) -> windowing::Result<()> {
         for (index, (call, argument)) in (0..=u16::MAX).zip(self.0.iter().zip(row.as_ref())) {
             members.part(index, |members| match (call.function, argument) {
-                (Function::CountDistinct, Argument::Text(text)) => members.insert::<String>(text),
+                (Function::CountDistinct, Argument::Text(text)) => {
+                    members.insert::<String>(&text.text)
+                }
                 (Function::Median, Argument::Number(number)) => members.push::<Decimal>(number),
                 _ => Ok(()),
             })?;

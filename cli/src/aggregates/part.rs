@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 use slackwater_windowing::Result;
 use slackwater_windowing::aggregate::Member;
 
-use super::Argument;
+use super::{Argument, Text};
 use crate::number::{Decimal, Total};
 use crate::options::Function;
 use crate::output::Output;
@@ -17,8 +17,8 @@ pub(crate) enum Part {
     Avg(Option<Total>),
     Min(Option<Decimal>),
     Max(Option<Decimal>),
-    First(Option<(i64, String)>),
-    Last(Option<(i64, String)>),
+    First(Option<(i64, Text)>),
+    Last(Option<(i64, Text)>),
     /// Picks the middle one or two from the members, which pass in order.
     Median {
         count: u64,
@@ -119,7 +119,7 @@ impl Part {
                 total.print_average(out.bare())?;
             }
             Self::Min(Some(number)) | Self::Max(Some(number)) => number.print(out.bare()),
-            Self::First(Some((_, text))) | Self::Last(Some((_, text))) => out.text(text.as_bytes()),
+            Self::First(Some((_, text))) | Self::Last(Some((_, text))) => text.write(out),
             _ => out.null(),
         }
         Some(())

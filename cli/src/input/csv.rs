@@ -4,23 +4,20 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+use super::cells::{Cells, Span};
+
 /// Keeps a long run of separators from taking many times its size in memory.
 const MAX_CELLS: usize = 100_000;
 
-/// Where a record's cells are.
-#[derive(Debug, Default)]
-pub(super) struct Cells {
-    spans: Vec<Span>,
-    /// The text of cells with doubled quotes, the only ones that have to be copied.
-    unescaped: Vec<u8>,
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Dialect {
+    pub(super) separator: u8,
     /// Whether a space after the separator is part of it.
-    spaced: bool,
-}
-
-#[derive(Debug)]
-enum Span {
-    Raw(Range<usize>),
-    Unescaped(Range<usize>),
+    pub(super) is_spaced: bool,
+    /// Whether a quote is a character like any other.
+    pub(super) is_unquoted: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -33,37 +30,12 @@ pub(super) enum Split {
     Malformed(&'static str),
 }
 
-impl Cells {
-    pub(super) fn new(spaced: bool) -> Self {
-        Self { spaced, ..Self::default() }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.spans.len()
-    }
-
-    /// `record` is the text that was split.
-    #[inline]
-    pub(super) fn get<'a>(&'a self, record: &'a [u8], index: usize) -> &'a [u8] {
-        match &self.spans[index] {
-            Span::Raw(range) => &record[range.clone()],
-            Span::Unescaped(range) => &self.unescaped[range.clone()],
-        }
-    }
-
-    pub(super) fn iter<'a>(&'a self, record: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-        (0..self.len()).map(move |index| self.get(record, index))
-    }
-
-    pub(super) fn are_blank(&self, record: &[u8]) -> bool {
-        self.iter(record).all(|cell| cell.iter().all(u8::is_ascii_whitespace))
-    }
-
+impl Dialect {
     /// Splits the record at the start of `text`, after which the input ends if `at_end`.
     #[inline]
-    pub(super) fn split(&mut self, text: &[u8], separator: u8, at_end: bool) -> Split {
-        self.spans.clear();
-        self.unescaped.clear();
+    pub(super) fn split(self, text: &[u8], at_end: bool, cells: &mut Cells) -> Split {
+        let Self { separator, is_spaced, is_unquoted } = self;
+        cells.clear();
         let (mut start, mut lines) = (0, 1);
         loop {
             let is_padding = |byte: &&u8| **byte == b' ' && separator != b' ';
@@ -71,7 +43,7 @@ impl Cells {
             let ends_cell = |byte: &u8| *byte == separator || matches!(byte, b'\n' | b'\r');
 
             let opening = after_padding(start);
-            let end = if text.get(opening) == Some(&b'"') {
+            let end = if text.get(opening) == Some(&b'"') && !is_unquoted {
                 let Some(closing) = closing_quote(text, opening + 1) else {
                     return if at_end {
                         Split::Malformed("its quote is never closed")
@@ -82,23 +54,24 @@ impl Cells {
                 let end = after_padding(closing + 1);
                 if text.get(end).is_some_and(|byte| !ends_cell(byte)) {
                     return Split::Malformed(
-                        "text follows its closing quote; write a quote inside quotes as \"\"",
+                        "text follows its closing quote; write a quote inside quotes as \"\", \
+                         or say --no-quotes",
                     );
                 }
                 lines += line_breaks(&text[opening..closing]);
-                self.push_quoted(text, opening + 1..closing);
+                push_quoted(text, opening + 1..closing, cells);
                 end
             } else {
                 let end =
                     text[start..].iter().position(ends_cell).map_or(text.len(), |n| start + n);
-                self.spans.push(Span::Raw(start..end));
+                cells.spans.push(Span::Raw(start..end));
                 end
             };
-            if self.spans.len() > MAX_CELLS {
+            if cells.spans.len() > MAX_CELLS {
                 return Split::Malformed("the row has over 100000 cells");
             }
             match text[end..] {
-                [byte, b' ', ..] if byte == separator && self.spaced => start = end + 2,
+                [byte, b' ', ..] if byte == separator && is_spaced => start = end + 2,
                 [byte, ..] if byte == separator => start = end + 1,
                 [] | [b'\r'] if !at_end => return Split::Incomplete,
                 [] => return Split::Record { len: end, lines },
@@ -107,22 +80,22 @@ impl Cells {
             }
         }
     }
+}
 
-    fn push_quoted(&mut self, text: &[u8], inside: Range<usize>) {
-        let cell = &text[inside.clone()];
-        if !cell.contains(&b'"') {
-            return self.spans.push(Span::Raw(inside));
-        }
-        let start = self.unescaped.len();
-        let mut bytes = cell.iter();
-        while let Some(&byte) = bytes.next() {
-            self.unescaped.push(byte);
-            if byte == b'"' {
-                bytes.next();
-            }
-        }
-        self.spans.push(Span::Unescaped(start..self.unescaped.len()));
+fn push_quoted(text: &[u8], inside: Range<usize>, cells: &mut Cells) {
+    let cell = &text[inside.clone()];
+    if !cell.contains(&b'"') {
+        return cells.spans.push(Span::Raw(inside));
     }
+    let start = cells.unescaped.len();
+    let mut bytes = cell.iter();
+    while let Some(&byte) = bytes.next() {
+        cells.unescaped.push(byte);
+        if byte == b'"' {
+            bytes.next();
+        }
+    }
+    cells.spans.push(Span::Unescaped(start..cells.unescaped.len()));
 }
 
 /// The length of the first line with its end, or `None` if it may go on.
@@ -154,6 +127,8 @@ fn line_breaks(text: &[u8]) -> u64 {
 mod tests {
     use super::*;
 
+    const COMMAS: Dialect = Dialect { separator: b',', is_spaced: false, is_unquoted: false };
+
     #[test]
     fn reads_what_another_writer_wrote_and_waits_at_every_cut() {
         let mut random = fastrand::Rng::with_seed(7);
@@ -179,11 +154,14 @@ mod tests {
             let text = writer.into_inner().unwrap();
 
             for cut in 0..text.len() {
-                assert_eq!(cells.split(&text[..cut], b',', false), Split::Incomplete);
+                assert_eq!(COMMAS.split(&text[..cut], false, &mut cells), Split::Incomplete);
             }
             let breaks = String::from_utf8_lossy(&text).replace("\r\n", "\n");
             let lines = breaks.matches(['\r', '\n']).count() as u64;
-            assert_eq!(cells.split(&text, b',', false), Split::Record { len: text.len(), lines });
+            assert_eq!(
+                COMMAS.split(&text, false, &mut cells),
+                Split::Record { len: text.len(), lines }
+            );
             assert_eq!(cells.iter(&text).collect::<Vec<_>>(), record);
         }
     }
@@ -191,7 +169,10 @@ mod tests {
     #[test]
     fn a_quote_is_special_only_at_the_start_of_a_cell() {
         let (mut cells, text) = (Cells::default(), br#"5" nail, "a,b" ,"#);
-        assert_eq!(cells.split(text, b',', true), Split::Record { len: text.len(), lines: 1 });
+        assert_eq!(
+            COMMAS.split(text, true, &mut cells),
+            Split::Record { len: text.len(), lines: 1 }
+        );
         assert_eq!(cells.iter(text).collect::<Vec<_>>(), [&b"5\" nail"[..], b"a,b", b""]);
     }
 }

@@ -4,7 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::csv::{Cells, Split};
+use super::cells::Cells;
+use super::csv::{Dialect, Split, line_len};
 use super::names;
 use super::opening::Opener;
 use crate::error::{Result, Stop};
@@ -16,7 +17,7 @@ const MAX_TITLES: u64 = 30;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Header {
     pub(super) names: Vec<String>,
-    pub(super) separator: u8,
+    pub(super) dialect: Dialect,
     /// As it stands in the input, with its line end.
     pub(super) text: Vec<u8>,
     pub(super) line: u64,
@@ -40,7 +41,9 @@ impl Header {
         let (mut titles, mut declaration) = (0, Vec::new());
         while titles <= MAX_TITLES && !matches!(opener.ahead(), ([], true)) {
             let separators = separator.as_ref().map_or(SEPARATORS, std::slice::from_ref);
-            let Some(readings) = Self::readings(opener.ahead(), separators) else {
+            let Some(readings) =
+                Self::readings(opener.ahead(), separators, opener.dialect.no_quotes)
+            else {
                 if opener.wait_for_rest()? {
                     continue;
                 }
@@ -57,7 +60,9 @@ impl Header {
                 continue;
             }
             if likeness(&header).0 == wanted.len() {
-                return Ok(Some(Self { text: [declaration, header.text].concat(), ..header }));
+                let dialect = Dialect { is_spaced: header.is_spaced(), ..header.dialect };
+                let text = [declaration, header.text].concat();
+                return Ok(Some(Self { dialect, text, ..header }));
             }
             titles += 1;
             if closest.as_ref().is_none_or(|closest| likeness(&header) > likeness(closest)) {
@@ -76,11 +81,15 @@ impl Header {
 
     /// The next record under each separator that makes it well-formed, once all are complete.
     /// A line that is well-formed under none can only be a title, and is read as one name.
-    fn readings((text, at_end): (&[u8], bool), separators: &[u8]) -> Option<Vec<Self>> {
-        let name = |name| String::from_utf8_lossy(name).into_owned();
+    fn readings(
+        (text, at_end): (&[u8], bool),
+        separators: &[u8],
+        is_unquoted: bool,
+    ) -> Option<Vec<Self>> {
         let (mut cells, mut readings) = (Cells::default(), Vec::new());
         for &separator in separators {
-            match cells.split(text, separator, at_end) {
+            let dialect = Dialect { separator, is_spaced: false, is_unquoted };
+            match dialect.split(text, at_end, &mut cells) {
                 Split::Incomplete => return None,
                 Split::Malformed(_) => {}
                 Split::Record { len, lines } => readings.push(Self {
@@ -88,7 +97,7 @@ impl Header {
                         .iter(text)
                         .map(|cell| String::from_utf8_lossy(cell).into())
                         .collect(),
-                    separator,
+                    dialect,
                     text: text[..len].to_vec(),
                     lines,
                     ..Self::default()
@@ -96,15 +105,15 @@ impl Header {
             }
         }
         if readings.is_empty() {
-            let line = &text[..super::csv::line_len(text, at_end)?];
-            let names = vec![name(line.trim_ascii_end())];
+            let line = &text[..line_len(text, at_end)?];
+            let names = vec![String::from_utf8_lossy(line.trim_ascii_end()).into()];
             readings.push(Self { names, text: line.to_vec(), lines: 1, ..Self::default() });
         }
         Some(readings)
     }
 
     /// Whether it is written as `a, b, c`, and so presumably are the rows.
-    pub(super) fn is_spaced(&self) -> bool {
+    fn is_spaced(&self) -> bool {
         let spaced = self.names.iter().map(|name| name.starts_with(' '));
         spaced.enumerate().all(|(index, is_spaced)| is_spaced == (index > 0))
     }

@@ -2,10 +2,14 @@
 
 #![allow(dead_code, reason = "resuming is not wired in yet")]
 
+mod cells;
 mod csv;
+mod format;
 mod header;
+mod json;
 mod names;
 mod opening;
+mod reader;
 mod record;
 mod source;
 #[cfg(test)]
@@ -18,13 +22,12 @@ use std::time::Duration;
 use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
-use self::csv::{Cells, Split};
-use self::header::Header;
 use self::opening::{Opener, fill_within};
-pub(crate) use self::record::Record;
+use self::reader::{Extent, Layout, Reader};
+pub(crate) use self::record::{Record, Value};
 pub(crate) use self::source::Fill;
 use self::source::{Position, Source};
-use crate::error::{Quoted, Result, Stop};
+use crate::error::Result;
 use crate::number::Notation;
 use crate::options::JobOptions;
 
@@ -48,7 +51,7 @@ pub(crate) struct Opening<'a> {
 pub(crate) struct Bookmark {
     position: Position,
     line: u64,
-    header: Header,
+    layout: Layout,
     notations: Vec<Notation>,
 }
 
@@ -65,12 +68,8 @@ impl Bookmark {
 
 pub(crate) struct Input {
     source: Source,
-    header: Header,
-    spellings: Vec<String>,
-    notations: Vec<Cell<Notation>>,
-    nulls: Vec<String>,
+    reader: Reader,
     max_record: usize,
-    cells: Cells,
     next_line: u64,
     /// Whether no whole record is left in the buffer.
     is_drained: bool,
@@ -87,44 +86,26 @@ impl Input {
     ) -> Result<Option<Self>> {
         let (dialect, keep_waiting) = (&job.dialect, &mut keep_waiting);
         let mut source = Source::open(path, dialect.encoding, is_growing)?;
-        let (header, next_line, notations) = if let Some(bookmark) = bookmark.cloned() {
-            if !source.return_to(&bookmark.position, keep_waiting)? {
-                return Ok(None);
-            }
-            (bookmark.header, bookmark.line, bookmark.notations)
+        let found = if let Some(Bookmark { position, line, layout, .. }) = bookmark {
+            source.return_to(position, keep_waiting)?.then(|| (layout.clone(), *line))
         } else {
             let mut opener = Opener { source: &mut source, dialect, keep_waiting, line: 1 };
-            let Some(header) = opener.header(wanted)? else { return Ok(None) };
-            let notations =
-                vec![Notation::new(dialect.decimal, header.separator); header.names.len()];
-            (header, opener.line, notations)
+            opener.layout(path, wanted)?.map(|layout| (layout, opener.line))
         };
-        let mut spellings: Vec<_> =
-            header.names.iter().map(|name| name.trim().to_owned()).collect();
-        for name in wanted.iter().rev() {
-            if let Ok(index) = names::find(&header.names, name) {
-                name.trim().clone_into(&mut spellings[index]);
-            }
-        }
-        Ok(Some(Self {
-            spellings,
-            notations: notations.into_iter().map(Cell::new).collect(),
-            nulls: dialect.nulls.clone(),
-            max_record: dialect.max_record,
-            cells: Cells::new(header.is_spaced()),
-            is_drained: false,
-            next_line,
-            source,
-            header,
-        }))
+        let Some((layout, next_line)) = found else { return Ok(None) };
+        let reader = Reader::new(&source.name, layout, wanted, job);
+        let learnt = bookmark.iter().flat_map(|bookmark| &bookmark.notations);
+        reader.notations.iter().zip(learnt).for_each(|(notation, &learnt)| notation.set(learnt));
+        let max_record = dialect.max_record;
+        Ok(Some(Self { source, reader, max_record, next_line, is_drained: false }))
     }
 
     pub(crate) fn bookmark(&self) -> Bookmark {
         Bookmark {
             position: self.source.position(),
             line: self.next_line,
-            header: self.header.clone(),
-            notations: self.notations.iter().map(Cell::get).collect(),
+            layout: self.reader.layout.clone(),
+            notations: self.reader.notations.iter().map(Cell::get).collect(),
         }
     }
 
@@ -134,18 +115,20 @@ impl Input {
     }
 
     pub(crate) fn column(&self, name: &str) -> Result<Column> {
-        let column = names::find(&self.header.names, name).map(Column);
-        column.map_err(|cause| Stop::at(self.place(self.header.line, None), cause))
+        self.reader.column(name)
     }
 
-    /// Every column with its name, which is spelled as in the options if it is there.
+    /// Every column that is passed on, with its name, which is spelled as in the options if it is there.
     pub(crate) fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
-        self.spellings.iter().enumerate().map(|(index, name)| (Column(index), &name[..]))
+        self.reader.columns()
     }
 
     /// What a file of rows that are set aside starts with, if anything.
     pub(crate) fn header_text(&self) -> &[u8] {
-        &self.header.text
+        match &self.reader.layout {
+            Layout::Csv(header) => &header.text,
+            Layout::Json(_) => b"",
+        }
     }
 
     pub(crate) fn identity(&self) -> Option<&Handle> {
@@ -157,19 +140,17 @@ impl Input {
     pub(crate) fn next_buffered(&mut self) -> Option<Record<'_>> {
         self.is_drained = true;
         while let (text @ [_, ..], at_end) = self.source.ahead(self.max_record) {
-            let (len, lines, defect) = match self.cells.split(text, self.header.separator, at_end) {
-                Split::Incomplete => break,
-                Split::Record { len, lines } => (len, lines, None),
-                // Nothing says where such a record ends, so it is taken to be one line.
-                Split::Malformed(cause) => (csv::line_len(text, at_end)?, 1, Some(cause)),
-            };
-            let is_blank = defect.is_none() && self.cells.are_blank(text);
+            let Extent { len, lines, is_blank } = self.reader.split(text, at_end)?;
             let line = self.next_line;
             self.source.consume(len);
             self.next_line += lines;
             if !is_blank {
                 self.is_drained = false;
-                return Some(Record { input: self, text: self.source.consumed(len), line, defect });
+                return Some(Record {
+                    reader: &self.reader,
+                    text: self.source.consumed(len),
+                    line,
+                });
             }
         }
         None
@@ -183,14 +164,5 @@ impl Input {
         let fill = fill_within(&mut self.source, self.max_record, self.next_line, patience)?;
         self.is_drained = fill != Fill::More;
         Ok(fill)
-    }
-
-    #[cold]
-    fn place(&self, line: u64, column: Option<Column>) -> String {
-        let mut place = format!("{}, line {line}", self.source.name);
-        if let Some(name) = column.and_then(|Column(index)| self.header.names.get(index)) {
-            place += &format!(", column {}", Quoted(name.as_bytes()));
-        }
-        place
     }
 }

@@ -1,14 +1,22 @@
 //! Reads the start of an input, to learn its format and its columns.
 
+use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::csv::line_len;
+use super::format::{BYTE_ORDER_MARK, format, shows_format};
 use super::header::Header;
+use super::json::{Keys, Survey};
+use super::reader::Layout;
 use super::source::{Fill, POLL, Source};
 use crate::error::{Result, Stop, tell};
-use crate::options::DialectOptions;
+use crate::options::{DialectOptions, InputFormat};
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+/// The columns of JSON are the keys of the records that start within this many bytes.
+const SURVEYED_BYTES: usize = 1 << 20;
+/// How long after its first record a slow pipe may take to bring those.
+const SURVEY_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Opener<'a> {
     pub(super) source: &'a mut Source,
@@ -20,8 +28,8 @@ pub(super) struct Opener<'a> {
 
 impl Opener<'_> {
     /// `None` if the wait is given up.
-    pub(super) fn header(&mut self, wanted: &[&str]) -> Result<Option<Header>> {
-        while matches!(self.ahead(), (text, false) if text.len() < 4) {
+    pub(super) fn layout(&mut self, path: &Path, wanted: &[&str]) -> Result<Option<Layout>> {
+        while matches!(self.ahead(), (text, false) if !shows_format(text)) {
             if !self.wait_for_rest()? {
                 return Ok(None);
             }
@@ -29,12 +37,52 @@ impl Opener<'_> {
         if self.ahead().0.starts_with(BYTE_ORDER_MARK) {
             self.consume(BYTE_ORDER_MARK.len(), 0);
         }
-        if let Some(cause) = other_format(self.ahead().0) {
-            return Err(Stop::at(&self.source.name, cause));
+        let format = format(self.ahead().0, path, self.dialect.format);
+        Ok(match format.map_err(|cause| Stop::at(&self.source.name, cause))? {
+            InputFormat::Csv => self.header(self.dialect.separator, wanted)?.map(Layout::Csv),
+            InputFormat::Tsv => self.header(Some(b'\t'), wanted)?.map(Layout::Csv),
+            InputFormat::Jsonl => self.keys(wanted)?.map(Layout::Json),
+        })
+    }
+
+    /// Consumes no record.
+    fn keys(&mut self, wanted: &[&str]) -> Result<Option<Keys>> {
+        let (mut survey, mut surveyed) = (Survey::new(wanted), 0);
+        let mut deadline = None;
+        while surveyed < SURVEYED_BYTES {
+            let (text, at_end) = self.source.ahead(surveyed + self.dialect.max_record);
+            let rest = &text[surveyed..];
+            match line_len(rest, at_end) {
+                Some(0) => break,
+                Some(len) if surveyed == 0 && rest[..len].trim_ascii().is_empty() => {
+                    self.consume(len, 1);
+                }
+                Some(len) => {
+                    survey.add(&rest[..len]);
+                    surveyed += len;
+                }
+                None if surveyed == 0 => {
+                    if !self.wait_for_rest()? {
+                        return Ok(None);
+                    }
+                }
+                // A record that is too long is refused when its turn comes.
+                None if self.source.unread().len() - surveyed > self.dialect.max_record => break,
+                None => {
+                    let deadline = deadline.get_or_insert_with(|| Instant::now() + SURVEY_TIME);
+                    let patience = deadline.saturating_duration_since(Instant::now());
+                    if self.source.fill(patience)? != Fill::More {
+                        break;
+                    }
+                }
+            }
         }
-        let Some(mut header) = Header::find(self, self.dialect.separator, wanted)? else {
-            return Ok(None);
-        };
+        let keys = survey.finish(&self.dialect.json_keys);
+        keys.map(Some).map_err(|cause| Stop::at(&self.source.name, cause))
+    }
+
+    fn header(&mut self, separator: Option<u8>, wanted: &[&str]) -> Result<Option<Header>> {
+        let Some(mut header) = Header::find(self, separator, wanted)? else { return Ok(None) };
         if header.titles > 0 {
             let name = &self.source.name;
             tell(format_args!("{name}: skipped to the header on line {}", header.line));
@@ -87,20 +135,4 @@ pub(super) fn fill_within(
         format_args!("{}, line {line}", source.name),
         format_args!("the record is over {limit}; unless a quote is left open, raise --max-record"),
     ))
-}
-
-fn other_format(start: &[u8]) -> Option<&'static str> {
-    match start {
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            Some("this is a zip archive or a workbook; unpack it, or save it as CSV")
-        }
-        [b'P', b'A', b'R', b'1', 0x15, ..] => Some("this is Parquet; export it as CSV"),
-        [b'{', b'"', ..] | [b'[', b'{', ..] => {
-            Some("JSON is not supported yet; only CSV and TSV are")
-        }
-        [0, ..] | [_, 0, ..] => {
-            Some("this is not text; if it is UTF-16, say --encoding utf-16le or utf-16be")
-        }
-        _ => None,
-    }
 }

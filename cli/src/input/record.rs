@@ -1,24 +1,38 @@
 use std::fmt::Display;
 
-use super::{Column, Input};
+use super::Column;
+use super::cells::Span;
+use super::reader::{Reader, Syntax};
 use crate::error::{Cause, Quoted, Result, Stop};
 use crate::number::{Decimal, Notation};
 
-/// One row. Once `check` has passed, it has a cell for each column of the header.
+/// One row. Once `check` has passed, it has a cell for each column.
 pub(crate) struct Record<'a> {
-    pub(super) input: &'a Input,
+    /// It has just split `text`.
+    pub(super) reader: &'a Reader,
     pub(super) text: &'a [u8],
     pub(super) line: u64,
-    /// What is wrong with the cell after those that were split off.
-    pub(super) defect: Option<&'static str>,
+}
+
+/// A cell, with as much of a type as its format gives it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Value<'a> {
+    /// A key that a JSON record does not have.
+    Absent,
+    /// Also an empty cell of CSV.
+    Null,
+    Text(&'a str),
+    /// A number, a truth value, an array or an object, as it was written.
+    Json(&'a str),
 }
 
 impl<'a> Record<'a> {
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {
-        let (found, expected) = (self.input.cells.len(), self.input.header.names.len());
-        match self.defect {
-            Some(cause) => Err(self.fault(Some(Column(found)), cause)),
+        let Reader { cells, spellings, defect, .. } = self.reader;
+        let (found, expected) = (cells.len(), spellings.len());
+        match defect {
+            Some((column, cause)) => Err(self.fault(*column, cause)),
             None if found == expected => Ok(()),
             None => Err(self
                 .fault(None, format!("the header has {expected} cells, but this row has {found}"))),
@@ -32,31 +46,76 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub(crate) fn cell(&self, Column(index): Column) -> &'a [u8] {
-        self.input.cells.get(self.text, index)
+        self.reader.cells.get(self.text, index)
     }
 
     #[inline]
     pub(crate) fn is_null(&self, column: Column) -> bool {
         let cell = self.cell(column).trim_ascii();
-        cell.is_empty() || self.input.nulls.iter().any(|null| null.as_bytes() == cell)
+        cell.is_empty() || self.reader.nulls.iter().any(|null| null.as_bytes() == cell)
     }
 
     /// The cell as it was typed.
     #[inline]
     pub(crate) fn text(&self, column: Column) -> Result<&'a str> {
-        self.read(column, |cell| {
-            str::from_utf8(cell).map_err(|_| {
-                format!(
-                    "{} is not UTF-8; name the encoding, such as --encoding windows-1252",
-                    Quoted(cell)
-                )
-            })
+        self.read(column, |cell| str::from_utf8(cell).map_err(|_| self.explain_bad_text(cell)))
+    }
+
+    #[cold]
+    fn explain_bad_text(&self, cell: &[u8]) -> Cause {
+        let cause = match self.reader.syntax {
+            Syntax::Csv(_) => {
+                "is not valid text; name the encoding, such as --encoding windows-1252"
+            }
+            Syntax::Json(_) => "has half of a surrogate pair",
+        };
+        format!("{} {cause}", Quoted(cell))
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, column: Column) -> Result<Value<'a>> {
+        let text = self.text(column)?;
+        Ok(match self.reader.cells.spans[column.0] {
+            Span::Absent => Value::Absent,
+            Span::Null => Value::Null,
+            Span::Json(_) => Value::Json(text),
+            _ if text.is_empty() && matches!(self.reader.syntax, Syntax::Csv(_)) => Value::Null,
+            Span::Raw(_) | Span::Unescaped(_) => Value::Text(text),
         })
+    }
+
+    /// For a row that is passed on whole: calls `keep` with each key and JSON value that is in
+    /// none of the input's columns. It fails if the results would lose anything.
+    #[inline]
+    pub(crate) fn keep_the_rest(&self, mut keep: impl FnMut(&[u8], &[u8])) -> Result<()> {
+        if self.reader.has_garbled_name {
+            let cause =
+                "the header is not UTF-8; name the encoding, such as --encoding windows-1252";
+            return Err(Stop::at(&self.reader.name, cause));
+        }
+        let Syntax::Json(fields) = &self.reader.syntax else { return Ok(()) };
+        for (key, json) in fields.others() {
+            if !self.reader.writes_json {
+                let advice = "say --output-format jsonl, or name it with --json-key";
+                let key = Quoted(key);
+                return Err(self.fault(
+                    None,
+                    format_args!(
+                        "the first records lack its key {key}, so no column holds it; {advice}"
+                    ),
+                ));
+            }
+            keep(key, json);
+        }
+        Ok(())
     }
 
     #[inline]
     pub(crate) fn number(&self, column: Column) -> Result<Decimal> {
-        self.read(column, |cell| Notation::read(&self.input.notations[column.0], cell.trim_ascii()))
+        self.read(column, |cell| match self.reader.cells.spans[column.0] {
+            Span::Json(_) => Notation::read_json(cell),
+            _ => Notation::read(&self.reader.notations[column.0], cell.trim_ascii()),
+        })
     }
 
     /// As `number`, but `None` for a cell that is a number in no notation.
@@ -77,6 +136,6 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn fault(&self, column: Option<Column>, cause: impl Display) -> Stop {
-        Stop::BadRow(format!("{}: {cause}", self.input.place(self.line, column)))
+        Stop::BadRow(format!("{}: {cause}", self.reader.place(self.line, column)))
     }
 }

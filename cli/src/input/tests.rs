@@ -58,12 +58,23 @@ fn zstd(bytes: &[u8]) -> Vec<u8> {
     zstd::encode_all(bytes, 1).unwrap()
 }
 
+const JSON: &str = concat!(
+    "\n \n",
+    r#"{"k":"a","v":"1,5"}"#,
+    "\r\n\n",
+    r#"{"v":"1.400","k":"\ud83d\ude00"}"#,
+    "\n",
+    r#"{"new":[],"k":"c","v":77}"#,
+    "\n",
+);
+
 /// The same three rows, stored in every way.
 fn forms() -> Vec<Vec<u8>> {
     let mut forms = Vec::new();
     for text in [
         "\u{feff}sep=;\r\nk;v\r\n\"a\";1,5\r\n\r\n😀;1.400\r\nc;77\r\n",
         "\nk|v\na|1\n\n😀|1400\nc|77\n",
+        JSON,
     ] {
         let utf_16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let (front, back) = text.as_bytes().split_at(20);

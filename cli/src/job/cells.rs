@@ -1,7 +1,7 @@
 //! Cells as they are stored: the key of a row, and the cells that pass through to the output.
 
 use crate::error::Result;
-use crate::input::{Column, Input, Record};
+use crate::input::{Column, Input, Record, Value};
 use crate::output::Output;
 
 /// The key cells as typed, in an encoding that keeps their order.
@@ -25,9 +25,12 @@ pub(super) fn read_key(record: &Record<'_>, columns: &[Column], key: &mut Key) -
 #[inline]
 pub(crate) fn write_key(mut key: Key, out: &mut Output) {
     for cell in key.split_inclusive_mut(|&byte| byte == KEY_END) {
-        if let [text @ .., _] = cell {
-            text.iter_mut().for_each(|byte| *byte -= KEY_SHIFT);
-            out.text(text);
+        match cell {
+            [] | [_] => out.null(),
+            [text @ .., _] => {
+                text.iter_mut().for_each(|byte| *byte -= KEY_SHIFT);
+                out.text(text);
+            }
         }
     }
 }
@@ -37,10 +40,16 @@ pub(crate) fn is_null_key(key: &Key) -> bool {
     key.split_inclusive(|&byte| byte == KEY_END).any(|cell| cell.len() == 1)
 }
 
-/// Some cells of a row, each followed by a byte that is never in UTF-8.
+/// Some cells of a row, each followed by a byte that is never in UTF-8 and tells its kind. Then come
+/// the members of a JSON record that are in no column.
 pub(crate) type Packed = Vec<u8>;
 
-const CELL_END: u8 = 0xff;
+const TEXT: u8 = 0xff;
+const JSON: u8 = 0xfe;
+const NULL: u8 = 0xfd;
+const ABSENT: u8 = 0xfc;
+/// The name of the member whose value comes next.
+const NAME: u8 = 0xfb;
 
 /// Packs the same columns of each row.
 pub(crate) struct Packer {
@@ -61,21 +70,43 @@ impl Packer {
     pub(crate) fn pack(&mut self, record: &Record<'_>) -> Result<&Packed> {
         self.packed.clear();
         for &column in &self.columns {
-            self.packed.extend_from_slice(record.text(column)?.as_bytes());
-            self.packed.push(CELL_END);
+            let (text, kind) = match record.value(column)? {
+                Value::Text(text) => (text, TEXT),
+                Value::Json(json) => (json, JSON),
+                Value::Null => ("", NULL),
+                Value::Absent => ("", ABSENT),
+            };
+            self.packed.extend_from_slice(text.as_bytes());
+            self.packed.push(kind);
         }
+        record.keep_the_rest(|name, json| {
+            for part in [name, &[NAME], json, &[JSON]] {
+                self.packed.extend_from_slice(part);
+            }
+        })?;
         Ok(&self.packed)
     }
 
     /// Writes the cells, or as many nulls.
     #[inline]
     pub(crate) fn write(&self, packed: Option<&Packed>, out: &mut Output) {
-        let mut cells =
-            packed.into_iter().flat_map(|packed| packed.split(|&byte| byte == CELL_END));
-        for _ in &self.columns {
-            match cells.next() {
-                Some(cell) => out.text(cell),
-                None => out.null(),
+        match packed {
+            Some(packed) => Self::write_cells(packed, out),
+            None => self.columns.iter().for_each(|_| out.null()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn write_cells(packed: &[u8], out: &mut Output) {
+        let mut name = None;
+        for cell in packed.split_inclusive(|&byte| byte >= NAME) {
+            match (cell, name.take()) {
+                ([json @ .., _], Some(name)) => out.other(name, json),
+                ([text @ .., TEXT], _) => out.text(text),
+                ([json @ .., JSON], _) => out.json(json),
+                ([text @ .., NAME], _) => name = Some(text),
+                ([ABSENT], _) => out.absent(),
+                _ => out.null(),
             }
         }
     }

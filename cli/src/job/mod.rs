@@ -5,7 +5,6 @@ mod feed;
 mod state;
 
 use std::fmt;
-use std::path::Path;
 
 use slackwater_windowing::{Arrival, Backend, Operator};
 
@@ -58,7 +57,7 @@ pub(crate) fn run<J: Job>(
     header: &[String],
     options: &JobOptions,
 ) -> Result<Tally> {
-    let mut out = create_files(feeds, header, options.output.as_deref())?;
+    let mut out = create_files(feeds, header, options)?;
     let (backend, mut tally) = (&mut state.backend, Tally::default());
     let mut watermark = i64::MIN;
     while watermark != i64::MAX {
@@ -85,27 +84,20 @@ fn failure(error: slackwater_windowing::Error) -> Stop {
     Stop::Failure(error.to_string())
 }
 
-fn create_files(
-    feeds: &mut [Feed<'_>],
-    header: &[String],
-    output: Option<&Path>,
-) -> Result<Output> {
-    let extension = output.and_then(Path::extension).and_then(|text| text.to_str());
-    if let Some(other @ ("json" | "jsonl" | "ndjson" | "tsv" | "gz" | "zst")) = extension {
-        return Err(Stop::Usage(format!(
-            "results are plain CSV, so --output cannot end in .{other}"
-        )));
-    }
+fn create_files(feeds: &mut [Feed<'_>], header: &[String], options: &JobOptions) -> Result<Output> {
+    let format = options.results_format()?;
     let mut files = Files::default();
     feeds.iter().filter_map(|feed| feed.input.identity()).for_each(|input| files.note_input(input));
-    let sink = files.create(output, "--output")?;
+    let sink = files.create(options.output.as_deref(), "--output")?;
     feeds.iter_mut().try_for_each(|feed| feed.create_files(&mut files))?;
     files.empty_all()?;
     feeds.iter_mut().try_for_each(Feed::write_headers)?;
-    Output::new(sink, header)
+    let mut out = Output::new(sink, header, format);
+    out.write_header()?;
+    Ok(out)
 }
 
 fn flush(feeds: &mut [Feed<'_>], out: &mut Output) -> Result<()> {
     feeds.iter_mut().try_for_each(Feed::flush)?;
-    out.flush()
+    out.sink().flush()
 }

@@ -48,6 +48,12 @@ impl Notation {
         number.or_else(|_| Self::weigh(notation, cell))
     }
 
+    /// JSON's own numbers have one notation.
+    #[inline]
+    pub(crate) fn read_json(json: &[u8]) -> Result<Decimal, Cause> {
+        Self::read(&Cell::new(Self::Declared(DecimalMark::Point)), json)
+    }
+
     /// Reads a number that may decide the notation, or says why it cannot be read.
     fn weigh(notation: &Cell<Self>, cell: &[u8]) -> Result<Decimal, Cause> {
         use DecimalMark::{Comma, Point};

@@ -1,6 +1,6 @@
 //! The options that say how the input is written.
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use encoding_rs::Encoding;
 
 use super::quantity;
@@ -10,9 +10,21 @@ use crate::number::DecimalMark;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "How the input is written")]
 pub(crate) struct DialectOptions {
+    /// The input's format [default: by its first bytes and its name]
+    #[arg(long, value_name = "FORMAT")]
+    pub(crate) format: Option<InputFormat>,
+
     /// The character between cells [default: the comma, semicolon, tab or bar in the header]
     #[arg(long, value_name = "CHAR", value_parser = separator)]
     pub(crate) separator: Option<u8>,
+
+    /// Read quotes in CSV or TSV as characters like any other
+    #[arg(long)]
+    pub(crate) no_quotes: bool,
+
+    /// Keys of JSON records that are columns although the first records lack them
+    #[arg(long = "json-key", value_name = "A,B", value_delimiter = ',')]
+    pub(crate) json_keys: Vec<String>,
 
     /// The decimal mark [default: that of a column's first number that fits only one]
     #[arg(long, value_name = "MARK")]
@@ -30,6 +42,13 @@ pub(crate) struct DialectOptions {
     /// The longest record that is read; a longer one stops the job
     #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = record_bytes)]
     pub(crate) max_record: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum InputFormat {
+    Csv,
+    Tsv,
+    Jsonl,
 }
 
 fn record_bytes(text: &str) -> Result<usize, Cause> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use slackwater_windowing::Zone;
 
-use super::{DialectOptions, quantity};
+use super::{DialectOptions, OutputFormat, quantity};
 use crate::time::TimeFormat;
 
 #[derive(Debug, Args)]
@@ -48,6 +48,10 @@ pub(crate) struct JobOptions {
     /// Write the results to this file [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
+
+    /// The format of the results [default: by the extension of --output, else csv]
+    #[arg(long, value_name = "FORMAT")]
+    pub(crate) output_format: Option<OutputFormat>,
 
     /// The memory budget for state; more state goes to disk
     #[arg(long, value_name = "SIZE", default_value = "256MiB")]

@@ -5,15 +5,17 @@ mod dialect;
 mod job;
 mod order;
 mod quantity;
+mod results;
 mod verbs;
 mod window;
 
 use clap::{Parser, Subcommand};
 
 pub(crate) use self::aggregates::{Call, CallList, Function};
-pub(crate) use self::dialect::DialectOptions;
+pub(crate) use self::dialect::{DialectOptions, InputFormat};
 pub(crate) use self::job::JobOptions;
 pub(crate) use self::order::OrderTerm;
+pub(crate) use self::results::OutputFormat;
 pub(crate) use self::verbs::{
     AggregateOptions, DedupOptions, JoinOptions, OverOptions, SortOptions, TopOptions,
 };

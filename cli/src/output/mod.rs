@@ -1,41 +1,99 @@
-//! What a job writes: its results as CSV, and the rows it sets aside.
+//! What a job writes: its results in some format, and the rows it sets aside.
 
+mod escape;
 mod files;
 mod names;
+
+use std::collections::HashSet;
 
 use slackwater_windowing::Window;
 
 pub(crate) use self::files::{Files, Sink};
 pub(crate) use self::names::{BOUNDS, check_distinct, joined, passed_through};
 use crate::error::{Quoted, Result, Stop};
+use crate::options::OutputFormat;
 use crate::time::TimeStyle;
 
 /// The results. A row reaches the sink only when it is whole.
 pub(crate) struct Output {
     sink: Sink,
+    format: OutputFormat,
+    names: Vec<String>,
+    /// For JSON, each name as `"name":`.
+    labels: Vec<Vec<u8>>,
     row: Vec<u8>,
-    has_cell: bool,
+    /// The index of the next cell.
+    column: usize,
+    /// The labels of this row's members that are in no column.
+    other_labels: HashSet<Vec<u8>>,
+    defused: Vec<u8>,
 }
 
 impl Output {
-    pub(crate) fn new(sink: Sink, header: &[String]) -> Result<Self> {
-        let mut output = Self { sink, row: Vec::new(), has_cell: false };
-        header.iter().for_each(|name| output.text(name.as_bytes()));
-        output.end_row()?;
-        Ok(output)
+    pub(crate) fn new(sink: Sink, header: &[String], format: OutputFormat) -> Self {
+        Self {
+            sink,
+            format,
+            names: header.to_vec(),
+            labels: names::numbered(header).iter().map(|name| label(name.as_bytes())).collect(),
+            row: Vec::new(),
+            column: 0,
+            other_labels: HashSet::new(),
+            defused: Vec::new(),
+        }
+    }
+
+    /// Writes what comes before the first row, if the format has such a thing.
+    pub(crate) fn write_header(&mut self) -> Result<()> {
+        match self.format {
+            OutputFormat::Jsonl => return Ok(()),
+            // Without the mark, Excel reads the file in the system's old code page.
+            OutputFormat::Excel => self.row.extend_from_slice("\u{feff}".as_bytes()),
+            OutputFormat::Csv | OutputFormat::Tsv => {}
+        }
+        self.names.clone().iter().for_each(|name| self.text(name.as_bytes()));
+        self.end_row()
+    }
+
+    pub(crate) fn sink(&mut self) -> &mut Sink {
+        &mut self.sink
     }
 
     /// Starts a cell for text that never needs quotes, such as a number.
     #[inline]
     pub(crate) fn bare(&mut self) -> &mut Vec<u8> {
-        if std::mem::replace(&mut self.has_cell, true) {
-            self.row.push(b',');
+        match self.format {
+            OutputFormat::Jsonl => {
+                self.start_member();
+                self.row.extend_from_slice(&self.labels[self.column]);
+            }
+            _ if self.column == 0 => {}
+            OutputFormat::Tsv => self.row.push(b'\t'),
+            OutputFormat::Csv | OutputFormat::Excel => self.row.push(b','),
         }
+        self.column += 1;
         &mut self.row
     }
 
+    #[inline]
+    fn start_member(&mut self) {
+        self.row.push(if self.row.is_empty() { b'{' } else { b',' });
+    }
+
+    #[inline]
     pub(crate) fn null(&mut self) {
         self.bare();
+        if self.format == OutputFormat::Jsonl {
+            self.row.extend_from_slice(b"null");
+        }
+    }
+
+    /// A cell whose key JSON leaves out.
+    pub(crate) fn absent(&mut self) {
+        match self.format {
+            OutputFormat::Jsonl => self.column += 1,
+            _ => self.null(),
+        }
     }
 
     pub(crate) fn count(&mut self, count: u64) {
@@ -44,22 +102,49 @@ impl Output {
 
     #[inline]
     pub(crate) fn text(&mut self, text: &[u8]) {
-        let row = self.bare();
-        if !text.iter().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
-            return row.extend_from_slice(text);
+        self.bare();
+        match self.format {
+            OutputFormat::Csv => escape::delimited(text, b',', &mut self.row),
+            OutputFormat::Tsv => escape::delimited(text, b'\t', &mut self.row),
+            OutputFormat::Jsonl => escape::json(text, &mut self.row),
+            OutputFormat::Excel => {
+                self.defused.clear();
+                escape::defuse(text, &mut self.defused);
+                escape::delimited(&self.defused, b',', &mut self.row);
+            }
         }
-        row.push(b'"');
-        for &byte in text {
-            row.push(byte);
-            row.extend((byte == b'"').then_some(byte));
+    }
+
+    /// A value that came as JSON. Other formats get it as text.
+    #[inline]
+    pub(crate) fn json(&mut self, json: &[u8]) {
+        match self.format {
+            OutputFormat::Jsonl => self.bare().extend(on_one_line(json)),
+            _ => self.text(json),
         }
-        row.push(b'"');
+    }
+
+    /// A member of a JSON row that is in no column. If its name is taken it gets `other_` in front.
+    pub(crate) fn other(&mut self, name: &[u8], json: &[u8]) {
+        debug_assert_eq!(self.format, OutputFormat::Jsonl);
+        let mut label = label(name);
+        while self.labels.contains(&label) || self.other_labels.contains(&label) {
+            label.splice(1..1, *b"other_");
+        }
+        self.start_member();
+        self.row.extend_from_slice(&label);
+        self.row.extend(on_one_line(json));
+        self.other_labels.insert(label);
     }
 
     /// Two cells.
     pub(crate) fn bounds(&mut self, window: Window, style: &TimeStyle) -> Result<()> {
+        let is_string = self.format == OutputFormat::Jsonl && !style.is_epoch();
         for time in [window.start(), window.end()] {
-            style.print(time, self.bare()).map_err(|cause| Stop::at("a window's bound", cause))?;
+            let row = self.bare();
+            row.extend(is_string.then_some(b'"'));
+            style.print(time, row).map_err(|cause| Stop::at("a window's bound", cause))?;
+            row.extend(is_string.then_some(b'"'));
         }
         Ok(())
     }
@@ -70,13 +155,29 @@ impl Output {
 
     #[inline]
     pub(crate) fn end_row(&mut self) -> Result<()> {
+        match self.format {
+            OutputFormat::Jsonl => {
+                self.row.extend_from_slice(if self.row.is_empty() { b"{}" } else { b"}" });
+                self.other_labels.clear();
+            }
+            OutputFormat::Excel => self.row.extend_from_slice(b"\r\n"),
+            OutputFormat::Csv | OutputFormat::Tsv => {}
+        }
         self.sink.write_line(&self.row)?;
         self.row.clear();
-        self.has_cell = false;
+        self.column = 0;
         Ok(())
     }
+}
 
-    pub(crate) fn flush(&mut self) -> Result<()> {
-        self.sink.flush()
-    }
+fn label(name: &[u8]) -> Vec<u8> {
+    let mut label = Vec::new();
+    escape::json(name, &mut label);
+    label.push(b':');
+    label
+}
+
+/// In valid JSON a line break can only stand between tokens.
+fn on_one_line(json: &[u8]) -> impl Iterator<Item = u8> {
+    json.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte })
 }

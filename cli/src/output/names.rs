@@ -1,6 +1,6 @@
 //! The names of output columns.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::error::{Result, Stop};
 use crate::input::Input;
@@ -43,6 +43,24 @@ fn set_apart(own: &[String], others: &[String], prefix: &str) -> Vec<String> {
         name
     };
     own.iter().map(apart).collect()
+}
+
+/// Makes the names distinct, as keys must be: the second `a` becomes `a_2`.
+pub(super) fn numbered(names: &[String]) -> Vec<String> {
+    let given: HashSet<_> = names.iter().collect();
+    let mut counts = HashMap::new();
+    let number = |name: &String| {
+        let count = counts.entry(name.clone()).or_insert(0_usize);
+        loop {
+            *count += 1;
+            match format!("{name}_{count}") {
+                _ if *count == 1 => return name.clone(),
+                numbered if !given.contains(&numbered) => return numbered,
+                _ => {}
+            }
+        }
+    };
+    names.iter().map(number).collect()
 }
 
 /// For names that come from the options.

@@ -106,6 +106,10 @@ impl TimeStyle {
         !matches!(self.form, Form::Undecided)
     }
 
+    pub(crate) fn is_epoch(&self) -> bool {
+        matches!(self.form, Form::Declared(TimeFormat::Epoch(_)) | Form::InferredEpoch(_))
+    }
+
     /// Parts of a millisecond are rounded down.
     #[inline]
     pub(crate) fn read(&mut self, cell: &[u8]) -> Result<i64, Cause> {

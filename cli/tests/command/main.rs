@@ -4,8 +4,10 @@
 
 mod folder;
 mod forms;
+mod json;
 mod memory;
 mod refusals;
+mod results;
 #[cfg(target_os = "linux")]
 mod scale;
 mod verbs;

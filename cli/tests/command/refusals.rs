@@ -54,7 +54,7 @@ fn wrong_usage_has_status_2() {
         ("sort in.csv --delay -1s", "negative"),
         ("sort in.csv --memory 1KiB", "1MiB"),
         ("sort in.csv --zone Nowhere", "not a time zone"),
-        ("sort in.csv -o out.jsonl", "plain CSV"),
+        ("sort in.csv -o out.csv.gz", "not compressed"),
         ("join in.csv in.csv --between 1s..0", "above the upper"),
         ("join in.csv in.csv --as-of --kind full", "inner or left"),
         ("join in.csv in.csv --as-of --key k --right-key k,v", "--right-key 2"),

@@ -1,0 +1,143 @@
+//! Turns text into records with named columns. It knows nothing of where the text comes from.
+
+use std::cell::Cell;
+
+use serde::{Deserialize, Serialize};
+
+use super::cells::Cells;
+use super::csv::{self, Dialect, Split};
+use super::header::Header;
+use super::json::{Fields, Keys};
+use super::{Column, names};
+use crate::error::{Cause, Quoted, Result, Stop};
+use crate::number::Notation;
+use crate::options::{JobOptions, OutputFormat};
+
+/// What the start of an input says about the rest.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) enum Layout {
+    Csv(Header),
+    Json(Keys),
+}
+
+impl Layout {
+    fn names(&self) -> &[String] {
+        match self {
+            Self::Csv(header) => &header.names,
+            Self::Json(keys) => &keys.paths,
+        }
+    }
+}
+
+pub(super) enum Syntax {
+    Csv(Dialect),
+    Json(Box<Fields>),
+}
+
+pub(super) struct Reader {
+    /// The input's, for messages.
+    pub(super) name: String,
+    pub(super) layout: Layout,
+    pub(super) syntax: Syntax,
+    /// The name of each column, which is spelled as in the options if it is there.
+    pub(super) spellings: Vec<String>,
+    pub(super) notations: Vec<Cell<Notation>>,
+    pub(super) nulls: Vec<String>,
+    pub(super) writes_json: bool,
+    /// Whether a name has lost characters that were not UTF-8.
+    pub(super) has_garbled_name: bool,
+    /// The latest record's cells, and what is wrong with it.
+    pub(super) cells: Cells,
+    pub(super) defect: Option<(Option<Column>, Cause)>,
+}
+
+/// A stretch of text that is a record, or blank.
+pub(super) struct Extent {
+    pub(super) len: usize,
+    pub(super) lines: u64,
+    pub(super) is_blank: bool,
+}
+
+impl Reader {
+    pub(super) fn new(name: &str, layout: Layout, wanted: &[&str], job: &JobOptions) -> Self {
+        let names = layout.names();
+        let spell = |name: &String| match layout {
+            Layout::Csv(_) => name.trim().to_owned(),
+            Layout::Json(_) => name.clone(),
+        };
+        let mut spellings: Vec<_> = names.iter().map(spell).collect();
+        for name in wanted.iter().rev() {
+            if let Ok(index) = names::find(names, name) {
+                name.trim().clone_into(&mut spellings[index]);
+            }
+        }
+        let (syntax, separator, has_garbled_name) = match &layout {
+            Layout::Csv(header) => {
+                let is_garbled = str::from_utf8(&header.text).is_err();
+                (Syntax::Csv(header.dialect), header.dialect.separator, is_garbled)
+            }
+            Layout::Json(keys) => (Syntax::Json(Box::new(Fields::new(keys))), b',', false),
+        };
+        Self {
+            name: name.into(),
+            notations: vec![Cell::new(Notation::new(job.dialect.decimal, separator)); names.len()],
+            nulls: job.dialect.nulls.clone(),
+            writes_json: matches!(job.results_format(), Ok(OutputFormat::Jsonl)),
+            cells: Cells::default(),
+            defect: None,
+            has_garbled_name,
+            layout,
+            syntax,
+            spellings,
+        }
+    }
+
+    pub(super) fn column(&self, name: &str) -> Result<Column> {
+        let column = names::find(self.layout.names(), name).map(Column);
+        column.map_err(|cause| Stop::at(&self.name, cause))
+    }
+
+    pub(super) fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
+        let passed = match &self.layout {
+            Layout::Csv(header) => header.names.len(),
+            Layout::Json(keys) => keys.passed,
+        };
+        self.spellings[..passed].iter().enumerate().map(|(index, name)| (Column(index), &name[..]))
+    }
+
+    /// Splits the record at the start of `text` into cells. `None` if it may go on.
+    #[inline]
+    pub(super) fn split(&mut self, text: &[u8], at_end: bool) -> Option<Extent> {
+        self.defect = None;
+        match &mut self.syntax {
+            Syntax::Csv(dialect) => match dialect.split(text, at_end, &mut self.cells) {
+                Split::Incomplete => None,
+                Split::Record { len, lines } => {
+                    Some(Extent { len, lines, is_blank: self.cells.are_blank(text, 0) })
+                }
+                // Nothing says where such a record ends, so it is taken to be one line.
+                Split::Malformed(cause) => {
+                    self.defect = Some((Some(Column(self.cells.len())), cause.into()));
+                    Some(Extent { len: csv::line_len(text, at_end)?, lines: 1, is_blank: false })
+                }
+            },
+            Syntax::Json(fields) => {
+                let line = &text[..csv::line_len(text, at_end)?];
+                let is_blank = line.trim_ascii_start().is_empty();
+                if !is_blank && let Err(cause) = fields.split(line, &mut self.cells) {
+                    self.defect = Some((None, cause));
+                }
+                Some(Extent { len: line.len(), lines: 1, is_blank })
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn place(&self, line: u64, column: Option<Column>) -> String {
+        let mut place = format!("{}, line {line}", self.name);
+        if let Some(name) = column.and_then(|Column(index)| self.layout.names().get(index)) {
+            place += &format!(", column {}", Quoted(name.as_bytes()));
+        }
+        place
+    }
+}
