@@ -8,7 +8,7 @@ use slackwater_windowing::{self as windowing, Serde};
 
 use self::part::Part;
 use crate::error::{Result, Stop};
-use crate::input::{Column, Input, Record, Value};
+use crate::input::{Column, Input, Record};
 use crate::number::Decimal;
 use crate::options::{Call, CallList, Function};
 use crate::output::Output;
@@ -31,11 +31,7 @@ pub(crate) struct Text {
 
 impl Text {
     fn read(record: &Record<'_>, column: Column) -> Result<Self> {
-        Ok(match record.value(column)? {
-            Value::Json(json) => Self { text: json.into(), is_json: true },
-            Value::Text(text) => Self { text: text.into(), is_json: false },
-            Value::Null | Value::Absent => Self { text: String::new(), is_json: false },
-        })
+        Ok(Self { text: record.text(column)?.into(), is_json: record.is_json(column) })
     }
 
     fn write(&self, out: &mut Output) {

@@ -45,9 +45,8 @@ impl Cells {
         (0..self.len()).map(move |index| self.get(record, index))
     }
 
-    /// Whether the cells from `first` on hold nothing but spaces.
     #[inline]
-    pub(super) fn are_blank(&self, record: &[u8], first: usize) -> bool {
-        (first..self.len()).all(|index| self.get(record, index).iter().all(u8::is_ascii_whitespace))
+    pub(super) fn are_blank(&self, record: &[u8]) -> bool {
+        self.iter(record).all(|cell| cell.iter().all(u8::is_ascii_whitespace))
     }
 }

@@ -113,7 +113,7 @@ impl Reader {
             Syntax::Csv(dialect) => match dialect.split(text, at_end, &mut self.cells) {
                 Split::Incomplete => None,
                 Split::Record { len, lines } => {
-                    Some(Extent { len, lines, is_blank: self.cells.are_blank(text, 0) })
+                    Some(Extent { len, lines, is_blank: self.cells.are_blank(text) })
                 }
                 // Nothing says where such a record ends, so it is taken to be one line.
                 Split::Malformed(cause) => {

@@ -14,16 +14,16 @@ pub(crate) struct Record<'a> {
     pub(super) line: u64,
 }
 
-/// A cell, with as much of a type as its format gives it.
+/// A cell, with as much of a type as its format gives it. It is in UTF-8.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Value<'a> {
     /// A key that a JSON record does not have.
     Absent,
     /// Also an empty cell of CSV.
     Null,
-    Text(&'a str),
+    Text(&'a [u8]),
     /// A number, a truth value, an array or an object, as it was written.
-    Json(&'a str),
+    Json(&'a [u8]),
 }
 
 impl<'a> Record<'a> {
@@ -72,9 +72,22 @@ impl<'a> Record<'a> {
         format!("{} {cause}", Quoted(cell))
     }
 
+    /// As `text`, but quicker for a short cell.
     #[inline]
+    pub(crate) fn utf_8(&self, column: Column) -> Result<&'a [u8]> {
+        match self.cell(column) {
+            cell if cell.is_ascii() => Ok(cell),
+            _ => self.text(column).map(str::as_bytes),
+        }
+    }
+
+    pub(crate) fn is_json(&self, Column(index): Column) -> bool {
+        matches!(self.reader.cells.spans[index], Span::Json(_))
+    }
+
+    #[inline(always)]
     pub(crate) fn value(&self, column: Column) -> Result<Value<'a>> {
-        let text = self.text(column)?;
+        let text = self.utf_8(column)?;
         Ok(match self.reader.cells.spans[column.0] {
             Span::Absent => Value::Absent,
             Span::Null => Value::Null,
@@ -112,9 +125,9 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub(crate) fn number(&self, column: Column) -> Result<Decimal> {
-        self.read(column, |cell| match self.reader.cells.spans[column.0] {
-            Span::Json(_) => Notation::read_json(cell),
-            _ => Notation::read(&self.reader.notations[column.0], cell.trim_ascii()),
+        self.read(column, |cell| match self.is_json(column) {
+            true => Notation::read_json(cell),
+            false => Notation::read(&self.reader.notations[column.0], cell.trim_ascii()),
         })
     }
 

@@ -16,7 +16,7 @@ const KEY_SHIFT: u8 = KEY_END + 1;
 pub(super) fn read_key(record: &Record<'_>, columns: &[Column], key: &mut Key) -> Result<()> {
     key.clear();
     for &column in columns {
-        key.extend(record.text(column)?.bytes().map(|byte| byte + KEY_SHIFT));
+        key.extend(record.utf_8(column)?.iter().map(|byte| byte + KEY_SHIFT));
         key.push(KEY_END);
     }
     Ok(())
@@ -73,10 +73,10 @@ impl Packer {
             let (text, kind) = match record.value(column)? {
                 Value::Text(text) => (text, TEXT),
                 Value::Json(json) => (json, JSON),
-                Value::Null => ("", NULL),
-                Value::Absent => ("", ABSENT),
+                Value::Null => (&[][..], NULL),
+                Value::Absent => (&[][..], ABSENT),
             };
-            self.packed.extend_from_slice(text.as_bytes());
+            self.packed.extend_from_slice(text);
             self.packed.push(kind);
         }
         record.keep_the_rest(|name, json| {

@@ -80,7 +80,8 @@ impl Notation {
             (Self::Declared(_), _, Ok(_)) => "is a number only with --decimal comma",
             (_, Ok(_), _) => "is a number only with --decimal point, unlike those above it",
             (.., Ok(_)) => "is a number only with --decimal comma, unlike those above it",
-            _ => "is not a number",
+            _ if cell.iter().any(u8::is_ascii_digit) => "is not a number",
+            _ => "is not a number; if it stands for none, name it with --null",
         };
         Err(format!("{} {cause}", Quoted(cell)))
     }
@@ -94,7 +95,8 @@ impl Notation {
 /// Reads a number whose whole part may be in groups of three digits.
 fn ungroup(cell: &[u8], mark: DecimalMark) -> Result<Decimal, NumberFault> {
     let (mark, other) = if mark == DecimalMark::Point { (b'.', ',') } else { (b',', '.') };
-    let (negative, unsigned) = split_sign(cell);
+    let typeset_minus = cell.strip_prefix("−".as_bytes()).map(|unsigned| (true, unsigned));
+    let (negative, unsigned) = typeset_minus.unwrap_or_else(|| split_sign(cell));
     let (whole, fraction) =
         unsigned.split_at(unsigned.iter().position(|&b| b == mark).unwrap_or(unsigned.len()));
     let whole = str::from_utf8(whole).map_err(|_| NumberFault::Malformed)?;
@@ -135,6 +137,7 @@ mod tests {
             (COMMA, "1\u{a0}234,5", "1234.5"),
             (COMMA, ",5e1", "5"),
             (Notation::Plain, "1\u{a0}400", "1400"),
+            (Notation::Plain, "−17", "-17"),
             (Notation::Doubtful, "0.125", "0.125"),
             (Notation::Doubtful, "12.5", "12.5"),
         ] {

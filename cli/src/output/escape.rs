@@ -3,8 +3,8 @@
 use crate::number::Decimal;
 
 #[inline]
-pub(super) fn delimited(text: &[u8], separator: u8, out: &mut Vec<u8>) {
-    if !text.iter().any(|&byte| byte == separator || matches!(byte, b'"' | b'\n' | b'\r')) {
+pub(super) fn delimited<const SEPARATOR: u8>(text: &[u8], out: &mut Vec<u8>) {
+    if !text.iter().any(|&byte| byte == SEPARATOR || matches!(byte, b'"' | b'\n' | b'\r')) {
         return out.extend_from_slice(text);
     }
     out.push(b'"');

@@ -104,13 +104,13 @@ impl Output {
     pub(crate) fn text(&mut self, text: &[u8]) {
         self.bare();
         match self.format {
-            OutputFormat::Csv => escape::delimited(text, b',', &mut self.row),
-            OutputFormat::Tsv => escape::delimited(text, b'\t', &mut self.row),
+            OutputFormat::Csv => escape::delimited::<b','>(text, &mut self.row),
+            OutputFormat::Tsv => escape::delimited::<b'\t'>(text, &mut self.row),
             OutputFormat::Jsonl => escape::json(text, &mut self.row),
             OutputFormat::Excel => {
                 self.defused.clear();
                 escape::defuse(text, &mut self.defused);
-                escape::delimited(&self.defused, b',', &mut self.row);
+                escape::delimited::<b','>(&self.defused, &mut self.row);
             }
         }
     }

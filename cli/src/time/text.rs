@@ -97,7 +97,7 @@ static SPELLINGS: LazyLock<Vec<Spelling>> = LazyLock::new(|| {
     for date in ["%F", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"] {
         patterns.push(date.to_owned());
         for clock in ["%T%.f", "%R", "%I:%M:%S%.f %p", "%I:%M %p"] {
-            let zones = ["", " UTC", " GMT", "Z", " %z", " %:z"];
+            let zones = ["", " UTC", " GMT", "Z", " %z", " %:z", "%z", "%:z", " %z UTC"];
             patterns.extend(zones.map(|zone| format!("{date} {clock}{zone}")));
         }
     }
@@ -162,8 +162,27 @@ impl Spellings {
                 return Ok(time);
             }
         }
-        Err("is not a valid time, or is ambiguous; \
-             --time-format takes a pattern such as '%d/%m/%Y %H:%M'"
-            .into())
+        Err(explain(cell))
     }
+}
+
+/// Names the patterns that fit a date which does not start with its year.
+#[cold]
+fn explain(cell: &[u8]) -> Cause {
+    let mark = cell.iter().find(|byte| !byte.is_ascii_digit()).filter(|byte| b"/.-".contains(byte));
+    let mut fitting = Vec::new();
+    if let Some(mark) = mark.map(|&mark| char::from(mark)) {
+        for date in ["%d/%m/%Y", "%m/%d/%Y"].map(|date| date.replace('/', &mark.to_string())) {
+            let clocks = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
+            let patterns = clocks.map(|clock| Pattern::unchecked(format!("{date}{clock}")));
+            let fit = patterns.into_iter().find(|pattern| pattern.read(cell).is_ok());
+            fitting.extend(fit.map(|pattern| format!("--time-format '{}'", pattern.text)));
+        }
+    }
+    if fitting.is_empty() {
+        return "is not a valid time, or is ambiguous; \
+                --time-format takes a pattern such as '%d/%m/%Y %H:%M'"
+            .into();
+    }
+    format!("is in a form that is ambiguous between day and month; say {}", fitting.join(" or "))
 }

@@ -117,7 +117,7 @@ fn a_bad_record_is_named_with_its_place_and_cause() {
             "in.jsonl, line 2: it is not valid JSON: expected value at byte 13",
         ),
         (br#"{"ts":1} {"ts":2}"#, "line 2: it is not valid JSON: trailing characters"),
-        (br#"{"ts":1,"v":NaN}"#, "line 2: it is not valid JSON"),
+        (br#"{"ts":1,"v":NaN}"#, "JSON has no NaN or Infinity"),
         (b"[1]", "line 2: it is not a JSON object"),
         (br#"{"v":1}"#, r#"line 2, column "ts": the time is missing"#),
         (br#"{"ts":1,"v":[1]}"#, r#"line 2, column "v": "[1]" is not a number"#),

@@ -10,4 +10,5 @@ mod refusals;
 mod results;
 #[cfg(target_os = "linux")]
 mod scale;
+mod streams;
 mod verbs;

@@ -49,21 +49,26 @@ pub(super) fn for_each_member<'a>(
 ) -> Result<(), Cause> {
     let (mut parser, mut refusal) = (serde_json::Deserializer::from_str(object), None);
     let outcome = parser.deserialize_map(Members { visit, refusal: &mut refusal });
-    outcome.and_then(|()| parser.end()).map_err(|error| refusal.unwrap_or_else(|| invalid(&error)))
+    outcome
+        .and_then(|()| parser.end())
+        .map_err(|error| refusal.unwrap_or_else(|| invalid(object, &error)))
 }
 
 /// Appends the text of a JSON string. Half a surrogate pair becomes bytes that are not UTF-8, and
 /// so is a fault only where the text is used.
 pub(super) fn unescape(string: &str, out: &mut Vec<u8>) -> Result<(), Cause> {
     let mut parser = serde_json::Deserializer::from_str(string);
-    parser.deserialize_bytes(Append(out)).map_err(|error| invalid(&error))
+    parser.deserialize_bytes(Append(out)).map_err(|error| invalid(string, &error))
 }
 
 #[cold]
-fn invalid(error: &serde_json::Error) -> Cause {
+fn invalid(json: &str, error: &serde_json::Error) -> Cause {
     // The parser's line and column would be taken for the file's.
     let message = error.to_string().replace(" at line 1 column ", " at byte ");
-    format!("it is not valid JSON: {message}")
+    let rest = json.get(error.column().saturating_sub(1)..).unwrap_or_default();
+    let is_float = rest.starts_with("NaN") || rest.starts_with("Infinity");
+    let hint = if is_float { " (JSON has no NaN or Infinity; write null)" } else { "" };
+    format!("it is not valid JSON: {message}{hint}")
 }
 
 struct Members<'r, F> {
