@@ -8,6 +8,7 @@ use super::cells::Cells;
 use super::csv::{Dialect, Split, line_len};
 use super::names;
 use super::opening::Opener;
+use super::source::Fill;
 use crate::error::{Result, Stop};
 
 const SEPARATORS: &[u8] = b",;\t|";
@@ -44,6 +45,14 @@ impl Header {
             let Some(readings) =
                 Self::readings(opener.ahead(), separators, opener.dialect.no_quotes)
             else {
+                match (opener.fill_at_once()?, &closest) {
+                    (Fill::More, _) => continue,
+                    // A misspelled name must not make a job wait for a header that it has passed.
+                    (Fill::CaughtUp, Some(closest)) if titles > 1 || likeness(closest).0 > 0 => {
+                        break;
+                    }
+                    _ => {}
+                }
                 if opener.wait_for_rest()? {
                     continue;
                 }

@@ -103,6 +103,10 @@ impl Opener<'_> {
         self.line += lines;
     }
 
+    pub(super) fn fill_at_once(&mut self) -> Result<Fill> {
+        fill_within(self.source, self.dialect.max_record, self.line, Duration::ZERO)
+    }
+
     /// Waits for more of the next record, and says `false` if that is given up.
     pub(super) fn wait_for_rest(&mut self) -> Result<bool> {
         loop {

@@ -162,6 +162,16 @@ fn reopening_tells_what_became_of_the_file() {
 }
 
 #[test]
+fn a_growing_file_waits_for_a_header_but_not_for_a_column_that_it_lacks() {
+    for contents in ["", "k,v", "Title\nk,"] {
+        assert!(open(&file(contents.as_bytes()).1, true, None).unwrap().is_none());
+    }
+    for contents in ["k,other\n", "a,b\n1,2\n", "{\"k\":1}\n"] {
+        assert!(failure(open(&file(contents.as_bytes()).1, true, None)).contains("no column"));
+    }
+}
+
+#[test]
 fn a_followed_file_must_only_grow() {
     let follow = || {
         let (folder, path) = file(b"k,v\na,1\n");

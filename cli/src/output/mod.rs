@@ -127,9 +127,13 @@ impl Output {
     /// A member of a JSON row that is in no column. If its name is taken it gets `other_` in front.
     pub(crate) fn other(&mut self, name: &[u8], json: &[u8]) {
         debug_assert_eq!(self.format, OutputFormat::Jsonl);
-        let mut label = label(name);
+        let (mut label, mut tries) = (label(name), 0);
         while self.labels.contains(&label) || self.other_labels.contains(&label) {
-            label.splice(1..1, *b"other_");
+            let prefix = match tries {
+                0 => "other_".into(),
+                _ => format!("other_{}_", self.other_labels.len() + tries),
+            };
+            (label, tries) = (self::label(&[prefix.as_bytes(), name].concat()), tries + 1);
         }
         self.start_member();
         self.row.extend_from_slice(&label);

@@ -89,6 +89,10 @@ fn a_key_that_comes_late_is_never_lost() {
     }
     assert_eq!(last("sort in.jsonl --json-key new,rank"), r#"2,,"{""a"":1}",x"#);
 
+    let thrice = long_then(r#"{"ts":2,"a":1,"a":2,"a":3}"#);
+    let results = thrice.results(&format!("sort in.jsonl {TIME} --output-format jsonl"));
+    assert!(results.ends_with("{\"ts\":2,\"a\":1,\"other_a\":2,\"other_3_a\":3}\n"));
+
     let sum = "aggregate in.jsonl --window tumble:1s --agg sum(new.a)";
     let cause = r#"no column "new.a"; the columns are "ts", "pad"; if only later records have it"#;
     folder.fails(&format!("{sum} {TIME}"), 1, cause);
