@@ -53,8 +53,8 @@ pub use keyed::{
     AggregatingState, Aggregator, Keys, ListState, MapIter, MapState, ReducingState, ValueState,
 };
 pub use slackwater_engine::{
-    Compression, Durability, Options as EngineOptions, ReadMode, Resources, ResourcesBuilder,
-    Retention, StallCause, Stats,
+    Compression, Durability, Monitor, Options as EngineOptions, ReadMode, Resources,
+    ResourcesBuilder, Retention, StallCause, Stats,
 };
 pub use time::{Clock, ManualClock, SystemClock, TimeDomain, Ttl, Watermarks};
 pub use timer::{

@@ -36,12 +36,14 @@
 //! | put rows in order of time | [`SortBuffer`] |
 //! | aggregate the rows before each row | [`Over`] |
 //! | pair two streams | [`WindowJoin`], [`IntervalJoin`], [`TemporalJoin`] |
+//! | see what is still open | [`Inspect`] |
 //! | survive a crash, or rescale | [`Backend::checkpoint`], [`state::Options::restore`] |
 
 #![forbid(unsafe_code)]
 
 pub mod aggregate;
 mod error;
+mod inspect;
 mod join;
 mod lifecycle;
 mod operator;
@@ -51,6 +53,7 @@ mod watermark;
 mod window;
 
 pub use error::{Error, ErrorKind, Result};
+pub use inspect::{Held, Inspect};
 pub use join::{IntervalJoin, JoinKind, Joined, TemporalJoin, WindowJoin};
 pub use operator::{
     Arrival, Dedup, Descending, Frame, Keep, Operator, Over, OverResult, Ranked, Rows, SortBuffer,

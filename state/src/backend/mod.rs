@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub(crate) use declare::{Kind, RESERVED, Slot};
 pub use declare::{StateInfo, StateSpec};
 pub use options::Options;
-use slackwater_engine::{Batch, Keyspace, Stats, Store};
+use slackwater_engine::{Batch, Keyspace, Monitor, Stats, Store};
 
 use crate::checkpoint::Progress;
 use crate::{Clock, EncodeAs, KeyGroups, Result};
@@ -73,6 +73,20 @@ impl Backend {
     /// The engine's counters and sizes.
     pub fn stats(&self) -> Stats {
         self.store.stats()
+    }
+
+    /// A handle that reads the [`stats`](Self::stats) from any thread, also during a stall.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// let backend = slackwater_state::Options::new().memory(8 << 20).open(&dir)?;
+    /// let monitor = backend.monitor();
+    /// let stats = std::thread::spawn(move || monitor.stats()).join().unwrap();
+    /// assert_eq!(stats.memory_budget, 8 << 20);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn monitor(&self) -> Monitor {
+        self.store.monitor()
     }
 
     /// Writes what is in memory to tables, and waits. This is not a checkpoint.

@@ -5,9 +5,10 @@ use std::ops::{Bound, RangeInclusive};
 
 use slackwater_state::{MapIter, MapState, ValueState};
 
+use crate::inspect::{Held, Inspect, relay};
 use crate::operator::operator;
 use crate::progress::Progress;
-use crate::storage::{Agenda, RowId};
+use crate::storage::{Agenda, RowId, each_entry};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, JoinKind, Joined, Result};
 
 // The tasks on the agenda, in the order they are done at one time.
@@ -230,6 +231,29 @@ impl<K: Codec + Clone, L: Codec + Clone, R: Codec> IntervalJoin<K, L, R> {
 
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         Ok(self.agenda.earliest(backend)?.saturating_add(self.hold))
+    }
+}
+
+impl<K: Codec + Clone, L: Codec + Clone, R: Codec> Inspect for IntervalJoin<K, L, R> {
+    type Key = K;
+    type Held = Held<(), L, R>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            each_entry(backend, &self.left, |_, key, (time, _), row| {
+                visit(key, Held::Row { time: Some(time), row })
+            })?;
+            each_entry(backend, &self.right, |_, key, (time, _), row| {
+                visit(key, Held::RightRow { time: Some(time), row })
+            })?;
+            self.agenda.each(backend, |key, at, _| {
+                visit(key, Held::Timer { time: at.saturating_add(self.hold), window: None })
+            })
+        })
     }
 }
 

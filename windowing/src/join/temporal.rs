@@ -1,8 +1,9 @@
 use slackwater_state::ValueState;
 
+use crate::inspect::{Held, Inspect, relay};
 use crate::operator::operator;
 use crate::progress::Progress;
-use crate::storage::Agenda;
+use crate::storage::{Agenda, each_value};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, JoinKind, Joined, Result};
 
 /// Pairs each left row with the right row that was in force at its time: the newest of its key that
@@ -124,6 +125,28 @@ fn push<K: Codec, T: Codec>(
     side.put(backend, key, (time, number), row)?;
     progress.end_row(time);
     Ok(Arrival::Accepted)
+}
+
+impl<K: Codec, L: Codec, R: Codec> Inspect for TemporalJoin<K, L, R> {
+    type Key = K;
+    type Held = Held<(), L, R>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            self.probes
+                .each(backend, |key, time, row| visit(key, Held::Row { time: Some(time), row }))?;
+            self.versions.each(backend, |key, time, row| {
+                visit(key, Held::RightRow { time: Some(time), row })
+            })?;
+            each_value(backend, &self.in_force, |_, key, row| {
+                visit(key, Held::RightRow { time: None, row })
+            })
+        })
+    }
 }
 
 operator!([K: Codec, L: Codec, R: Codec] TemporalJoin<K, L, R> => Joined<K, L, R>, progress);

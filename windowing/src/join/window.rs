@@ -5,6 +5,7 @@ use std::ops::Bound;
 
 use slackwater_state::{MapIter, ValueState};
 
+use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Firing, Lifecycle, Merger};
 use crate::operator::operator;
 use crate::storage::{Address, Entries, RowEntries, RowId};
@@ -218,6 +219,25 @@ impl<K: Codec + Clone + 'static, L: Codec + Clone + 'static, R: Codec + 'static>
 
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         self.windows.earliest(backend)
+    }
+}
+
+impl<K: Codec + Clone + 'static, L: Codec + Clone + 'static, R: Codec + 'static> Inspect
+    for WindowJoin<K, L, R>
+{
+    type Key = K;
+    type Held = Held<(), L, R>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            self.windows.inspect(backend, |_, _, _, _| Ok(()), visit)?;
+            self.left.each_row(backend, |key, time, row| visit(key, Held::Row { time, row }))?;
+            self.right.each_row(backend, |key, time, row| visit(key, Held::RightRow { time, row }))
+        })
     }
 }
 

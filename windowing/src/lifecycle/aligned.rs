@@ -5,9 +5,9 @@ use slackwater_state::{Namespaced, TimeTable, TimerQueue};
 
 use super::direct::Direct;
 use super::paned::Paned;
-use super::{Firing, Merger, Shared, earliest_of};
-use crate::storage::{Slot, Slots};
-use crate::{Backend, Codec, EncodeAs, Error, EventTime, Result, Window, Windows};
+use super::{Firing, Merger, Shared, Visitor, earliest_of};
+use crate::storage::{Slot, Slots, each_timed, each_timer};
+use crate::{Backend, Codec, EncodeAs, Error, EventTime, Held, Result, Window, Windows};
 
 enum Open<K, A> {
     Direct(Direct<K, A>),
@@ -120,16 +120,22 @@ impl<K: Codec, A: Codec + Clone + 'static> Aligned<K, A> {
             }
             return Ok(None);
         };
-        let (window, slots) = match &self.open {
-            Open::Direct(_) => (id, Slots::only(Slot::of(id))),
-            Open::Paned(paned) => (paned.resolve(id)?, Slots::between(id.start, id.last())),
-        };
+        let (window, slots) = self.locate(id)?;
         let is_kept = is_update || window.discarded_at(lateness) > watermark;
         let kept = is_kept.then(|| accumulator.clone());
         Ok(Some((
             Firing { key, window, number, slots, id, is_update, continues, kept },
             accumulator,
         )))
+    }
+
+    /// The bounds of the window with this id, and where its entries are.
+    #[inline]
+    fn locate(&self, id: Window) -> Result<(Window, Slots)> {
+        Ok(match &self.open {
+            Open::Direct(_) => (id, Slots::only(Slot::of(id))),
+            Open::Paned(paned) => (paned.resolve(id)?, Slots::between(id.start, id.last())),
+        })
     }
 
     fn peek_open(&self, backend: &mut Backend, up_to: i64) -> Result<Option<(K, Window, A, bool)>> {
@@ -181,5 +187,27 @@ impl<K: Codec, A: Codec + Clone + 'static> Aligned<K, A> {
         };
         let Closed { windows, updates } = &self.closed;
         Ok(earliest_of(updates.earliest(backend)?, [open, windows.earliest(backend)?]))
+    }
+
+    pub(super) fn inspect<L, R>(
+        &self,
+        backend: &mut Backend,
+        visit: &mut Visitor<'_, K, A, L, R>,
+    ) -> Result<()> {
+        match &self.open {
+            Open::Direct(direct) => direct.inspect(backend, visit)?,
+            Open::Paned(paned) => paned.inspect(backend, visit)?,
+        }
+        each_timed(backend, &self.closed.windows, |backend, at, _, (firings, value)| {
+            let (window, slots) = self.locate(at.namespace)?;
+            visit(backend, &at.key, Held::Window { window, firings, value: (value, slots) })
+        })?;
+        each_timer(backend, &self.closed.updates, |backend, at, time| {
+            visit(
+                backend,
+                &at.key,
+                Held::Timer { time, window: Some(self.locate(at.namespace)?.0) },
+            )
+        })
     }
 }

@@ -5,8 +5,9 @@
 
 use slackwater_state::{Namespaced, TimeTable};
 
-use super::Merger;
-use crate::{Backend, Codec, EncodeAs, Result, Window};
+use super::{Merger, Visitor};
+use crate::storage::{Slot, Slots, each_timed};
+use crate::{Backend, Codec, EncodeAs, Held, Result, Window};
 
 /// How often to see whether the table has spilled.
 const ROWS_BETWEEN_LOOKS: u32 = 4096;
@@ -65,5 +66,17 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
 
     pub(super) fn earliest(&self, backend: &mut Backend) -> Result<Option<i64>> {
         Ok(self.table.earliest(backend)?)
+    }
+
+    pub(super) fn inspect<L, R>(
+        &self,
+        backend: &mut Backend,
+        visit: &mut Visitor<'_, K, A, L, R>,
+    ) -> Result<()> {
+        each_timed(backend, &self.table, |backend, at, last, value| {
+            let window = Window { start: at.namespace, end: last + 1 };
+            let value = (value, Slots::only(Slot::of(window)));
+            visit(backend, &at.key, Held::Window { window, firings: 0, value })
+        })
     }
 }

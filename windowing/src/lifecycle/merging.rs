@@ -6,9 +6,9 @@
 use slackwater_state::{Namespaced, TimeTable, TimerQueue};
 
 use super::session::{Session, SessionIndex};
-use super::{Firing, Shared, earliest_of};
-use crate::storage::{Merge, Slot, Slots};
-use crate::{Backend, Codec, EncodeAs, Error, EventTime, Result, Window};
+use super::{Firing, Shared, Visitor, earliest_of};
+use crate::storage::{Merge, Slot, Slots, each_timed, each_timer};
+use crate::{Backend, Codec, EncodeAs, Error, EventTime, Held, Result, Window};
 
 pub(super) struct Merging<K, A> {
     sessions: SessionIndex<K, A>,
@@ -143,5 +143,22 @@ impl<K: Codec, A: Codec> Merging<K, A> {
 
     pub(super) fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         Ok(earliest_of(self.updates.earliest(backend)?, [self.timers.earliest(backend)?, None]))
+    }
+
+    pub(super) fn inspect<L, R>(
+        &self,
+        backend: &mut Backend,
+        visit: &mut Visitor<'_, K, A, L, R>,
+    ) -> Result<()> {
+        self.sessions.each(backend, |backend, key, Session { window, fired, value, .. }| {
+            let value = (value, Slots::between(window.start, window.last()));
+            visit(backend, key, Held::Window { window, firings: fired, value })
+        })?;
+        each_timed(backend, &self.timers, |backend, at, time, ()| {
+            visit(backend, &at.key, Held::Timer { time, window: None })
+        })?;
+        each_timer(backend, &self.updates, |backend, at, time| {
+            visit(backend, &at.key, Held::Timer { time, window: None })
+        })
     }
 }

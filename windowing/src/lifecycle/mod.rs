@@ -15,7 +15,8 @@ use self::merging::Merging;
 use crate::progress::Progress;
 use crate::storage::{Entries, Merge, RowEntries, Slot, Slots, Stride};
 use crate::{
-    Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, Window, WindowResult, Windows,
+    Arrival, Backend, Codec, EncodeAs, Error, EventTime, Held, Result, Window, WindowResult,
+    Windows,
 };
 
 /// How accumulators combine.
@@ -71,6 +72,10 @@ impl<K> Shared<K> {
         self.removers.iter().try_for_each(|remove| remove(backend, key, slots))
     }
 }
+
+/// Is shown each accumulator with the place of its entries, and each timer.
+type Visitor<'a, K, A, L, R> =
+    dyn FnMut(&mut Backend, &K, Held<(A, Slots), L, R>) -> Result<()> + 'a;
 
 enum Layout<K, A> {
     Aligned(Aligned<K, A>),
@@ -210,6 +215,22 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         match &self.layout {
             Layout::Aligned(layout) => layout.finish(backend, &self.shared, firing),
             Layout::Merging(layout) => layout.finish(backend, &self.shared, firing),
+        }
+    }
+
+    /// Shows all windows, panes and timers. `finish` makes a value of an accumulator.
+    pub(crate) fn inspect<V, L, R>(
+        &self,
+        backend: &mut Backend,
+        mut finish: impl FnMut(&mut Backend, &K, A, Slots) -> Result<V>,
+        visit: &mut dyn FnMut(&K, Held<V, L, R>) -> Result<()>,
+    ) -> Result<()> {
+        let visit: &mut Visitor<'_, K, A, L, R> = &mut |backend, key, held| {
+            visit(key, held.try_map(|(value, slots)| finish(backend, key, value, slots))?)
+        };
+        match &self.layout {
+            Layout::Aligned(layout) => layout.inspect(backend, visit),
+            Layout::Merging(layout) => layout.inspect(backend, visit),
         }
     }
 

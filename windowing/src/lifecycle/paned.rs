@@ -6,10 +6,10 @@
 use slackwater_state::{Namespaced, TimeTable};
 
 use super::aligned::Closed;
-use super::{Firing, Shared};
-use crate::storage::{Merge, Panes, Slot};
+use super::{Firing, Shared, Visitor};
+use crate::storage::{Merge, Panes, Slot, Slots, each_timed};
 use crate::window::Grid;
-use crate::{Backend, Codec, EncodeAs, Error, Result, Window};
+use crate::{Backend, Codec, EncodeAs, Error, Held, Result, Window};
 
 pub(super) struct Paned<K, A> {
     grid: Grid,
@@ -113,5 +113,20 @@ impl<K: Codec, A: Codec + Clone> Paned<K, A> {
 
     pub(super) fn earliest(&self, backend: &mut Backend) -> Result<Option<i64>> {
         Ok(self.timers.earliest(backend)?)
+    }
+
+    pub(super) fn inspect<L, R>(
+        &self,
+        backend: &mut Backend,
+        visit: &mut Visitor<'_, K, A, L, R>,
+    ) -> Result<()> {
+        self.panes.each(backend, |backend, key, local, value| {
+            let position = self.resolve(Window { start: local, end: local + 1 })?.start;
+            let value = (value, Slots::only(Slot::at(local)));
+            visit(backend, key, Held::Pane { position, value })
+        })?;
+        each_timed(backend, &self.timers, |backend, at, time, ()| {
+            visit(backend, &at.key, Held::Timer { time, window: Some(self.resolve(at.namespace)?) })
+        })
     }
 }

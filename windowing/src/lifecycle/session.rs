@@ -6,7 +6,7 @@
 
 use slackwater_state::{MapState, ValueState};
 
-use crate::storage::Merge;
+use crate::storage::{Merge, each_entry, each_value};
 use crate::{Backend, Codec, EncodeAs, Result, Window, state};
 
 #[derive(Clone)]
@@ -218,5 +218,16 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             _ => self.heads.clear(backend, key)?,
         }
         Ok(())
+    }
+
+    pub(super) fn each(
+        &self,
+        backend: &mut Backend,
+        mut visit: impl FnMut(&mut Backend, &K, Session<A>) -> Result<()>,
+    ) -> Result<()> {
+        each_entry(backend, &self.earlier, |backend, key, _, session| {
+            visit(backend, key, session)
+        })?;
+        each_value(backend, &self.heads, |backend, key, (latest, _)| visit(backend, key, latest))
     }
 }

@@ -3,9 +3,10 @@ use std::sync::Arc;
 
 use super::operator;
 use crate::aggregate::{Aggregate, added};
+use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Lifecycle, Merger};
 use crate::storage::{MemberStore, RunningMembers};
-use crate::{Arrival, Backend, Codec, EncodeAs, EventTime, Result, WindowResult, Windows};
+use crate::{Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, WindowResult, Windows};
 
 /// Up to this many windows over a pane, each reading its members is cheaper than following them.
 const FEW_WINDOWS: i64 = 8;
@@ -89,6 +90,27 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
 
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         self.windows.earliest(backend)
+    }
+}
+
+impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> Inspect for WindowAggregate<K, R, A> {
+    type Key = K;
+    type Held = Held<A::Output>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            let finish = |backend: &mut _, key: &_, mut value, slots| {
+                if let Some(members) = &self.members {
+                    members.absorb(backend, key, slots, &*self.aggregate, &mut value)?;
+                }
+                Ok(self.aggregate.finish(value))
+            };
+            self.windows.inspect(backend, finish, visit)
+        })
     }
 }
 

@@ -1,8 +1,9 @@
 use std::marker::PhantomData;
 
 use super::operator;
+use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Lifecycle, Merger};
-use crate::{Arrival, Backend, Codec, EncodeAs, EventTime, Result, WindowResult, Windows};
+use crate::{Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, WindowResult, Windows};
 
 /// Which of a key's rows in a window to keep.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -87,6 +88,25 @@ impl<K: Codec + 'static, R: Codec> Dedup<K, R> {
 
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         self.windows.earliest(backend)
+    }
+}
+
+impl<K: Codec + 'static, R: Codec> Inspect for Dedup<K, R> {
+    type Key = K;
+    type Held = Held<R>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            self.windows.inspect(
+                backend,
+                |_, _, (_, row), _| Ok(R::decode_value(&mut &row[..])?),
+                visit,
+            )
+        })
     }
 }
 

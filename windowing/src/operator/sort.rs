@@ -1,7 +1,8 @@
 use super::operator;
+use crate::inspect::{Held, Inspect, relay};
 use crate::progress::Progress;
 use crate::storage::Agenda;
-use crate::{Arrival, Backend, Codec, EncodeAs, Result, state};
+use crate::{Arrival, Backend, Codec, EncodeAs, Error, Result, state};
 
 /// A row that has left a [`SortBuffer`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -124,6 +125,22 @@ impl<K: Codec, R: Codec> SortBuffer<K, R> {
 
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         self.rows.earliest(backend)
+    }
+}
+
+impl<K: Codec, R: Codec> Inspect for SortBuffer<K, R> {
+    type Key = K;
+    type Held = Held<(), R>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            self.rows
+                .each(backend, |key, time, row| visit(key, Held::Row { time: Some(time), row }))
+        })
     }
 }
 

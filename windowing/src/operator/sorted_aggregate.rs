@@ -3,6 +3,7 @@ use std::fmt;
 use slackwater_state::MapIter;
 
 use super::operator;
+use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Lifecycle, Merger};
 use crate::storage::{Address, Entries, RowEntries, RowId};
 use crate::{
@@ -84,6 +85,23 @@ impl<K: Codec + 'static, R: Codec + 'static, T> SortedAggregate<K, R, T> {
 
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         self.windows.earliest(backend)
+    }
+}
+
+impl<K: Codec + 'static, R: Codec + 'static, T> Inspect for SortedAggregate<K, R, T> {
+    type Key = K;
+    /// A value is the number of rows.
+    type Held = Held<u64, R>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            self.windows.inspect(backend, |_, _, count, _| Ok(count), visit)?;
+            self.rows.each_row(backend, |key, time, row| visit(key, Held::Row { time, row }))
+        })
     }
 }
 

@@ -3,6 +3,7 @@ use std::marker::PhantomData;
 use slackwater_state::ValueState;
 
 use super::operator;
+use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Firing, Lifecycle, Merger};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, WindowResult, Windows};
 
@@ -173,6 +174,27 @@ impl<K: Codec + Clone + 'static, O: Codec, R: Codec> TopN<K, O, R> {
 
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         self.windows.earliest(backend)
+    }
+}
+
+impl<K: Codec + Clone + 'static, O: Codec, R: Codec> Inspect for TopN<K, O, R> {
+    type Key = K;
+    /// A value is the leading rows, in order.
+    type Held = Held<Vec<R>>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            let row = |mut entry: Entry<'_>| Ok(R::decode_value(&mut entry.row)?);
+            self.windows.inspect(
+                backend,
+                |_, _, leaders, _| entries(&leaders).map(row).collect(),
+                visit,
+            )
+        })
     }
 }
 

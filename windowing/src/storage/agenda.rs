@@ -1,5 +1,6 @@
 use slackwater_state::{InGroup, TimeTable};
 
+use super::each_timed;
 use crate::{Backend, Codec, EncodeAs, Result, state};
 
 /// Values that come out in order of time and then of an `N`, whatever their keys, though each is
@@ -46,6 +47,15 @@ impl<K: Codec, N: Codec, V: Codec> Agenda<K, N, V> {
     pub(crate) fn consume(&self, backend: &mut Backend) -> Result<()> {
         self.0.consume(backend, 1)?;
         Ok(())
+    }
+
+    /// Shows every entry with its time.
+    pub(crate) fn each(
+        &self,
+        backend: &mut Backend,
+        mut visit: impl FnMut(&K, i64, V) -> Result<()>,
+    ) -> Result<()> {
+        each_timed(backend, &self.0, |_, (_, key), time, value| visit(key, time, value))
     }
 
     /// The least time, or `i64::MAX` if it is empty.

@@ -7,6 +7,7 @@ use std::ops::{Bound, Range};
 
 use slackwater_state::{MapIter, MapState};
 
+use super::each_entry;
 use crate::{Backend, Codec, EncodeAs, Result, Window};
 
 /// Up to this many entries are deleted one by one. The engine keeps range deletes in memory until
@@ -120,5 +121,16 @@ impl<K: Codec, I: Codec, V: Codec> Entries<K, I, V> {
 
     pub(crate) fn clear_all(&self, backend: &mut Backend) -> Result<()> {
         Ok(self.0.clear_all(backend)?)
+    }
+}
+
+impl<K: Codec, R: Codec> RowEntries<K, R> {
+    /// Shows every row with its time.
+    pub(crate) fn each_row(
+        &self,
+        backend: &mut Backend,
+        mut visit: impl FnMut(&K, Option<i64>, R) -> Result<()>,
+    ) -> Result<()> {
+        each_entry(backend, &self.0, |_, key, (.., id), row| visit(key, id.map(|id| id.0), row))
     }
 }

@@ -5,6 +5,7 @@ mod entries;
 mod members;
 mod panes;
 mod running;
+mod walks;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ pub(crate) use entries::{Address, Entries, RowEntries, RowId, Slot, Slots};
 pub(crate) use members::MemberStore;
 pub(crate) use panes::Panes;
 pub(crate) use running::{RunningMembers, Stride};
+pub(crate) use walks::{each_entry, each_timed, each_timer, each_value};
 
 /// Folds the accumulator of later rows into that of earlier ones.
 pub(crate) type Merge<A> = Arc<dyn Fn(&mut A, A) + Send + Sync>;

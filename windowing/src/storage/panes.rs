@@ -14,7 +14,7 @@ use std::ops::RangeInclusive;
 
 use slackwater_state::{MapState, ValueState};
 
-use super::{Merge, merged};
+use super::{Merge, each_entry, merged};
 use crate::{Backend, Codec, EncodeAs, Result};
 
 /// Up to this many panes, reading them all is cheaper than keeping suffixes.
@@ -153,6 +153,15 @@ impl<K: Codec, A: Codec + Clone> Panes<K, A> {
         let mut positions = Vec::new();
         self.values.for_each(backend, key, range, |&position, _| positions.push(position))?;
         positions.into_iter().try_for_each(|position| self.remove(backend, key, position))
+    }
+
+    /// Shows every pane with its position.
+    pub(crate) fn each(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&mut Backend, &K, i64, A) -> Result<()>,
+    ) -> Result<()> {
+        each_entry(backend, &self.values, visit)
     }
 
     pub(crate) fn clear_all(&self, backend: &mut Backend) -> Result<()> {

@@ -4,6 +4,7 @@
 
 mod assigners;
 mod counting;
+mod inspecting;
 mod joins;
 mod lateness;
 mod refusals;

@@ -10,8 +10,9 @@ use slackwater_state::{MapState, Namespaced, TimeTable, ValueState};
 use self::frame::Unit;
 use super::operator;
 use crate::aggregate::{Aggregate, added};
+use crate::inspect::{Held, Inspect, relay};
 use crate::progress::Progress;
-use crate::storage::{Agenda, MemberStore, Panes, Slot, Slots};
+use crate::storage::{Agenda, MemberStore, Panes, Slot, Slots, each_entry, each_timed};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, Result};
 
 /// A row with the aggregate of its [`Frame`].
@@ -201,6 +202,35 @@ impl<K: Codec, R: Codec, A: Aggregate<R>> Over<K, R, A> {
     fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         let expiry = self.expiries.earliest(backend)?.unwrap_or(i64::MAX);
         Ok(self.waiting.earliest(backend)?.min(expiry))
+    }
+}
+
+impl<K: Codec, R: Codec, A: Aggregate<R>> Inspect for Over<K, R, A> {
+    type Key = K;
+    type Held = Held<A::Output, R>;
+
+    fn inspect<E: From<Error>>(
+        &self,
+        backend: &mut Backend,
+        visit: impl FnMut(&K, Self::Held) -> Result<(), E>,
+    ) -> Result<(), E> {
+        relay(visit, |visit| {
+            self.waiting
+                .each(backend, |key, time, row| visit(key, Held::Row { time: Some(time), row }))?;
+            each_entry(backend, &self.history, |_, key, _, row| {
+                visit(key, Held::Row { time: None, row })
+            })?;
+            self.panes.each(backend, |backend, key, position, mut value| {
+                if let Some(members) = &self.members {
+                    let slots = Slots::only(Slot::at(position));
+                    members.absorb(backend, key, slots, &*self.aggregate, &mut value)?;
+                }
+                visit(key, Held::Pane { position, value: self.aggregate.finish(value) })
+            })?;
+            each_timed(backend, &self.expiries, |_, at, time, ()| {
+                visit(&at.key, Held::Timer { time, window: None })
+            })
+        })
     }
 }
 
