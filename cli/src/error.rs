@@ -6,6 +6,11 @@ use std::process::ExitCode;
 
 use slackwater_windowing::{ErrorKind, state};
 
+use crate::watch::above_bar;
+
+const START_OVER: &str =
+    "Or start over: remove the --state folder and the files that the job wrote.";
+
 pub(crate) type Result<T, E = Stop> = std::result::Result<T, E>;
 
 /// What is wrong with a cell or an option, before it is known where that stands.
@@ -18,6 +23,12 @@ pub(crate) enum Stop {
     /// One row is at fault, and the job could go on without it.
     BadRow(String),
     Failure(String),
+    /// What `--state` holds does not fit. The message ends with how to make it fit.
+    Mismatch(String),
+    /// An input that may grow has nothing to start with.
+    TooEarly(String),
+    /// The job has stopped in good order, as this signal asked.
+    Signal(i32),
     /// Whoever read the results has seen enough.
     ClosedPipe,
 }
@@ -31,6 +42,16 @@ impl Stop {
         let (message, status) = match self {
             Self::Usage(message) => (message, 2),
             Self::BadRow(message) | Self::Failure(message) => (message, 1),
+            Self::Mismatch(message) => (format!("{message}.\n{START_OVER}"), 1),
+            Self::TooEarly(message) => {
+                tell(message);
+                return ExitCode::SUCCESS;
+            }
+            // Ending by the signal lets a shell script stop too.
+            Self::Signal(signal) => {
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+                return ExitCode::FAILURE;
+            }
             Self::ClosedPipe => return ExitCode::SUCCESS,
         };
         tell(format_args!("error: {message}"));
@@ -56,7 +77,15 @@ impl From<state::Error> for Stop {
 
 /// Writes a line to standard error. Unlike `eprintln!` it survives that being closed.
 pub(crate) fn tell(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    let mut text = String::new();
+    for c in format!("{line}\n").chars() {
+        match c {
+            // Names of files and option values may hold what a terminal would obey.
+            _ if c.is_control() && c != '\n' => text.extend(c.escape_default()),
+            _ => text.push(c),
+        }
+    }
+    above_bar(|| drop(io::stderr().write_all(text.as_bytes())));
 }
 
 /// Shows text from the input in a message: quoted, cut short, and with nothing a terminal would obey.

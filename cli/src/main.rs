@@ -5,25 +5,27 @@
 mod aggregates;
 mod error;
 mod input;
+mod inspect;
+mod interrupts;
 mod job;
 mod number;
 mod options;
 mod output;
+mod resume;
 mod time;
 mod verbs;
+mod watch;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use crate::options::Command;
+use crate::options::{Action, Command};
+use crate::output::Sink;
 
 fn main() -> ExitCode {
-    match verbs::run(&Command::parse().verb) {
-        Ok(tally) => {
-            error::tell(tally);
-            ExitCode::SUCCESS
-        }
-        Err(stop) => stop.report(),
-    }
+    let outcome = match Command::read() {
+        Action::Job(verb) => verbs::run(&verb),
+        Action::State(verb) => inspect::run(&verb),
+        Action::Completions { shell } => Sink::print(&Command::completions(shell)),
+    };
+    outcome.map_or_else(error::Stop::report, |()| ExitCode::SUCCESS)
 }

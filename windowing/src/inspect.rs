@@ -103,10 +103,12 @@ impl<V, L, R> Held<V, L, R> {
     }
 }
 
+pub(crate) type Visit<'a, K, H> = &'a mut dyn FnMut(&K, H) -> Result<()>;
+
 /// Runs `walk` with a visitor whose errors are this crate's, and gives back the one of `visit`.
 pub(crate) fn relay<K, H, E: From<Error>>(
     mut visit: impl FnMut(&K, H) -> Result<(), E>,
-    walk: impl FnOnce(&mut dyn FnMut(&K, H) -> Result<()>) -> Result<()>,
+    walk: impl FnOnce(Visit<'_, K, H>) -> Result<()>,
 ) -> Result<(), E> {
     let mut failure = None;
     let outcome = walk(&mut |key, held| {

@@ -1,7 +1,5 @@
 //! Input records. They are lent straight from the read buffer, with no allocation for each.
 
-#![allow(dead_code, reason = "resuming is not wired in yet")]
-
 mod cells;
 mod csv;
 mod format;

@@ -1,34 +1,45 @@
 //! One input of a job: its rows with their times and keys, its watermark, and the rows set aside.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use slackwater_windowing::{self as windowing, Arrival, BoundedDelay, ErrorKind};
+use serde::{Deserialize, Serialize};
+use slackwater_windowing::{self as windowing, Arrival, Backend, BoundedDelay, ErrorKind};
 
-use super::Tally;
 use super::cells::{Key, read_key};
+use super::pace::Pace;
+use super::source::{FileSource, Place, Source};
+use super::{State, Tally};
 use crate::error::{Result, Stop, tell};
 use crate::input::{Column, Fill, Input, Opening, Record};
-use crate::options::JobOptions;
-use crate::output::{Files, Sink};
-use crate::time::TimeStyle;
+use crate::options::{AtEnd, JobOptions};
+use crate::output::Sink;
+use crate::resume::Target;
+use crate::time::{TimeMemory, TimeStyle};
+use crate::watch::InputStatus;
+
+const REJECTIONS_SHOWN: u64 = 10;
 
 /// The options in which a join's two inputs may differ.
 #[derive(Clone, Copy)]
 pub(crate) struct FeedOptions<'a> {
+    /// 0, or 1 for the right of a join.
+    pub(crate) side: usize,
     pub(crate) path: &'a Path,
     pub(crate) time: &'a str,
     pub(crate) keys: &'a [String],
     pub(crate) late: Option<&'a Path>,
     pub(crate) rejects: Option<&'a Path>,
-    /// What the names of these options start with.
-    pub(crate) prefix: &'static str,
 }
 
 impl<'a> FeedOptions<'a> {
     pub(crate) fn new(path: &'a Path, job: &'a JobOptions) -> Self {
         let (late, rejects) = (job.late.as_deref(), job.rejects.as_deref());
-        Self { path, time: &job.time, keys: &job.keys, late, rejects, prefix: "--" }
+        Self { side: 0, path, time: &job.time, keys: &job.keys, late, rejects }
+    }
+
+    fn name(&self) -> String {
+        if self.path == "-" { "standard input".into() } else { self.path.display().to_string() }
     }
 }
 
@@ -50,17 +61,32 @@ impl Row<'_> {
     }
 }
 
+/// What a checkpoint keeps of a feed.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SavedFeed {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) watermark: i64,
+    pub(crate) has_ended: bool,
+    pub(crate) tally: Tally,
+    pub(crate) time_memory: TimeMemory,
+    /// The names of the columns, each with whether it is a key.
+    pub(crate) columns: Vec<(String, bool)>,
+}
+
 pub(crate) struct Feed<'a> {
     options: FeedOptions<'a>,
-    pub(crate) input: Input,
+    pub(super) source: Box<dyn Source>,
     pub(crate) keys: Vec<Column>,
     pub(super) style: TimeStyle,
+    pub(super) pace: Pace,
+    pub(super) tally: Tally,
     time: Column,
     key: Key,
-    progress: BoundedDelay,
-    has_ended: bool,
-    late: Option<Sink>,
-    rejects: Option<Sink>,
+    /// How many rejections this run has shown.
+    shown: u64,
+    pub(super) late: Option<Sink>,
+    pub(super) rejects: Option<Sink>,
 }
 
 impl<'a> Feed<'a> {
@@ -68,107 +94,177 @@ impl<'a> Feed<'a> {
     pub(crate) fn open<'c>(
         options: FeedOptions<'a>,
         job: &JobOptions,
+        state: &State,
         columns: impl IntoIterator<Item = &'c str>,
     ) -> Result<Self> {
-        let mut progress = BoundedDelay::new(job.delay)?;
-        if let Some(max_jump) = job.max_jump {
-            progress = progress.with_max_jump(max_jump)?;
-        }
         let mut wanted = vec![options.time];
         wanted.extend(options.keys.iter().map(String::as_str));
         for column in columns {
             wanted.push(column);
         }
-        let opening =
-            Opening { path: options.path, job, wanted: &wanted, is_growing: false, bookmark: None };
-        let input = Input::open(opening, |_| true)?
-            .ok_or_else(|| Stop::at(options.path.display(), "it has no header yet"))?;
-        Ok(Self {
+        let saved = state.saved().and_then(|saved| saved.feeds.get(options.side));
+        let source = open_source(&options, job, &wanted, saved)?;
+        let input = source.input();
+        let watermark = source.watermark().max(saved.map_or(i64::MIN, |saved| saved.watermark));
+        let mut feed = Self {
             keys: options.keys.iter().map(|name| input.column(name)).collect::<Result<_>>()?,
             style: TimeStyle::new(job.time_format.clone(), &job.zone).map_err(Stop::Usage)?,
+            pace: Pace::new(watermark, job.run.idle),
+            tally: saved.map(|saved| saved.tally).unwrap_or_default(),
             time: input.column(options.time)?,
             key: Key::new(),
-            has_ended: false,
+            shown: 0,
             late: None,
             rejects: None,
             options,
-            input,
-            progress,
-        })
+            source,
+        };
+        if let Some(saved) = saved {
+            feed.style.recall(saved.time_memory);
+            if saved.has_ended {
+                feed.check_still_ends()?;
+            }
+        }
+        Ok(feed)
     }
 
-    pub(super) fn create_files(&mut self, files: &mut Files) -> Result<()> {
-        let FeedOptions { late, rejects, prefix, .. } = self.options;
-        let mut create = |path, option| files.create(Some(path), &format!("{prefix}{option}"));
-        self.late = late.map(|path| create(path, "late")).transpose()?;
-        self.rejects = rejects.map(|path| create(path, "rejects")).transpose()?;
-        Ok(())
+    fn check_still_ends(&mut self) -> Result<()> {
+        while self.source.next().is_none() {
+            if matches!(self.source.fill(Duration::from_secs(1))?, Fill::Ended | Fill::CaughtUp) {
+                self.pace.end();
+                return Ok(());
+            }
+        }
+        Err(Stop::Mismatch(format!(
+            "{} has grown since the job reached its end and closed its windows. A job over an \
+             input that grows needs --at-end keep or --follow from its first run",
+            self.options.name()
+        )))
+    }
+
+    pub(super) fn name(&self) -> String {
+        self.options.name()
+    }
+
+    pub(crate) fn input(&self) -> &Input {
+        self.source.input()
+    }
+
+    /// For late and for rejected rows.
+    pub(super) fn targets(&self) -> [Target<'a>; 2] {
+        let FeedOptions { side, late, rejects, .. } = self.options;
+        let prefix = if side == 0 { "--" } else { "--right-" };
+        [("late", late, self.tally.late), ("rejects", rejects, self.tally.rejected)]
+            .map(|(name, path, rows)| Target { option: format!("{prefix}{name}"), path, rows })
     }
 
     pub(super) fn write_headers(&mut self) -> Result<()> {
-        let header = self.input.header_text();
+        let header = self.source.input().header_text();
         let sinks = self.late.iter_mut().chain(&mut self.rejects);
-        sinks.filter(|_| !header.is_empty()).try_for_each(|sink| sink.write_line(header))
+        sinks
+            .filter(|sink| !sink.is_continued && !header.is_empty())
+            .try_for_each(|sink| sink.write_line(header))
     }
 
+    /// Hands the next row to `push`, or says that none is at hand. It never waits.
     #[inline]
-    pub(super) fn watermark(&self) -> i64 {
-        if self.has_ended { i64::MAX } else { self.progress.watermark() }
-    }
-
-    /// Hands the next row to `push`, or says that none has been read yet. It never waits.
-    #[inline]
-    pub(super) fn step(
-        &mut self,
-        tally: &mut Tally,
-        push: impl FnOnce(&Row<'_>) -> Result<Arrival>,
-    ) -> Result<bool> {
-        let Some(record) = self.input.next_buffered() else { return Ok(false) };
-        tally.read += 1;
+    pub(super) fn step(&mut self, push: impl FnOnce(&Row<'_>) -> Result<Arrival>) -> Result<bool> {
+        let Some((record, clock)) = self.source.next() else { return Ok(false) };
+        self.tally.read += 1;
         let mut is_outlier = false;
         let outcome = record.check().and_then(|()| {
             let time = record.read(self.time, |cell| self.style.read(cell))?;
-            is_outlier = self.progress.is_too_far_ahead(time);
+            is_outlier = clock.is_too_far_ahead(time);
             if is_outlier {
                 return Err(record.fault(Some(self.time), "the time is more than --max-jump ahead"));
             }
             read_key(&record, &self.keys, &mut self.key)?;
-            let arrival = push(&Row { record: &record, key: &self.key, time })?;
-            self.progress.observe(time);
-            Ok(arrival)
+            Ok((time, push(&Row { record: &record, key: &self.key, time })?))
         });
-        let sink = match outcome {
-            Ok(Arrival::Late) => {
-                tally.late += 1;
-                &mut self.late
-            }
-            Ok(_) => return Ok(true),
-            Err(Stop::BadRow(message)) if is_outlier || self.rejects.is_some() => {
-                tally.rejected += 1;
-                match tally.rejected {
-                    ..=REJECTIONS_SHOWN => tell(format_args!("rejected: {message}")),
-                    count if count == REJECTIONS_SHOWN + 1 => {
-                        tell("further rejections are only counted")
-                    }
-                    _ => {}
+        let set_aside = |sink: &mut Option<Sink>| {
+            sink.as_mut().map_or(Ok(()), |sink| sink.write_line(record.raw()))
+        };
+        match outcome {
+            Ok((time, arrival)) => {
+                if arrival.is_late() {
+                    self.tally.late += 1;
+                    set_aside(&mut self.late)?;
                 }
-                &mut self.rejects
+                self.pace.advance(self.source.observe(time));
+            }
+            Err(Stop::BadRow(message)) if is_outlier || self.rejects.is_some() => {
+                self.tally.rejected += 1;
+                self.shown += 1;
+                if self.shown <= REJECTIONS_SHOWN {
+                    tell(format_args!("rejected: {message}"));
+                } else if self.shown == REJECTIONS_SHOWN + 1 {
+                    tell("further rejections are only counted");
+                }
+                set_aside(&mut self.rejects)?;
             }
             Err(stop) => return Err(stop),
-        };
-        sink.as_mut().map_or(Ok(()), |sink| sink.write_line(record.raw()))?;
+        }
         Ok(true)
     }
 
-    /// Waits for more rows, or for the end.
-    pub(super) fn wait(&mut self) -> Result<()> {
-        self.has_ended = self.input.fill(Duration::MAX)? == Fill::Ended;
-        Ok(())
+    /// Fetches more rows. What the end of the input means is for the caller to say.
+    pub(super) fn fill(&mut self, patience: Duration) -> Result<Fill> {
+        let asked = Instant::now();
+        let fill = self.source.fill(patience)?;
+        match fill {
+            Fill::More | Fill::Ended => self.pace.found_more(self.source.watermark()),
+            Fill::Quiet | Fill::CaughtUp => self.pace.found_nothing(self.source.watermark(), asked),
+        }
+        Ok(fill)
     }
 
-    pub(super) fn flush(&mut self) -> Result<()> {
-        self.late.iter_mut().chain(&mut self.rejects).try_for_each(Sink::flush)
+    pub(super) fn save(&mut self, backend: &mut Backend) -> Result<SavedFeed> {
+        let is_key = |(column, name): (_, &str)| (name.to_owned(), self.keys.contains(&column));
+        Ok(SavedFeed {
+            columns: self.input().columns().map(is_key).collect(),
+            name: self.options.name(),
+            place: self.source.save(backend)?,
+            watermark: self.pace.watermark(),
+            has_ended: self.pace.has_ended(),
+            tally: self.tally,
+            time_memory: self.style.memory(),
+        })
+    }
+
+    pub(super) fn status(&self) -> InputStatus {
+        let (bytes_read, bytes_in_all) = self.input().progress();
+        InputStatus {
+            name: self.options.name(),
+            tally: self.tally,
+            watermark: self.pace.watermark(),
+            is_idle: self.pace.is_idle(),
+            bytes_read,
+            bytes_in_all,
+        }
     }
 }
 
-const REJECTIONS_SHOWN: u64 = 10;
+fn open_source(
+    options: &FeedOptions<'_>,
+    job: &JobOptions,
+    wanted: &[&str],
+    saved: Option<&SavedFeed>,
+) -> Result<Box<dyn Source>> {
+    let mut clock = BoundedDelay::new(job.delay)?;
+    if let Some(max_jump) = job.max_jump {
+        clock = clock.with_max_jump(max_jump)?;
+    }
+    let may_grow = job.run.follow || job.run.at_end == AtEnd::Keep;
+    let is_growing = may_grow && !saved.is_some_and(|saved| saved.has_ended);
+    let opening = Opening { path: options.path, job, wanted, is_growing, bookmark: None };
+    let keep_waiting = |fill| job.run.follow || fill != Fill::CaughtUp;
+    match FileSource::open(opening, clock, saved.map(|saved| &saved.place), keep_waiting) {
+        Ok(Some(source)) => Ok(Box::new(source)),
+        Ok(None) => Err(Stop::TooEarly(format!("{} has no whole header yet", options.name()))),
+        Err(Stop::Failure(cause)) if saved.is_some() => Err(Stop::Mismatch(format!(
+            "{cause}. Give the job the input that it was reading, from its start; that may have \
+             grown or moved"
+        ))),
+        Err(stop) => Err(stop),
+    }
+}

@@ -1,20 +1,26 @@
-//! The loop that every verb runs: read a row, push it, advance the watermark, write what is complete.
+//! A job from start to end: its files are opened, its loop runs, and it says how that went.
 
 mod cells;
+mod driver;
 mod feed;
+mod pace;
+mod source;
 mod state;
-
-use std::fmt;
+mod tally;
 
 use slackwater_windowing::{Arrival, Backend, Operator};
 
 pub(crate) use self::cells::{Key, Packed, Packer, is_null_key, write_key};
-pub(crate) use self::feed::{Feed, FeedOptions, Row};
+use self::driver::{Driver, Ending};
+pub(crate) use self::feed::{Feed, FeedOptions, Row, SavedFeed};
 pub(crate) use self::state::State;
-use crate::error::{Result, Stop};
+pub(crate) use self::tally::Tally;
+use crate::error::{Result, Stop, tell};
 use crate::options::JobOptions;
-use crate::output::{Files, Output};
+use crate::output::{Files, Output, Sink};
+use crate::resume::Target;
 use crate::time::TimeStyle;
+use crate::watch::Watchers;
 
 /// What a verb adds to the loop: how a row enters its operator, and how a result is written.
 pub(crate) trait Job {
@@ -31,73 +37,83 @@ pub(crate) trait Job {
 
 pub(crate) type Emitted<J> = <<J as Job>::Operator as Operator>::Output;
 
-#[derive(Debug, Default)]
-pub(crate) struct Tally {
-    read: u64,
-    emitted: u64,
-    late: u64,
-    rejected: u64,
-}
-
-impl fmt::Display for Tally {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { read, emitted, late, rejected } = self;
-        write!(f, "{read} rows read, {emitted} emitted, {late} late, {rejected} rejected")?;
-        if *late > 0 {
-            f.write_str(" (a longer --delay waits for late rows)")?;
-        }
-        Ok(())
-    }
-}
-
 pub(crate) fn run<J: Job>(
-    mut job: J,
+    job: J,
     mut state: State,
     feeds: &mut [Feed<'_>],
     header: &[String],
     options: &JobOptions,
-) -> Result<Tally> {
-    let mut out = create_files(feeds, header, options)?;
-    let (backend, mut tally) = (&mut state.backend, Tally::default());
-    let mut watermark = i64::MIN;
-    while watermark != i64::MAX {
-        // By watermark and not by what is ready, so that the output never depends on speed.
-        let side = (0..feeds.len()).min_by_key(|&side| feeds[side].watermark()).unwrap_or(0);
-        if !feeds[side].step(&mut tally, |row| job.push(backend, side, row))? {
-            flush(feeds, &mut out)?;
-            feeds[side].wait()?;
+) -> Result<()> {
+    let watchers = Watchers::start(options, &state.backend)?;
+    let out = open_files(&state, feeds, header, options)?;
+    tell_of_resuming(&state);
+    let mut driver = Driver::new(job, &mut state, feeds, (out, watchers), options);
+    let (outcome, emitted) = (driver.run(), driver.emitted);
+    drop(driver);
+    match (outcome, &options.run.state) {
+        (Ok(ending), _) => conclude(ending, feeds, emitted, options),
+        (Err(Stop::Failure(cause) | Stop::BadRow(cause)), Some(folder)) => {
+            Err(Stop::Failure(format!(
+                "{cause}\nNothing is lost: once that is mended, the job goes on from its last \
+                 checkpoint in {}",
+                folder.display()
+            )))
         }
-        watermark = feeds.iter().map(Feed::watermark).min().unwrap_or(i64::MAX);
-        job.operator().advance(backend, watermark).map_err(failure)?;
-        while let Some(result) = job.operator().next(backend).map_err(failure)? {
-            let feed = feeds.iter().find(|feed| feed.style.is_decided()).unwrap_or(&feeds[0]);
-            job.write(result, &feed.style, &mut out)?;
-            out.end_row()?;
-            tally.emitted += 1;
-        }
+        (Err(stop), _) => Err(stop),
     }
-    flush(feeds, &mut out)?;
-    Ok(tally)
 }
 
-fn failure(error: slackwater_windowing::Error) -> Stop {
-    Stop::Failure(error.to_string())
-}
-
-fn create_files(feeds: &mut [Feed<'_>], header: &[String], options: &JobOptions) -> Result<Output> {
+fn open_files(
+    state: &State,
+    feeds: &mut [Feed<'_>],
+    header: &[String],
+    options: &JobOptions,
+) -> Result<Output> {
+    let path = options.output.as_deref();
     let format = options.results_format()?;
     let mut files = Files::default();
-    feeds.iter().filter_map(|feed| feed.input.identity()).for_each(|input| files.note_input(input));
-    let sink = files.create(options.output.as_deref(), "--output")?;
-    feeds.iter_mut().try_for_each(|feed| feed.create_files(&mut files))?;
-    files.empty_all()?;
-    feeds.iter_mut().try_for_each(Feed::write_headers)?;
-    let mut out = Output::new(sink, header, format);
-    out.write_header()?;
+    feeds.iter().filter_map(|feed| feed.input().identity()).for_each(|it| files.note_input(it));
+    let rows = state.saved().map_or(0, |saved| saved.emitted);
+    let mut targets = vec![Target { option: "--output".into(), path, rows }];
+    targets.extend(feeds.iter().flat_map(Feed::targets));
+
+    let mut sinks = state.open_sinks(files, &targets)?.into_iter();
+    let results = sinks.next().flatten().unwrap_or_else(Sink::stdout);
+    for feed in feeds {
+        (feed.late, feed.rejects) = (sinks.next().flatten(), sinks.next().flatten());
+        feed.write_headers()?;
+    }
+    let mut out = Output::new(results, header, format);
+    if !out.sink().is_continued {
+        out.write_header()?;
+    }
     Ok(out)
 }
 
-fn flush(feeds: &mut [Feed<'_>], out: &mut Output) -> Result<()> {
-    feeds.iter_mut().try_for_each(Feed::flush)?;
-    out.sink().flush()
+fn tell_of_resuming(state: &State) {
+    let Some(saved) = state.saved() else { return };
+    if saved.is_finished {
+        return tell("the job has finished already");
+    }
+    let read: u64 = saved.feeds.iter().map(|feed| feed.tally.read).sum();
+    let caveat = match saved.files.iter().any(|file| file.option == "--output") {
+        true => "",
+        false => "; any results after that are written again",
+    };
+    tell(format_args!("resuming after {read} rows read and {} emitted{caveat}", saved.emitted));
+}
+
+fn conclude(ending: Ending, feeds: &[Feed<'_>], emitted: u64, options: &JobOptions) -> Result<()> {
+    if let (Ending::Kept | Ending::Signal(_), Some(folder)) = (&ending, &options.run.state) {
+        tell(format_args!("the job is kept in {}; the same command goes on", folder.display()));
+    }
+    let tally: Tally = feeds.iter().map(|feed| feed.tally).sum();
+    let hint = if tally.late > 0 { " (a longer --delay waits for late rows)" } else { "" };
+    tell(format_args!("{}{hint}", tally.line(emitted)));
+    let verdicts: Vec<_> = feeds.iter().map(|feed| feed.tally.judge(&feed.name())).collect();
+    match ending {
+        Ending::Finished | Ending::Kept => verdicts.into_iter().collect(),
+        Ending::Signal(signal) => Err(Stop::Signal(signal)),
+        Ending::InputFailed(stop) => Err(stop),
+    }
 }

@@ -1,42 +1,55 @@
-use std::path::PathBuf;
-use std::{fs, io, thread};
-
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 use slackwater_windowing::{Backend, state};
 use tempfile::TempDir;
 
 use crate::error::{Result, Stop};
-use crate::options::JobOptions;
+use crate::interrupts::Interrupts;
+use crate::options::{AtEnd, JobOptions};
+use crate::output::{Files, Opened, Sink};
+use crate::resume::{Resumable, Saved, Target};
 
-/// A job's state, in a folder that is removed with it.
+/// A job's state: in the folder of `--state`, or in one that is removed with it.
+///
+/// The fields are in the order in which they must be dropped.
 pub(crate) struct State {
+    pub(super) resumable: Option<Resumable>,
     pub(crate) backend: Backend,
-    /// After the backend, so that it is dropped after it.
-    _folder: TempDir,
+    pub(super) interrupts: Interrupts,
+    _scratch: Option<TempDir>,
 }
 
 impl State {
     pub(crate) fn open(options: &JobOptions) -> Result<Self> {
-        let folder = TempDir::with_prefix("slackwater-")
-            .map_err(|error| Stop::at("cannot make a folder for state (set TMPDIR)", error))?;
-        remove_on_signal(folder.path().into()).map_err(|error| Stop::at("signals", error))?;
-        let backend = state::Options::new().memory(options.memory).open(&folder)?;
-        Ok(Self { backend, _folder: folder })
-    }
-}
-
-/// A thread of its own does it, because the job may be waiting for input.
-fn remove_on_signal(folder: PathBuf) -> io::Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    let watch = move || {
-        if let Some(signal) = signals.forever().next() {
-            // The job would find its files gone and say so. This keeps it from speaking or exiting.
-            let _silence = io::stderr().lock();
-            // It may add a file while the folder is being emptied.
-            let _ = (0..10).find(|_| fs::remove_dir_all(&folder).is_ok());
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        if let Some(folder) = &options.run.state {
+            let interrupts = Interrupts::watch(None)?;
+            let (resumable, backend) = Resumable::open(folder, options)?;
+            return Ok(Self { resumable: Some(resumable), backend, interrupts, _scratch: None });
         }
-    };
-    thread::Builder::new().name("signals".into()).spawn(watch).map(drop)
+        if options.run.at_end == AtEnd::Keep {
+            return Err(Stop::Usage("--at-end keep needs a --state to keep windows in".into()));
+        }
+        let scratch = TempDir::with_prefix("slackwater-")
+            .map_err(|error| Stop::at("cannot make a folder for state (set TMPDIR)", error))?;
+        let interrupts = Interrupts::watch(Some(scratch.path().into()))?;
+        let backend = state::Options::new().memory(options.memory).open(&scratch)?;
+        Ok(Self { resumable: None, backend, interrupts, _scratch: Some(scratch) })
+    }
+
+    /// Where an earlier run has left the job.
+    pub(super) fn saved(&self) -> Option<&Saved> {
+        self.resumable.as_ref()?.saved.as_ref()
+    }
+
+    /// A sink for each target that is wanted.
+    pub(super) fn open_sinks(
+        &self,
+        mut files: Files,
+        targets: &[Target<'_>],
+    ) -> Result<Vec<Option<Sink>>> {
+        if let Some(resumable) = &self.resumable {
+            return resumable.open_sinks(&mut files, targets);
+        }
+        let opened = targets.iter().map(|target| target.open(&mut files));
+        let opened = opened.collect::<Result<Vec<_>>>()?;
+        opened.into_iter().map(|opened| opened.map(Opened::emptied).transpose()).collect()
+    }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use slackwater_windowing::Zone;
 
-use super::{DialectOptions, OutputFormat, quantity};
+use super::{DialectOptions, OutputFormat, Recipe, RunOptions, quantity};
 use crate::time::TimeFormat;
 
 #[derive(Debug, Args)]
@@ -59,5 +59,11 @@ pub(crate) struct JobOptions {
     pub(crate) memory: usize,
 
     #[command(flatten)]
+    pub(crate) run: RunOptions,
+
+    #[command(flatten)]
     pub(crate) dialect: DialectOptions,
+
+    #[arg(skip)]
+    pub(crate) recipe: Recipe,
 }

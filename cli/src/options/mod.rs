@@ -5,17 +5,24 @@ mod dialect;
 mod job;
 mod order;
 mod quantity;
+mod recipe;
 mod results;
+mod run;
+mod state;
 mod verbs;
 mod window;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 
 pub(crate) use self::aggregates::{Call, CallList, Function};
 pub(crate) use self::dialect::{DialectOptions, InputFormat};
 pub(crate) use self::job::JobOptions;
 pub(crate) use self::order::OrderTerm;
+pub(crate) use self::recipe::Recipe;
 pub(crate) use self::results::OutputFormat;
+pub(crate) use self::run::{AtEnd, RunOptions};
+pub(crate) use self::state::StateVerb;
 pub(crate) use self::verbs::{
     AggregateOptions, DedupOptions, JoinOptions, OverOptions, SortOptions, TopOptions,
 };
@@ -23,9 +30,45 @@ pub(crate) use self::verbs::{
 /// Event-time windows, sorts and joins over files of any size.
 #[derive(Debug, Parser)]
 #[command(name = "slackwater", version)]
+#[command(after_help = "Example, which resumes if it is stopped and run again:\n  \
+    slackwater aggregate flights.csv --time ts --key origin --window tumble:1h --delay 30m \\\n      \
+    --agg 'count(*)' --state hourly.state -o hourly.csv")]
 pub(crate) struct Command {
     #[command(subcommand)]
-    pub(crate) verb: Verb,
+    action: Action,
+}
+
+impl Command {
+    /// On wrong usage, or a call for help, it says so and exits.
+    pub(crate) fn read() -> Action {
+        let matches = Self::command().get_matches();
+        let Self { mut action } = Self::from_arg_matches(&matches).unwrap_or_else(|e| e.exit());
+        if let Action::Job(verb) = &mut action {
+            verb.job().recipe = Recipe::of(&matches);
+        }
+        action
+    }
+
+    pub(crate) fn completions(shell: Shell) -> Vec<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "slackwater", &mut script);
+        script
+    }
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Action {
+    #[command(flatten)]
+    Job(Box<Verb>),
+
+    /// Look into the folder of a job's --state, also while the job runs
+    #[command(subcommand, after_help = "Example:\n  slackwater state info hourly.state")]
+    State(StateVerb),
+
+    /// Print a script that completes verbs and options in a shell
+    #[command(after_help = "Example, for ~/.bashrc to source:\n  \
+        slackwater completions bash > slackwater.bash")]
+    Completions { shell: Shell },
 }
 
 #[derive(Debug, Subcommand)]
@@ -58,4 +101,17 @@ pub(crate) enum Verb {
     #[command(after_help = "Example:\n  slackwater join flights.csv weather.csv --time ts \
         --key origin --delay 1d --as-of --kind left")]
     Join(JoinOptions),
+}
+
+impl Verb {
+    pub(crate) fn job(&mut self) -> &mut JobOptions {
+        match self {
+            Self::Aggregate(options) => &mut options.job,
+            Self::Top(options) => &mut options.job,
+            Self::Dedup(options) => &mut options.job,
+            Self::Sort(options) => &mut options.job,
+            Self::Over(options) => &mut options.job,
+            Self::Join(options) => &mut options.job,
+        }
+    }
 }

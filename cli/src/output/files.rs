@@ -1,18 +1,28 @@
 //! Opens the files that a job writes, without ever overwriting one that it reads.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use same_file::Handle;
 
 use crate::error::{Result, Stop};
+use crate::resume::{Segment, Stage};
+
+const STDOUT: &str = "standard output";
 
 /// The regular files that a job has open, and what each is for.
 #[derive(Default)]
 pub(crate) struct Files {
     claimed: Vec<(Handle, String)>,
-    to_empty: Vec<(File, String)>,
+}
+
+/// Somewhere to write, with its contents untouched.
+pub(crate) enum Opened {
+    /// Locked, and open for appending.
+    File(File, PathBuf),
+    /// Standard output, a pipe or a device: what goes there cannot be read back.
+    Stream(Sink),
 }
 
 impl Files {
@@ -21,27 +31,30 @@ impl Files {
         self.claimed.extend(copy.ok().map(|handle| (handle, "an input".into())));
     }
 
-    /// Opens `path`, or else standard output. The file keeps its contents until `empty_all`.
-    pub(crate) fn create(&mut self, path: Option<&Path>, option: &str) -> Result<Sink> {
+    /// Opens `path`, or else standard output.
+    pub(crate) fn open(&mut self, path: Option<&Path>, option: &str) -> Result<Opened> {
         let Some(path) = path.filter(|&path| path != "-") else {
-            let name = "standard output";
             if option != "--output" {
-                return Err(Stop::Usage(format!("{option} needs a file, not {name}")));
+                return Err(Stop::Usage(format!("{option} needs a file, not {STDOUT}")));
             }
             if let Ok(handle) = Handle::stdout() {
-                self.claim(handle, name, name)?;
+                self.claim(handle, STDOUT, STDOUT)?;
             }
-            return Ok(Sink::new(Box::new(io::stdout().lock()), name.into()));
+            return Ok(Opened::Stream(Sink::stdout()));
         };
         let name = path.display().to_string();
         let failed = |error| Stop::at(&name, error);
-        let file = OpenOptions::new().write(true).create(true).truncate(false).open(path);
-        let file = file.map_err(failed)?;
+        let file = OpenOptions::new().append(true).create(true).open(path).map_err(failed)?;
         let handle = file.try_clone().and_then(Handle::from_file).map_err(failed)?;
-        if self.claim(handle, &name, option)? {
-            self.to_empty.push((file.try_clone().map_err(failed)?, name.clone()));
+        if !self.claim(handle, &name, option)? {
+            return Ok(Opened::Stream(Sink::direct(file, name)));
         }
-        Ok(Sink::new(Box::new(file), name))
+        // A file system without locks is no reason to refuse the file.
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            let cause = format!("another job is writing it; stop that, or give another {option}");
+            return Err(Stop::at(name, cause));
+        }
+        Ok(Opened::File(file, path.into()))
     }
 
     /// Says whether it is a regular file. Others, such as `/dev/null`, may serve twice.
@@ -55,23 +68,54 @@ impl Files {
         self.claimed.push((handle, role.into()));
         Ok(true)
     }
+}
 
+impl Opened {
     /// Call it once all are open, so that a refusal has destroyed nothing.
-    pub(crate) fn empty_all(self) -> Result<()> {
-        self.to_empty
-            .iter()
-            .try_for_each(|(file, name)| file.set_len(0).map_err(|e| Stop::at(name, e)))
+    pub(crate) fn emptied(self) -> Result<Sink> {
+        match self {
+            Self::Stream(sink) => Ok(sink),
+            Self::File(file, path) => {
+                file.set_len(0).map_err(|error| Stop::at(path.display(), error))?;
+                Ok(Sink::direct(file, path.display().to_string()))
+            }
+        }
     }
 }
 
 pub(crate) struct Sink {
-    writer: BufWriter<Box<dyn Write>>,
+    writer: BufWriter<Target>,
     name: String,
+    /// Whether it goes on from an earlier run, which has written the header.
+    pub(crate) is_continued: bool,
+}
+
+enum Target {
+    Direct(Box<dyn Write>),
+    Staged(Stage),
 }
 
 impl Sink {
-    fn new(writer: Box<dyn Write>, name: String) -> Self {
-        Self { writer: BufWriter::with_capacity(64 << 10, writer), name }
+    pub(crate) fn stdout() -> Self {
+        Self::direct(io::stdout().lock(), STDOUT.into())
+    }
+
+    /// Writes some lines to standard output.
+    pub(crate) fn print(text: &[u8]) -> Result<()> {
+        let mut sink = Self::stdout();
+        sink.write_line(text).and_then(|()| sink.flush())
+    }
+
+    pub(crate) fn direct(writer: impl Write + 'static, name: String) -> Self {
+        Self::new(Target::Direct(Box::new(writer)), name)
+    }
+
+    pub(crate) fn staged(stage: Stage, name: String) -> Self {
+        Self::new(Target::Staged(stage), name)
+    }
+
+    fn new(target: Target, name: String) -> Self {
+        Self { writer: BufWriter::with_capacity(64 << 10, target), name, is_continued: false }
     }
 
     /// Adds a line end if there is none.
@@ -86,10 +130,33 @@ impl Sink {
         self.writer.flush().map_err(|error| self.failure(error))
     }
 
+    /// Flushes, and if it is staged, gives what it has gained since the last call.
+    pub(crate) fn seal(&mut self) -> Result<Option<Segment>> {
+        self.flush()?;
+        let Target::Staged(stage) = self.writer.get_mut() else { return Ok(None) };
+        stage.seal().map(Some).map_err(|error| self.failure(error))
+    }
+
     fn failure(&self, error: io::Error) -> Stop {
         match error.kind() {
-            io::ErrorKind::BrokenPipe if self.name == "standard output" => Stop::ClosedPipe,
+            io::ErrorKind::BrokenPipe if self.name == STDOUT => Stop::ClosedPipe,
             _ => Stop::at(&self.name, error),
+        }
+    }
+}
+
+impl Write for Target {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Direct(writer) => writer.write(bytes),
+            Self::Staged(stage) => stage.append(bytes).map(|()| bytes.len()),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Direct(writer) => writer.flush(),
+            Self::Staged(_) => Ok(()),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use slackwater_windowing::Window;
 
-pub(crate) use self::files::{Files, Sink};
+pub(crate) use self::files::{Files, Opened, Sink};
 pub(crate) use self::names::{BOUNDS, check_distinct, joined, passed_through};
 use crate::error::{Quoted, Result, Stop};
 use crate::options::OutputFormat;

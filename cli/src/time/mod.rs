@@ -1,7 +1,5 @@
 //! Event times: from a cell to milliseconds since 1970, and back for window bounds.
 
-#![allow(dead_code, reason = "resuming is not wired in yet")]
-
 mod epoch;
 mod text;
 

@@ -2,7 +2,8 @@ use slackwater_windowing::{Arrival, Backend, WindowAggregate};
 
 use crate::aggregates::{ArgumentReader, Arguments, Calls};
 use crate::error::{Result, Stop};
-use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Row, State, Tally, write_key};
+use crate::inspect::Lines;
+use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Row, State, write_key};
 use crate::options::AggregateOptions;
 use crate::output::{BOUNDS, Output, check_distinct};
 use crate::time::TimeStyle;
@@ -15,8 +16,17 @@ struct Aggregate {
     shows_firing: bool,
 }
 
-pub(super) fn run(options: &AggregateOptions) -> Result<Tally> {
-    let AggregateOptions { input, window, calls, allow_late, job: common } = options;
+fn open(
+    options: &AggregateOptions,
+    backend: &mut Backend,
+) -> Result<WindowAggregate<Key, Arguments, Calls>> {
+    let windows = options.window.windows(&options.job.zone)?;
+    let windows = windows.allow_lateness(options.allow_late.unwrap_or(0))?;
+    Ok(WindowAggregate::open(backend, "aggregate", windows, Calls::new(&options.calls))?)
+}
+
+pub(super) fn run(options: &AggregateOptions) -> Result<()> {
+    let AggregateOptions { input, calls, allow_late, job: common, .. } = options;
     let calls = Calls::new(calls);
     if calls.has_lag() {
         return Err(Stop::Usage("lag looks at the row before, so only `over` has it".into()));
@@ -28,13 +38,20 @@ pub(super) fn run(options: &AggregateOptions) -> Result<Tally> {
     check_distinct(&header)?;
     let header: Vec<_> = header.into_iter().map(String::from).collect();
 
-    let windows = window.windows(&common.zone)?.allow_lateness(allow_late.unwrap_or(0))?;
     let mut state = State::open(common)?;
-    let operator = WindowAggregate::open(&mut state.backend, "aggregate", windows, calls.clone())?;
-    let feed = Feed::open(FeedOptions::new(input, common), common, calls.columns())?;
-    let reader = calls.reader(&feed.input)?;
+    let operator = open(options, &mut state.backend)?;
+    let feed = Feed::open(FeedOptions::new(input, common), common, &state, calls.columns())?;
+    let reader = calls.reader(feed.input())?;
     let job = Aggregate { operator, calls, reader, arguments: Arguments::new(), shows_firing };
     job::run(job, state, &mut [feed], &header, common)
+}
+
+pub(super) fn dump(
+    options: &AggregateOptions,
+    backend: &mut Backend,
+    lines: &mut Lines,
+) -> Result<()> {
+    lines.write_all(&open(options, backend)?, backend)
 }
 
 impl Job for Aggregate {

@@ -1,7 +1,8 @@
 use slackwater_windowing::{Arrival, Backend, Dedup};
 
 use crate::error::Result;
-use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, Tally};
+use crate::inspect::Lines;
+use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State};
 use crate::options::DedupOptions;
 use crate::output::{BOUNDS, Output, passed_through};
 use crate::time::TimeStyle;
@@ -11,15 +12,22 @@ struct KeepOne {
     packer: Packer,
 }
 
-pub(super) fn run(
-    DedupOptions { input, window, keep, job: common }: &DedupOptions,
-) -> Result<Tally> {
+fn open(options: &DedupOptions, backend: &mut Backend) -> Result<Dedup<Key, Packed>> {
+    Ok(Dedup::open(backend, "dedup", options.window.windows(&options.job.zone)?, options.keep)?)
+}
+
+pub(super) fn run(options: &DedupOptions) -> Result<()> {
+    let DedupOptions { input, job: common, .. } = options;
     let mut state = State::open(common)?;
-    let operator = Dedup::open(&mut state.backend, "dedup", window.windows(&common.zone)?, *keep)?;
-    let feed = Feed::open(FeedOptions::new(input, common), common, [])?;
-    let header = passed_through(&feed.input, &BOUNDS);
-    let job = KeepOne { operator, packer: Packer::of_all(&feed.input) };
+    let operator = open(options, &mut state.backend)?;
+    let feed = Feed::open(FeedOptions::new(input, common), common, &state, [])?;
+    let header = passed_through(feed.input(), &BOUNDS);
+    let job = KeepOne { operator, packer: Packer::of_all(feed.input()) };
     job::run(job, state, &mut [feed], &header, common)
+}
+
+pub(super) fn dump(options: &DedupOptions, backend: &mut Backend, lines: &mut Lines) -> Result<()> {
+    lines.write_all(&open(options, backend)?, backend)
 }
 
 impl Job for KeepOne {

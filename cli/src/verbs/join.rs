@@ -4,9 +4,9 @@ use slackwater_windowing::{
 
 use crate::error::{Result, Stop};
 use crate::input::Column;
+use crate::inspect::Lines;
 use crate::job::{
-    self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, Tally, is_null_key,
-    write_key,
+    self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, is_null_key, write_key,
 };
 use crate::options::JoinOptions;
 use crate::output::{BOUNDS, Output, check_distinct, joined};
@@ -21,19 +21,47 @@ struct Join<O> {
     packers: [Packer; 2],
 }
 
-pub(super) fn run(options: &JoinOptions) -> Result<Tally> {
-    let mut state = State::open(&options.job)?;
-    let (backend, kind) = (&mut state.backend, options.kind);
-    if let Some(shape) = &options.window {
+enum Pairing {
+    Window(Box<WindowJoin<Key, Packed, Packed>>),
+    Interval(Box<IntervalJoin<Key, Packed, Packed>>),
+    Temporal(Box<TemporalJoin<Key, Packed, Packed>>),
+}
+
+fn open(options: &JoinOptions, backend: &mut Backend) -> Result<Pairing> {
+    let kind = options.kind;
+    Ok(if let Some(shape) = &options.window {
         let windows = shape.windows(options.offset, &options.job.zone)?;
-        let join = WindowJoin::open(backend, "join", windows, kind)?.with_null_keys(is_null_key);
-        run_with(join, [WindowJoin::push_left, WindowJoin::push_right], state, options)
+        let join = WindowJoin::open(backend, "join", windows, kind)?;
+        Pairing::Window(join.with_null_keys(is_null_key).into())
     } else if let Some(bounds) = options.between.clone() {
-        let join = IntervalJoin::open(backend, "join", bounds, kind)?.with_null_keys(is_null_key);
-        run_with(join, [IntervalJoin::push_left, IntervalJoin::push_right], state, options)
+        let join = IntervalJoin::open(backend, "join", bounds, kind)?;
+        Pairing::Interval(join.with_null_keys(is_null_key).into())
     } else {
-        let join = TemporalJoin::open(backend, "join", kind)?.with_null_keys(is_null_key);
-        run_with(join, [TemporalJoin::push_left, TemporalJoin::push_right], state, options)
+        let join = TemporalJoin::open(backend, "join", kind)?;
+        Pairing::Temporal(join.with_null_keys(is_null_key).into())
+    })
+}
+
+pub(super) fn run(options: &JoinOptions) -> Result<()> {
+    let mut state = State::open(&options.job)?;
+    match open(options, &mut state.backend)? {
+        Pairing::Window(join) => {
+            run_with(*join, [WindowJoin::push_left, WindowJoin::push_right], state, options)
+        }
+        Pairing::Interval(join) => {
+            run_with(*join, [IntervalJoin::push_left, IntervalJoin::push_right], state, options)
+        }
+        Pairing::Temporal(join) => {
+            run_with(*join, [TemporalJoin::push_left, TemporalJoin::push_right], state, options)
+        }
+    }
+}
+
+pub(super) fn dump(options: &JoinOptions, backend: &mut Backend, lines: &mut Lines) -> Result<()> {
+    match open(options, backend)? {
+        Pairing::Window(join) => lines.write_all(&*join, backend),
+        Pairing::Interval(join) => lines.write_all(&*join, backend),
+        Pairing::Temporal(join) => lines.write_all(&*join, backend),
     }
 }
 
@@ -42,11 +70,11 @@ fn run_with<O: Operator<Output = Joined<Key, Packed, Packed>>>(
     pushes: [Push<O>; 2],
     state: State,
     options: &JoinOptions,
-) -> Result<Tally> {
+) -> Result<()> {
     let mut shared: Vec<_> = options.job.keys.iter().map(|key| key.trim()).collect();
     shared.extend(BOUNDS.iter().filter(|_| options.window.is_some()));
     check_distinct(&shared)?;
-    let mut feeds = open_feeds(options)?;
+    let mut feeds = open_feeds(options, &state)?;
     let [left, right] = feeds.each_ref().map(other_columns);
 
     let names = |side: &[(Column, &str)]| side.iter().map(|&(_, name)| name.to_owned()).collect();
@@ -55,15 +83,15 @@ fn run_with<O: Operator<Output = Joined<Key, Packed, Packed>>>(
     job::run(Join { operator, pushes, packers }, state, &mut feeds, &header, &options.job)
 }
 
-fn open_feeds(options: &JoinOptions) -> Result<[Feed<'_>; 2]> {
+fn open_feeds<'a>(options: &'a JoinOptions, state: &State) -> Result<[Feed<'a>; 2]> {
     let left = FeedOptions::new(&options.left, &options.job);
     let right = FeedOptions {
+        side: 1,
         path: &options.right,
         time: options.right_time.as_deref().unwrap_or(left.time),
         keys: options.right_keys.as_deref().unwrap_or(left.keys),
         late: options.right_late.as_deref(),
         rejects: options.right_rejects.as_deref(),
-        prefix: "--right-",
     };
     if left.keys.len() != right.keys.len() {
         let (left, right) = (left.keys.len(), right.keys.len());
@@ -72,11 +100,11 @@ fn open_feeds(options: &JoinOptions) -> Result<[Feed<'_>; 2]> {
     if left.path == "-" && right.path == "-" {
         return Err(Stop::Usage("only one side of a join can be standard input".into()));
     }
-    Ok([Feed::open(left, &options.job, [])?, Feed::open(right, &options.job, [])?])
+    Ok([Feed::open(left, &options.job, state, [])?, Feed::open(right, &options.job, state, [])?])
 }
 
 fn other_columns<'a>(feed: &'a Feed<'_>) -> Vec<(Column, &'a str)> {
-    feed.input.columns().filter(|(column, _)| !feed.keys.contains(column)).collect()
+    feed.input().columns().filter(|(column, _)| !feed.keys.contains(column)).collect()
 }
 
 impl<O: Operator<Output = Joined<Key, Packed, Packed>>> Job for Join<O> {

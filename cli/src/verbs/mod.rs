@@ -7,11 +7,13 @@ mod over;
 mod sort;
 mod top;
 
+use slackwater_windowing::Backend;
+
 use crate::error::Result;
-use crate::job::Tally;
+use crate::inspect::Lines;
 use crate::options::Verb;
 
-pub(crate) fn run(verb: &Verb) -> Result<Tally> {
+pub(crate) fn run(verb: &Verb) -> Result<()> {
     match verb {
         Verb::Aggregate(options) => aggregate::run(options),
         Verb::Top(options) => top::run(options),
@@ -19,5 +21,17 @@ pub(crate) fn run(verb: &Verb) -> Result<Tally> {
         Verb::Sort(options) => sort::run(options),
         Verb::Over(options) => over::run(options),
         Verb::Join(options) => join::run(options),
+    }
+}
+
+/// Writes what the job's operator holds in `backend`.
+pub(crate) fn dump(verb: &Verb, backend: &mut Backend, lines: &mut Lines) -> Result<()> {
+    match verb {
+        Verb::Aggregate(options) => aggregate::dump(options, backend, lines),
+        Verb::Top(options) => top::dump(options, backend, lines),
+        Verb::Dedup(options) => dedup::dump(options, backend, lines),
+        Verb::Sort(_) => sort::dump(backend, lines),
+        Verb::Over(options) => over::dump(options, backend, lines),
+        Verb::Join(options) => join::dump(options, backend, lines),
     }
 }

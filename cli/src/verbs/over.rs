@@ -2,7 +2,8 @@ use slackwater_windowing::{Arrival, Backend, Codec, Frame, Over, Serde, state};
 
 use crate::aggregates::{Argument, ArgumentReader, Arguments, Calls};
 use crate::error::Result;
-use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, Tally};
+use crate::inspect::{Lines, Objects, Shown};
+use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State};
 use crate::options::OverOptions;
 use crate::output::{Output, check_distinct, passed_through};
 use crate::time::TimeStyle;
@@ -17,6 +18,12 @@ struct Waiting {
 impl AsRef<[Argument]> for Waiting {
     fn as_ref(&self) -> &[Argument] {
         &self.arguments
+    }
+}
+
+impl Shown for Waiting {
+    fn json(&self, objects: &mut Objects) -> Result<Option<Vec<u8>>> {
+        self.cells.json(objects)
     }
 }
 
@@ -43,21 +50,29 @@ struct Running {
     row: Waiting,
 }
 
-pub(super) fn run(options: &OverOptions) -> Result<Tally> {
-    let OverOptions { input, rows, range, calls, job: common } = options;
+fn open(options: &OverOptions, backend: &mut Backend) -> Result<Over<Key, Waiting, Calls>> {
+    let calls = Calls::new(&options.calls);
+    let frame = options.range.map_or(Ok(Frame::rows(options.rows.unwrap_or(0))), Frame::range)?;
+    Ok(Over::open(backend, "over", frame.with_lag(calls.has_lag().into())?, calls)?)
+}
+
+pub(super) fn run(options: &OverOptions) -> Result<()> {
+    let OverOptions { input, calls, job: common, .. } = options;
     let calls = Calls::new(calls);
     let names: Vec<_> = calls.names().collect();
     check_distinct(&names)?;
-    let frame = range.map_or(Ok(Frame::rows(rows.unwrap_or(0))), Frame::range)?;
-    let frame = frame.with_lag(calls.has_lag().into())?;
 
     let mut state = State::open(common)?;
-    let operator = Over::open(&mut state.backend, "over", frame, calls.clone())?;
-    let feed = Feed::open(FeedOptions::new(input, common), common, calls.columns())?;
-    let header = passed_through(&feed.input, &names);
-    let (reader, packer) = (calls.reader(&feed.input)?, Packer::of_all(&feed.input));
+    let operator = open(options, &mut state.backend)?;
+    let feed = Feed::open(FeedOptions::new(input, common), common, &state, calls.columns())?;
+    let header = passed_through(feed.input(), &names);
+    let (reader, packer) = (calls.reader(feed.input())?, Packer::of_all(feed.input()));
     let job = Running { operator, calls, reader, packer, row: Waiting::default() };
     job::run(job, state, &mut [feed], &header, common)
+}
+
+pub(super) fn dump(options: &OverOptions, backend: &mut Backend, lines: &mut Lines) -> Result<()> {
+    lines.write_all(&open(options, backend)?, backend)
 }
 
 impl Job for Running {

@@ -1,7 +1,8 @@
 use slackwater_windowing::{Arrival, Backend, SortBuffer};
 
 use crate::error::Result;
-use crate::job::{self, Emitted, Feed, FeedOptions, Job, Packed, Packer, Row, State, Tally};
+use crate::inspect::Lines;
+use crate::job::{self, Emitted, Feed, FeedOptions, Job, Packed, Packer, Row, State};
 use crate::options::SortOptions;
 use crate::output::{Output, passed_through};
 use crate::time::TimeStyle;
@@ -11,13 +12,21 @@ struct Sort {
     packer: Packer,
 }
 
-pub(super) fn run(SortOptions { input, job: common }: &SortOptions) -> Result<Tally> {
+fn open(backend: &mut Backend) -> Result<SortBuffer<(), Packed>> {
+    Ok(SortBuffer::open(backend, "sort")?)
+}
+
+pub(super) fn run(SortOptions { input, job: common }: &SortOptions) -> Result<()> {
     let mut state = State::open(common)?;
-    let operator = SortBuffer::open(&mut state.backend, "sort")?;
-    let feed = Feed::open(FeedOptions::new(input, common), common, [])?;
-    let header = passed_through(&feed.input, &[]);
-    let job = Sort { operator, packer: Packer::of_all(&feed.input) };
+    let operator = open(&mut state.backend)?;
+    let feed = Feed::open(FeedOptions::new(input, common), common, &state, [])?;
+    let header = passed_through(feed.input(), &[]);
+    let job = Sort { operator, packer: Packer::of_all(feed.input()) };
     job::run(job, state, &mut [feed], &header, common)
+}
+
+pub(super) fn dump(backend: &mut Backend, lines: &mut Lines) -> Result<()> {
+    lines.write_all(&open(backend)?, backend)
 }
 
 impl Job for Sort {

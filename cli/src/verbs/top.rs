@@ -2,7 +2,8 @@ use slackwater_windowing::{Arrival, Backend, Codec, EncodeAs, TopN};
 
 use crate::error::Result;
 use crate::input::{Column, Record};
-use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, Tally};
+use crate::inspect::Lines;
+use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State};
 use crate::options::{OrderTerm, TopOptions};
 use crate::output::{BOUNDS, Output, passed_through};
 use crate::time::TimeStyle;
@@ -15,17 +16,25 @@ struct Top {
     order: Vec<u8>,
 }
 
-pub(super) fn run(options: &TopOptions) -> Result<Tally> {
-    let TopOptions { input, window, n, order_by, job: common } = options;
+fn open(options: &TopOptions, backend: &mut Backend) -> Result<TopN<Key, Vec<u8>, Packed>> {
+    Ok(TopN::open(backend, "top", options.window.windows(&options.job.zone)?, options.n)?)
+}
+
+pub(super) fn run(options: &TopOptions) -> Result<()> {
+    let TopOptions { input, order_by, job: common, .. } = options;
     let mut state = State::open(common)?;
-    let operator = TopN::open(&mut state.backend, "top", window.windows(&common.zone)?, *n)?;
+    let operator = open(options, &mut state.backend)?;
     let columns = order_by.iter().map(|term| &term.column[..]);
-    let feed = Feed::open(FeedOptions::new(input, common), common, columns)?;
-    let bind = |term: &OrderTerm| Ok((feed.input.column(&term.column)?, term.is_descending));
+    let feed = Feed::open(FeedOptions::new(input, common), common, &state, columns)?;
+    let bind = |term: &OrderTerm| Ok((feed.input().column(&term.column)?, term.is_descending));
     let terms = order_by.iter().map(bind).collect::<Result<_>>()?;
-    let header = passed_through(&feed.input, &[BOUNDS[0], BOUNDS[1], "rank"]);
-    let job = Top { operator, packer: Packer::of_all(&feed.input), terms, order: Vec::new() };
+    let header = passed_through(feed.input(), &[BOUNDS[0], BOUNDS[1], "rank"]);
+    let job = Top { operator, packer: Packer::of_all(feed.input()), terms, order: Vec::new() };
     job::run(job, state, &mut [feed], &header, common)
+}
+
+pub(super) fn dump(options: &TopOptions, backend: &mut Backend, lines: &mut Lines) -> Result<()> {
+    lines.write_all(&open(options, backend)?, backend)
 }
 
 /// Appends bytes that put numbers first, by value, then text, then nulls. Descending reverses the

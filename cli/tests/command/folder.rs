@@ -1,4 +1,6 @@
 use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -21,8 +23,31 @@ impl Folder {
     }
 
     pub(crate) fn and(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
-        fs::write(self.0.path().join(name), contents).unwrap();
+        self.write(name, contents);
         self
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub(crate) fn append(&self, name: &str, text: &str) {
+        let mut file = fs::File::options().append(true).open(self.path(name)).unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+    }
+
+    /// A file or a folder, if it is there.
+    pub(crate) fn remove(&self, name: &str) {
+        let _ = fs::remove_file(self.path(name)).or_else(|_| fs::remove_dir_all(self.path(name)));
+    }
+
+    /// None if the file is missing.
+    pub(crate) fn bytes(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_default()
     }
 
     pub(crate) fn read(&self, name: &str) -> String {

@@ -2,13 +2,19 @@
 
 #![expect(clippy::unwrap_used, reason = "a test's helpers")]
 
+mod crashes;
 mod folder;
+mod following;
 mod forms;
+mod inspecting;
 mod json;
 mod memory;
 mod refusals;
 mod results;
+mod resuming;
+mod running;
 #[cfg(target_os = "linux")]
 mod scale;
 mod streams;
 mod verbs;
+mod watching;

@@ -1,6 +1,7 @@
 //! A checkpoint is one small file that lists tables. Those it shares with the store and with
 //! other checkpoints.
 
+mod inspect;
 mod listing;
 mod pending;
 mod restore;

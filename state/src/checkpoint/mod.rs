@@ -105,9 +105,27 @@ impl Checkpoint {
     /// Every file that it needs. Copies of them in one directory are a checkpoint that
     /// [`Options::checkpoints_in`](crate::Options::checkpoints_in) finds.
     pub fn files(&self) -> Vec<CheckpointFile> {
+        self.files_by(engine::Checkpoint::files)
+    }
+
+    /// The tables of one state, among its [`files`](Self::files). An unknown name has none.
+    pub fn files_of(&self, state: &str) -> Vec<CheckpointFile> {
+        self.files_by(|stored| stored.files_of(state))
+    }
+
+    /// Reads all its files afresh and checks their checksums. It takes no lock and changes nothing,
+    /// so it serves for an export too. Damage is [`Corruption`](crate::ErrorKind::Corruption), with
+    /// the file's name.
+    pub fn verify(&self) -> Result<()> {
+        Ok(self.parts.iter().try_for_each(|part| part.stored.verify())?)
+    }
+
+    fn files_by(
+        &self,
+        list: impl Fn(&engine::Checkpoint) -> Vec<engine::CheckpointFile>,
+    ) -> Vec<CheckpointFile> {
         let files = self.parts.iter().flat_map(|Part { stored, .. }| {
-            stored
-                .files()
+            list(stored)
                 .into_iter()
                 .map(|file| CheckpointFile { path: stored.dir().join(file.name), len: file.len })
         });

@@ -254,3 +254,29 @@ fn a_checkpoint_that_cannot_be_read_stops_the_clean_up() -> Result<()> {
     assert_eq!(disk.names(DIR), before);
     Ok(())
 }
+
+#[test]
+fn an_export_can_be_verified_and_measured_without_opening_it() {
+    let root = tempfile::tempdir().unwrap();
+    let mut backend = slackwater_state::Backend::open(root.path().join("live")).unwrap();
+    for name in ["a", "b"] {
+        backend.value::<u8, u8>(name).unwrap().put(&mut backend, &1, &2).unwrap();
+    }
+    let checkpoint = backend.checkpoint().unwrap().wait().unwrap();
+    let export = checkpoint.export(root.path().join("export")).unwrap();
+    export.verify().unwrap();
+
+    let [a, b, unknown] = ["a", "b", "c"].map(|name| export.files_of(name));
+    assert!(a.len() == 1 && b.len() == 1 && a != b && unknown.is_empty());
+    assert_eq!(a[0].len, backend.states()[0].table_bytes);
+    for file in export.files() {
+        let sound = std::fs::read(&file.path).unwrap();
+        let mut damaged = sound.clone();
+        damaged[sound.len() / 2] ^= 1;
+        std::fs::write(&file.path, damaged).unwrap();
+        let error = export.verify().unwrap_err();
+        assert_eq!(error.kind(), slackwater_state::ErrorKind::Corruption);
+        assert!(error.to_string().contains(file.path.to_str().unwrap()), "{error}");
+        std::fs::write(&file.path, sound).unwrap();
+    }
+}

@@ -12,6 +12,7 @@ mod session;
 
 use self::aligned::Aligned;
 use self::merging::Merging;
+use crate::inspect::Visit;
 use crate::progress::Progress;
 use crate::storage::{Entries, Merge, RowEntries, Slot, Slots, Stride};
 use crate::{
@@ -223,7 +224,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         &self,
         backend: &mut Backend,
         mut finish: impl FnMut(&mut Backend, &K, A, Slots) -> Result<V>,
-        visit: &mut dyn FnMut(&K, Held<V, L, R>) -> Result<()>,
+        visit: Visit<'_, K, Held<V, L, R>>,
     ) -> Result<()> {
         let visit: &mut Visitor<'_, K, A, L, R> = &mut |backend, key, held| {
             visit(key, held.try_map(|(value, slots)| finish(backend, key, value, slots))?)

@@ -1,0 +1,122 @@
+use std::fmt::{self, Display};
+use std::path::Path;
+
+use indicatif::BinaryBytes;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use slackwater_windowing::state::{Checkpoint, CheckpointFile};
+
+use super::last_checkpoint;
+use crate::error::Result;
+use crate::job::{SavedFeed, Tally};
+use crate::output::Sink;
+use crate::resume::Saved;
+
+struct Info {
+    checkpoint: Checkpoint,
+    saved: Saved,
+}
+
+pub(super) fn run(folder: &Path, as_json: bool) -> Result<()> {
+    let checkpoint = last_checkpoint(folder)?;
+    let info = Info { saved: Saved::of(&checkpoint, folder)?, checkpoint };
+    let text = if as_json { format!("{:#}", info.to_json()) } else { info.to_string() };
+    Sink::print(text.as_bytes())
+}
+
+/// `None` before the first row and after the last.
+fn moment(watermark: i64) -> Option<i64> {
+    Some(watermark).filter(|&time| time != i64::MIN && time != i64::MAX)
+}
+
+fn date(time_ms: i64) -> String {
+    Timestamp::from_millisecond(time_ms).map_or(format!("{time_ms} ms"), |time| time.to_string())
+}
+
+fn bytes(files: &[CheckpointFile]) -> u64 {
+    files.iter().map(|file| file.len).sum()
+}
+
+impl Info {
+    fn tally(&self) -> Tally {
+        self.saved.feeds.iter().map(|feed| feed.tally).sum()
+    }
+
+    /// The name, description and tables of each, by name.
+    fn keyspaces(&self) -> impl Iterator<Item = (&str, &str, Vec<CheckpointFile>)> {
+        let mut states: Vec<_> = self.checkpoint.states().collect();
+        states.sort_unstable();
+        states.into_iter().map(|(name, what)| (name, what, self.checkpoint.files_of(name)))
+    }
+
+    fn to_json(&self) -> Value {
+        let (saved, Tally { read, late, rejected }) = (&self.saved, self.tally());
+        let inputs = saved.feeds.iter().map(|feed| {
+            json!({
+                "name": feed.name,
+                "position": feed.place.position,
+                "watermark_ms": moment(feed.watermark),
+                "ended": feed.has_ended,
+                "rows": feed.tally,
+            })
+        });
+        let outputs = saved
+            .files
+            .iter()
+            .map(|file| json!({"option": file.option, "name": file.name, "bytes": file.after.len}));
+        let keyspaces = self.keyspaces().map(|(name, description, tables)| {
+            json!({
+                "name": name,
+                "description": description,
+                "tables": tables.len(),
+                "bytes": bytes(&tables),
+            })
+        });
+        json!({
+            "job": saved.recipe.words(),
+            "finished": saved.is_finished,
+            "watermark": moment(saved.watermark).map(date),
+            "watermark_ms": moment(saved.watermark),
+            "rows": {"read": read, "emitted": saved.emitted, "late": late, "rejected": rejected},
+            "inputs": inputs.collect::<Value>(),
+            "outputs": outputs.collect::<Value>(),
+            "checkpoints": [{
+                "id": self.checkpoint.id(),
+                "taken_at": date(saved.taken_at_ms),
+                "files": self.checkpoint.files().len(),
+                "bytes": bytes(&self.checkpoint.files()),
+            }],
+            "keyspaces": keyspaces.collect::<Value>(),
+        })
+    }
+}
+
+impl Display for Info {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let saved = &self.saved;
+        writeln!(f, "job         {}", saved.recipe)?;
+        writeln!(f, "status      {}", if saved.is_finished { "finished" } else { "not finished" })?;
+        writeln!(f, "rows        {}", self.tally().line(saved.emitted))?;
+        match saved.watermark {
+            i64::MIN => writeln!(f, "watermark   none yet")?,
+            i64::MAX => writeln!(f, "watermark   the end of the input")?,
+            time => writeln!(f, "watermark   {}", date(time))?,
+        }
+        for SavedFeed { name, place, has_ended, .. } in &saved.feeds {
+            write!(f, "input       {}", name.escape_debug())?;
+            place.position.iter().try_for_each(|(what, number)| write!(f, ", {what} {number}"))?;
+            writeln!(f, "{}", if *has_ended { ", ended" } else { "" })?;
+        }
+        for file in &saved.files {
+            let (role, name) = (file.option.trim_start_matches('-'), file.name.escape_debug());
+            writeln!(f, "{role:11} {name}, {} bytes", file.after.len)?;
+        }
+        let (id, size) = (self.checkpoint.id(), BinaryBytes(bytes(&self.checkpoint.files())));
+        writeln!(f, "checkpoint  {id}, taken at {}, {size}", date(saved.taken_at_ms))?;
+        writeln!(f, "\n{:28} {:>6} {:>12}", "keyspace", "tables", "size")?;
+        self.keyspaces().try_for_each(|(name, _, tables)| {
+            let size = BinaryBytes(bytes(&tables)).to_string();
+            writeln!(f, "{name:28} {:>6} {size:>12}", tables.len())
+        })
+    }
+}

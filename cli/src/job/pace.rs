@@ -1,0 +1,93 @@
+//! How far an input's time has come, and whether the job waits for it.
+
+use std::time::{Duration, Instant};
+
+pub(super) struct Pace {
+    watermark: i64,
+    /// The watermark, or `i64::MAX` if the input is idle or has ended.
+    awaited: i64,
+    has_ended: bool,
+    idle_after: Option<Duration>,
+    /// Since when there has been nothing to read, and the watermark then.
+    quiet: Option<(Instant, i64)>,
+}
+
+impl Pace {
+    pub(super) fn new(watermark: i64, idle_after: Option<Duration>) -> Self {
+        Self { watermark, awaited: watermark, has_ended: false, idle_after, quiet: None }
+    }
+
+    pub(super) fn watermark(&self) -> i64 {
+        self.watermark
+    }
+
+    #[inline]
+    pub(super) fn awaited(&self) -> i64 {
+        self.awaited
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.awaited == i64::MAX && !self.has_ended
+    }
+
+    /// Only for an input that is awaited.
+    #[inline]
+    pub(super) fn advance(&mut self, watermark: i64) {
+        self.watermark = self.watermark.max(watermark);
+        self.awaited = self.watermark;
+    }
+
+    pub(super) fn found_more(&mut self, watermark: i64) {
+        self.quiet = None;
+        self.advance(watermark);
+    }
+
+    /// The input had nothing when it was asked at `now`. Only such moments count as quiet, so a
+    /// job that is slow, or held up by its reader, never takes an input with rows for idle.
+    pub(super) fn found_nothing(&mut self, watermark: i64, now: Instant) {
+        self.advance(watermark);
+        let (since, then) = *self.quiet.get_or_insert((now, self.watermark));
+        let quiet = now.duration_since(since);
+        if self.idle_after.is_none_or(|idle_after| quiet < idle_after) {
+            return;
+        }
+        // Before its first row an input has no time to move on from.
+        if then != i64::MIN {
+            let quiet_ms = i64::try_from(quiet.as_millis()).unwrap_or(i64::MAX);
+            self.advance(then.saturating_add(quiet_ms).min(i64::MAX - 1));
+        }
+        self.awaited = i64::MAX;
+    }
+
+    pub(super) fn end(&mut self) {
+        (self.has_ended, self.awaited) = (true, i64::MAX);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_moves_with_the_clock_only_while_the_input_is_seen_to_be_quiet() {
+        let start = Instant::now();
+        let at = |ms| start + Duration::from_millis(ms);
+        let mut pace = Pace::new(100, Some(Duration::from_millis(30)));
+        pace.found_nothing(100, at(1_000));
+        pace.found_nothing(100, at(1_029));
+        assert_eq!((pace.awaited(), pace.is_idle()), (100, false));
+        pace.found_nothing(100, at(1_050));
+        assert_eq!((pace.watermark(), pace.is_idle()), (150, true));
+
+        // Rows end the quiet, however long they take, and time does not go back for them.
+        pace.found_more(120);
+        pace.found_nothing(120, at(9_000));
+        assert_eq!((pace.awaited(), pace.is_idle()), (150, false));
+        pace.found_nothing(120, at(9_040));
+        assert_eq!(pace.watermark(), 190);
+    }
+}

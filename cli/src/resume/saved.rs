@@ -1,0 +1,47 @@
+//! What a job keeps in each checkpoint beside its operator's state: `"SWJB" | version: u16 | JSON`.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use slackwater_windowing::state::Checkpoint;
+
+use super::stage::Written;
+use crate::error::{Result, Stop};
+use crate::job::SavedFeed;
+use crate::options::Recipe;
+
+const MAGIC: &[u8; 4] = b"SWJB";
+const VERSION: u16 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Saved {
+    pub(crate) recipe: Recipe,
+    pub(crate) taken_at_ms: i64,
+    pub(crate) watermark: i64,
+    pub(crate) emitted: u64,
+    /// Whether all inputs have ended and all results are out.
+    pub(crate) is_finished: bool,
+    pub(crate) feeds: Vec<SavedFeed>,
+    pub(crate) files: Vec<Written>,
+}
+
+impl Saved {
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+        let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
+        serde_json::to_writer(&mut bytes, self).map_err(|error| Stop::at("a checkpoint", error))?;
+        Ok(bytes)
+    }
+
+    /// `folder` is only for messages.
+    pub(crate) fn of(checkpoint: &Checkpoint, folder: &Path) -> Result<Self> {
+        let stored = checkpoint.metadata().strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
+        match stored.map(|(version, json)| (u16::from_le_bytes(*version), json)) {
+            Some((VERSION, json)) => serde_json::from_slice(json).map_err(|e| e.to_string()),
+            Some((other, _)) => {
+                Err(format!("it has job format {other}, and this release reads {VERSION}"))
+            }
+            None => Err("its checkpoint was not taken by this command".into()),
+        }
+        .map_err(|cause| Stop::at(folder.display(), cause))
+    }
+}

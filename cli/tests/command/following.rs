@@ -1,0 +1,107 @@
+//! `--follow` and `--idle`.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+
+use crate::folder::{Folder, lines};
+use crate::running::{Running, SIGINT, SIGTERM};
+
+const FOLLOW: &str = "--time ts --time-format ms --key k --follow --state state \
+    --checkpoint-every 5ms -o out";
+const SUM: &str = "aggregate in.csv --window tumble:10ms --agg s=sum(v)";
+const FIRST: &str = "k,window_start,window_end,s\na,0,10,1\n";
+
+fn following() -> (Folder, Running) {
+    let folder = Folder::with(lines("ts,k,v 1,a,1 11,a,2"));
+    let job = folder.start(&format!("{SUM} {FOLLOW}"));
+    folder.wait_for("out", FIRST);
+    (folder, job)
+}
+
+#[test]
+fn a_half_written_line_waits_for_its_end_also_across_a_restart() {
+    let folder = Folder::with("ts,");
+    let job = folder.start(&format!("{SUM} {FOLLOW}"));
+    folder.append("in.csv", "k,v\n1,a,1\n11,a,2\n12,a,1");
+    folder.wait_for("out", FIRST);
+    assert!(job.stop(SIGINT).contains("2 rows read, 1 emitted, 0 late"));
+
+    let _job = folder.start(&format!("{SUM} {FOLLOW}"));
+    folder.append("in.csv", "00\n20,a,0\n");
+    folder.wait_for("out", &format!("{FIRST}a,10,20,102\n"));
+}
+
+#[test]
+fn a_truncated_or_rotated_input_stops_the_job_with_its_rows_kept() {
+    let (folder, job) = following();
+    folder.write("in.csv", "ts,k,v\n");
+    job.fails("in.csv: it was truncated or rewritten");
+
+    let (folder, job) = following();
+    folder.append("in.csv", "12,a,4\n");
+    fs::rename(folder.path("in.csv"), folder.path("old.csv")).unwrap();
+    folder.write("in.csv", "ts,k,v\n");
+    job.fails("in.csv: it was rotated, replaced or removed");
+    folder.results(&format!("{SUM} {FOLLOW}").replace("in.csv", "old.csv").replace("--follow", ""));
+    assert_eq!(folder.read("out"), format!("{FIRST}a,10,20,6\n"));
+}
+
+#[test]
+fn an_output_that_is_touched_while_the_job_runs_stops_it_and_loses_nothing() {
+    for is_moved in [true, false] {
+        let (folder, job) = following();
+        match is_moved {
+            true => fs::rename(folder.path("out"), folder.path("moved")).unwrap(),
+            false => folder.append("out", "note"),
+        }
+        folder.append("in.csv", "20,a,4\n");
+        job.fails(if is_moved { "out was moved, replaced or" } else { "out was altered while" });
+        folder.write("out", FIRST);
+        let _job = folder.start(&format!("{SUM} {FOLLOW}"));
+        folder.wait_for("out", &format!("{FIRST}a,10,20,2\n"));
+    }
+}
+
+#[test]
+fn idleness_closes_the_last_windows_once_and_later_rows_for_them_are_late() {
+    let folder = Folder::with(lines("ts,k,v 1,a,1 2,b,2"));
+    let line = format!("{SUM} {FOLLOW} --idle 20ms --late late");
+    let job = folder.start(&line);
+    folder.wait_for("out", &format!("{FIRST}b,0,10,2\n"));
+    drop(job);
+
+    folder.append("in.csv", "3,a,4\n9000000,a,8\n");
+    let _job = folder.start(&line);
+    folder.wait_for("out", &format!("{FIRST}b,0,10,2\na,9000000,9000010,8\n"));
+    folder.wait_for("late", &lines("ts,k,v 3,a,4"));
+}
+
+#[test]
+fn a_join_does_not_wait_for_an_idle_side() {
+    let folder = Folder::with(lines("ts,k 1,a 86400000,a")).and("right.csv", "ts,k\n");
+    let _job =
+        folder.start(&format!("join in.csv right.csv --as-of --kind left {FOLLOW} --idle 9ms"));
+    folder.wait_for("out", &lines("k,left_ts,right_ts a,1, a,86400000,"));
+}
+
+/// The job stands still on a full pipe for many times `--idle`, with rows yet to read.
+#[test]
+fn a_slow_reader_makes_no_row_late() {
+    let rows: String = (0..60_000).map(|n| format!("{n},a long enough row\n")).collect();
+    let folder = Folder::with(format!("ts,note\n{rows}"));
+    let mut job = folder.start("sort in.csv --time ts --time-format ms --follow --idle 1ms");
+    let mut results = BufReader::new(job.child.stdout.take().unwrap()).lines();
+    results.next().unwrap().unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    assert!(results.take(60_000).map(Result::unwrap).eq(rows.lines()));
+    assert!(job.stop(SIGTERM).contains("60000 rows read, 60000 emitted, 0 late"));
+    assert!(!folder.holds_state());
+}
+
+#[test]
+fn a_quiet_pipe_is_idle_too() {
+    let folder = Folder::with("");
+    let job = folder.start(&format!("{SUM} {FOLLOW} --idle 20ms").replace("in.csv", "-"));
+    job.child.stdin.as_ref().unwrap().write_all(b"ts,k,v\n1,a,1\n").unwrap();
+    folder.wait_for("out", FIRST);
+}
