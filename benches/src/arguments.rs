@@ -24,6 +24,10 @@ pub(crate) struct Arguments {
     #[arg(long, conflicts_with = "quick")]
     tiny: bool,
 
+    /// Ten times the operations and the data
+    #[arg(long, conflicts_with_all = ["quick", "tiny"])]
+    tenfold: bool,
+
     /// Print one JSON object a line for each workload and contestant
     #[arg(long)]
     pub(crate) json: bool,
@@ -59,9 +63,10 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn size(&self) -> Size {
-        match (self.quick, self.tiny) {
-            (true, _) => Size::Quick,
-            (_, true) => Size::Tiny,
+        match (self.quick, self.tiny, self.tenfold) {
+            (true, _, _) => Size::Quick,
+            (_, true, _) => Size::Tiny,
+            (_, _, true) => Size::Tenfold,
             _ => Size::Full,
         }
     }
@@ -78,7 +83,11 @@ impl Arguments {
     pub(crate) fn for_child(&self, workload: &str, contestant: &str) -> Vec<std::ffi::OsString> {
         let cap = self.cap.to_string();
         let fixed = ["--child", workload, "--only", contestant, "--cap", &cap];
-        let size = [self.quick.then_some("--quick"), self.tiny.then_some("--tiny")];
+        let size = [
+            self.quick.then_some("--quick"),
+            self.tiny.then_some("--tiny"),
+            self.tenfold.then_some("--tenfold"),
+        ];
         let dir = self.dir.iter().flat_map(|dir| ["--dir".into(), dir.into()]);
         fixed.into_iter().chain(size.into_iter().flatten()).map(Into::into).chain(dir).collect()
     }
@@ -91,7 +100,8 @@ mod tests {
     #[test]
     fn an_outpaced_variant_runs_only_on_request() {
         let open = crate::contestants::all().next().unwrap().open;
-        let slow = Contestant { engine: "peer", variant: "slow", open, is_outpaced: true };
+        let slow =
+            Contestant { engine: "peer", variant: "slow", open, only: &[], is_outpaced: true };
         for (line, selected) in [
             ("compare", false),
             ("compare --only peer", false),

@@ -2,10 +2,27 @@
 
 use anyhow::Result;
 
+pub(crate) const GROUPS: usize = 128;
+
+/// A key's group, for engines that have no hash of their own. Keys are drawn evenly, so this will do.
+pub(crate) fn group_of(key: u64) -> u16 {
+    (key % GROUPS as u64) as u16
+}
+
 /// What every role has in common.
 pub(crate) trait Store {
     /// Hands over buffered writes and waits for the flushes that are due. It starts no new flush.
     fn settle(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes out everything, so that it outlasts the process, and waits until no compaction is due.
+    fn rest(&mut self) -> Result<()> {
+        self.settle()
+    }
+
+    /// The part of a checkpoint that holds up the operator.
+    fn checkpoint(&mut self) -> Result<()> {
         Ok(())
     }
 
@@ -53,4 +70,86 @@ impl Tally {
 pub(crate) trait Tallies: Store {
     /// Adds to the key's tally and returns the result, so the write cannot be blind.
     fn add(&mut self, key: u64, amount: u64) -> Result<Tally>;
+
+    /// As `add` for each key and amount in turn. A key may come twice.
+    fn add_many(&mut self, updates: &[(u64, u64)], results: &mut [Tally]) -> Result<()> {
+        for (&(key, amount), result) in updates.iter().zip(results) {
+            *result = self.add(key, amount)?;
+        }
+        Ok(())
+    }
+
+    /// Fills an empty store: each key below `keys` gets the tally of its own number.
+    fn load(&mut self, keys: u64) -> Result<()> {
+        (0..keys).try_for_each(|key| self.add(key, key).map(drop))
+    }
+}
+
+pub(crate) type Element = [u8; 64];
+
+/// A list for each key.
+pub(crate) trait Lists: Store {
+    fn push(&mut self, key: u64, element: &Element) -> Result<()>;
+
+    /// Visits the key's elements in order of arrival, and clears its list.
+    fn take(&mut self, key: u64, visit: &mut dyn FnMut(&Element)) -> Result<()>;
+}
+
+/// A map's keys and values, in order.
+pub(crate) type MapEntries = [(u64, u64); 8];
+
+/// An ordered map for each key.
+pub(crate) trait Maps: Store {
+    /// Fills an empty store.
+    fn load(&mut self, keys: Vec<u64>, entries_of: fn(u64) -> MapEntries) -> Result<()>;
+
+    fn scan(&mut self, key: u64, visit: &mut dyn FnMut(u64, u64)) -> Result<()>;
+}
+
+pub(crate) type RecordKey = [u8; 16];
+
+/// Plain keys and values.
+pub(crate) trait Records: Store {
+    fn put(&mut self, key: &RecordKey, value: &[u8]) -> Result<()>;
+
+    /// Visits the key's value, if it has one.
+    fn get(&mut self, key: &RecordKey, visit: &mut dyn FnMut(&[u8])) -> Result<()>;
+
+    /// Changes the key's value, which is empty if it has none.
+    fn update(&mut self, key: &RecordKey, change: &mut dyn FnMut(&mut [u8])) -> Result<()>;
+
+    /// Fills an empty store. `fill` writes a key's value, of `value_len` bytes.
+    fn load(
+        &mut self,
+        keys: &mut dyn Iterator<Item = RecordKey>,
+        value_len: usize,
+        fill: fn(&RecordKey, &mut [u8]),
+    ) -> Result<()> {
+        let mut value = vec![0; value_len];
+        for key in keys {
+            fill(&key, &mut value);
+            self.put(&key, &value)?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) const TUMBLE_MS: i64 = 3_600_000;
+pub(crate) const SESSION_GAP_MS: i64 = 1_800_000;
+
+/// One key's events from `start` until before `end`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Window {
+    pub(crate) start: i64,
+    pub(crate) end: i64,
+    pub(crate) tally: Tally,
+}
+
+/// Tallies events by key and window: tumbling ones of [`TUMBLE_MS`], or sessions with [`SESSION_GAP_MS`].
+pub(crate) trait Windows: Store {
+    /// `time` is above the watermark.
+    fn push(&mut self, key: u64, time: i64, amount: u64) -> Result<()>;
+
+    /// Emits the windows whose last instant is at most `watermark`, by end and then by key.
+    fn advance(&mut self, watermark: i64, emit: &mut dyn FnMut(u64, Window)) -> Result<()>;
 }

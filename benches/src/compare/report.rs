@@ -25,9 +25,11 @@ pub(super) fn table(workload: &str, rows: &[Row], out: &mut impl Write) -> Resul
         "RSS MiB",
         "disk MiB",
         "flushed MiB",
+        "read MiB",
+        "pause ms",
     ];
     let widths = figures.map(|heading| heading.len().max(6));
-    let mut line = |name: &str, cells: [String; 9]| {
+    let mut line = |name: &str, cells: [String; 11]| {
         let cells: String =
             cells.iter().zip(widths).map(|(cell, width)| format!(" {cell:>width$} |")).collect();
         writeln!(out, "| {name:<32} |{cells}")
@@ -36,7 +38,7 @@ pub(super) fn table(workload: &str, rows: &[Row], out: &mut impl Write) -> Resul
     line(&"-".repeat(32), widths.map(|width| "-".repeat(width - 1) + ":"))?;
     for row in rows {
         let cells = [
-            format!("{:.2}", row.ops_per_s / 1e6),
+            format!("{:.3}", row.ops_per_s / 1e6),
             row.ratio.map(|ratio| format!("{ratio:.2}")).unwrap_or_default(),
             format!("{:.2}", row.spread),
             format!("{:.1}", row.p999_us),
@@ -45,6 +47,8 @@ pub(super) fn table(workload: &str, rows: &[Row], out: &mut impl Write) -> Resul
             format!("{:.0}", row.peak_rss_mib),
             format!("{:.0}", row.disk_mib),
             row.flushed_mib.map(|mib| format!("{mib:.0}")).unwrap_or_default(),
+            format!("{:.0}", row.read_mib),
+            row.pause_ms.map(|ms| format!("{ms:.2}")).unwrap_or_default(),
         ];
         line(&name(row), cells)?;
     }

@@ -29,6 +29,8 @@ pub(super) struct Row {
     pub(super) disk_mib: f64,
     pub(super) p999_us: f64,
     pub(super) max_us: f64,
+    pub(super) read_mib: f64,
+    pub(super) pause_ms: Option<f64>,
     pub(super) flushed_mib: Option<f64>,
     /// The fastest run's throughput over the slowest's.
     pub(super) spread: f64,
@@ -44,9 +46,8 @@ pub(super) fn summarise(workload: &Workload, entrants: &[Entrant]) -> Result<Vec
     let all_runs = entrants.iter().flat_map(|entrant| &entrant.runs);
     let reached_by_all = all_runs.map(|run| run.milestones.len()).min().unwrap_or(0);
     let ours = entrants.iter().find(|entrant| entrant.contestant.is_ours());
-    let ops_per_s = |run: &Run| {
-        run.end().steps as f64 / f64::from(workload.steps_per_operation) / run.end().seconds
-    };
+    let ops_per_s =
+        |run: &Run| run.end().steps as f64 / workload.steps_per_operation / run.end().seconds;
 
     let rows = entrants.iter().map(|Entrant { contestant, runs }| Row {
         workload: workload.name,
@@ -59,6 +60,10 @@ pub(super) fn summarise(workload: &Workload, entrants: &[Entrant]) -> Result<Vec
         disk_mib: median(runs, |run| run.disk_bytes as f64 / MIB),
         p999_us: median(runs, |run| run.p999.as_nanos() as f64 / 1e3),
         max_us: median(runs, |run| run.longest.as_nanos() as f64 / 1e3),
+        read_mib: median(runs, |run| run.read_bytes as f64 / MIB),
+        pause_ms: runs[0]
+            .pause
+            .map(|_| median(runs, |run| run.pause.unwrap_or_default().as_secs_f64() * 1e3)),
         flushed_mib: runs[0]
             .flushed_bytes
             .map(|_| median(runs, |run| run.flushed_bytes.unwrap_or(0) as f64 / MIB)),
@@ -124,7 +129,7 @@ mod tests {
         let find =
             |ours| contestants::all().find(|contestant| contestant.is_ours() == ours).unwrap();
         let ours = Entrant { contestant: find(true), runs: vec![run(&[(7, 1.0), (8, 4.0)])] };
-        let workload = Workload { steps_per_operation: 1, ..workloads::ALL[0] };
+        let workload = Workload { steps_per_operation: 1.0, ..workloads::ALL[0] };
         summarise(&workload, &[ours, Entrant { contestant: find(false), runs }])
     }
 

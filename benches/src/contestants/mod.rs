@@ -5,6 +5,7 @@ mod memory;
 mod peer;
 #[cfg(feature = "peers")]
 mod rocksdb;
+mod sessions;
 mod slackwater;
 
 use std::fmt;
@@ -12,7 +13,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::roles::{Tallies, Timers};
+use crate::roles::{Lists, Maps, Records, Tallies, Timers, Windows};
 use crate::workloads::{Drive, Workload};
 
 const WRITE_BUFFER_BYTES: usize = 64 << 20;
@@ -34,27 +35,48 @@ pub(crate) struct Contestant {
     pub(crate) engine: &'static str,
     pub(crate) variant: &'static str,
     pub(crate) open: Open,
+    /// The workloads that it is for. If none is named, all of its role.
+    pub(crate) only: &'static [&'static str],
     /// Slower than another variant of its engine, so it runs only on request.
     pub(crate) is_outpaced: bool,
 }
 
-/// Opens a store in an empty directory, by the role that it fills.
+/// Opens the store in a directory, or makes it there.
+pub(crate) type Opener<R> = fn(&Path) -> Result<Box<R>>;
+
+/// A contestant's store, by the role that it fills.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Open {
-    Timers(fn(&Path) -> Result<Box<dyn Timers>>),
-    Tallies(fn(&Path) -> Result<Box<dyn Tallies>>),
+    Timers(Opener<dyn Timers>),
+    Tallies(Opener<dyn Tallies>),
+    Lists(Opener<dyn Lists>),
+    Maps(Opener<dyn Maps>),
+    Records(Opener<dyn Records>),
+    Tumbles(Opener<dyn Windows>),
+    Sessions(Opener<dyn Windows>),
 }
 
 impl Contestant {
     const fn new(engine: &'static str, variant: &'static str, open: Open) -> Self {
-        Self { engine, variant, open, is_outpaced: false }
+        Self { engine, variant, open, only: &[], is_outpaced: false }
+    }
+
+    const fn only(self, only: &'static [&'static str]) -> Self {
+        Self { only, ..self }
     }
 
     pub(crate) fn can_run(&self, workload: &Workload) -> bool {
-        matches!(
+        let fills_role = matches!(
             (self.open, workload.drive),
-            (Open::Timers(_), Drive::Timers(_)) | (Open::Tallies(_), Drive::Tallies(_))
-        )
+            (Open::Timers(_), Drive::Timers(_))
+                | (Open::Tallies(_), Drive::Tallies(_))
+                | (Open::Lists(_), Drive::Lists(_))
+                | (Open::Maps(_), Drive::Maps(_))
+                | (Open::Records(_), Drive::Records(_))
+                | (Open::Tumbles(_), Drive::Tumbles(_))
+                | (Open::Sessions(_), Drive::Sessions(_))
+        );
+        fills_role && (self.only.is_empty() || self.only.contains(&workload.name))
     }
 
     /// Whether `name` is this contestant's `engine` or `engine/variant`.
@@ -68,7 +90,11 @@ impl Contestant {
 
     /// Peers are the other storage engines; `memory` stores nothing and only marks the limit.
     pub(crate) fn is_peer(&self) -> bool {
-        !self.is_ours() && self.engine != memory::ENGINE
+        !self.is_ours() && self.has_files()
+    }
+
+    pub(crate) fn has_files(&self) -> bool {
+        self.engine != memory::ENGINE
     }
 }
 

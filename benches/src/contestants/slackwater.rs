@@ -1,43 +1,81 @@
-//! Slackwater, through the typed API of `slackwater-state`, with only its memory budget set.
+//! Slackwater, through its typed API, with only its memory budget set.
 
 use std::path::Path;
 
-use anyhow::Result;
-use slackwater_state::{Backend, Options, TimerQueue, ValueState};
+use anyhow::{Result, ensure};
+use slackwater_state::{
+    Backend, InGroup, ListState, MapState, Options, PendingCheckpoint, TimerQueue, ValueState,
+};
+use slackwater_windowing::aggregate::{Aggregate, count, sum};
+use slackwater_windowing::{self as windowing, Operator as _, Sessions, Tumbling, WindowAggregate};
 
 use super::{CACHE_BYTES, Contestant, Open, WRITE_BUFFER_BYTES};
-use crate::roles::{Store, Tallies, Tally, Timer, Timers};
+use crate::roles::{
+    Element, Lists, MapEntries, Maps, RecordKey, Records, SESSION_GAP_MS, Store, TUMBLE_MS,
+    Tallies, Tally, Timer, Timers, Window, Windows, group_of,
+};
 
 pub(super) const ENGINE: &str = "slackwater";
 
 pub(super) const CONTESTANTS: &[Contestant] = &[
-    Contestant::new(ENGINE, "timer-queue", Open::Timers(open_timers)),
-    Contestant::new(ENGINE, "value-state", Open::Tallies(open_tallies)),
+    ours("timer-queue", Open::Timers(|dir| Ok(open(dir, |b| b.timers::<u64>("timers"))?)))
+        .only(&["timers-drain", "timers-churn"]),
+    ours("host-groups", Open::Timers(|dir| Ok(open(dir, |b| b.timers("timers").map(HostGroups))?)))
+        .only(&["timers-skew"]),
+    ours("value-state", Open::Tallies(|dir| Ok(open(dir, |b| b.value("tallies"))?))),
+    ours("list-state", Open::Lists(|dir| Ok(open(dir, |b| b.list("lists"))?))),
+    ours("map-state", Open::Maps(|dir| Ok(open(dir, |b| b.map("maps"))?))),
+    ours("value-state", Open::Records(|dir| Ok(open(dir, |b| b.value("records"))?))),
+    ours("window-aggregate", Open::Tumbles(|dir| open_windows(dir, Tumbling::new(TUMBLE_MS)?))),
+    ours(
+        "window-aggregate",
+        Open::Sessions(|dir| open_windows(dir, Sessions::new(SESSION_GAP_MS)?)),
+    ),
 ];
+
+const fn ours(variant: &'static str, open: Open) -> Contestant {
+    Contestant::new(ENGINE, variant, open)
+}
+
+pub(crate) fn options() -> Options {
+    Options::new().memory(WRITE_BUFFER_BYTES + CACHE_BYTES)
+}
 
 /// A backend and the handle of its one state.
 struct Operator<S> {
     backend: Backend,
     state: S,
+    pending: Option<PendingCheckpoint>,
 }
 
-fn open_backend(dir: &Path) -> Result<Backend> {
-    Ok(Options::new().memory(WRITE_BUFFER_BYTES + CACHE_BYTES).open(dir)?)
+fn open<S, E: Into<anyhow::Error>>(
+    dir: &Path,
+    declare: impl FnOnce(&mut Backend) -> Result<S, E>,
+) -> Result<Box<Operator<S>>> {
+    let mut backend = options().open(dir)?;
+    let state = declare(&mut backend).map_err(Into::into)?;
+    Ok(Box::new(Operator { backend, state, pending: None }))
 }
 
-fn open_timers(dir: &Path) -> Result<Box<dyn Timers>> {
-    let mut backend = open_backend(dir)?;
-    Ok(Box::new(Operator { state: backend.timers::<u64>("timers")?, backend }))
-}
-
-fn open_tallies(dir: &Path) -> Result<Box<dyn Tallies>> {
-    let mut backend = open_backend(dir)?;
-    Ok(Box::new(Operator { state: backend.value::<u64, (u64, u64)>("tallies")?, backend }))
+fn open_windows(dir: &Path, windows: impl Into<windowing::Windows>) -> Result<Box<dyn Windows>> {
+    let tally = (count(), sum(|&amount: &u64| Some(amount)));
+    Ok(open(dir, |backend| WindowAggregate::open(backend, "windows", windows, tally))?)
 }
 
 impl<S> Store for Operator<S> {
     fn settle(&mut self) -> Result<()> {
+        self.pending.take().map(PendingCheckpoint::wait).transpose()?;
         Ok(self.backend.wait_idle()?)
+    }
+
+    /// The second checkpoint lets go of the tables that were compacted after the first.
+    fn rest(&mut self) -> Result<()> {
+        (0..2).try_for_each(|_| self.checkpoint().and_then(|()| self.settle()))
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        self.pending = Some(self.backend.checkpoint()?);
+        Ok(())
     }
 
     fn flushed_bytes(&mut self) -> Option<u64> {
@@ -55,19 +93,119 @@ impl Timers for Operator<TimerQueue<u64>> {
     }
 
     fn poll(&mut self, watermark: i64) -> Result<Option<Timer>> {
-        let mut due = self.state.bulk_poll(watermark);
-        let timer = due.next(&mut self.backend)?;
-        Ok(timer.map(|timer| Timer { time: timer.time(), key: *timer.key() }))
+        poll(self.state, &mut self.backend, watermark)
     }
+}
+
+fn poll(queue: TimerQueue<u64>, backend: &mut Backend, watermark: i64) -> Result<Option<Timer>> {
+    let mut due = queue.bulk_poll(watermark);
+    Ok(due.next(backend)?.map(|timer| Timer { time: timer.time(), key: *timer.key() }))
+}
+
+/// Takes the peers' key groups, so that the same keys crowd one group.
+struct HostGroups(TimerQueue<u64>);
+
+impl Timers for Operator<HostGroups> {
+    fn register(&mut self, Timer { time, key }: Timer) -> Result<()> {
+        Ok(self.state.0.register(&mut self.backend, &InGroup::new(group_of(key), &key), time)?)
+    }
+
+    fn cancel(&mut self, Timer { time, key }: Timer) -> Result<()> {
+        Ok(self.state.0.cancel(&mut self.backend, &InGroup::new(group_of(key), &key), time)?)
+    }
+
+    fn poll(&mut self, watermark: i64) -> Result<Option<Timer>> {
+        poll(self.state.0, &mut self.backend, watermark)
+    }
+}
+
+fn added(stored: Option<(u64, u64)>, amount: u64) -> (u64, u64) {
+    let (count, sum) = stored.unwrap_or_default();
+    (count + 1, sum.wrapping_add(amount))
 }
 
 impl Tallies for Operator<ValueState<u64, (u64, u64)>> {
     fn add(&mut self, key: u64, amount: u64) -> Result<Tally> {
-        let (count, sum) = self.state.update(&mut self.backend, &key, |stored| {
-            let (count, sum) = stored.unwrap_or_default();
-            let tally = Tally { count, sum }.plus(Tally::of(amount));
-            (tally.count, tally.sum)
-        })?;
+        let (count, sum) = self.state.update(&mut self.backend, &key, |old| added(old, amount))?;
         Ok(Tally { count, sum })
+    }
+
+    fn add_many(&mut self, updates: &[(u64, u64)], results: &mut [Tally]) -> Result<()> {
+        let keys = updates.iter().map(|(key, _)| key);
+        Ok(self.state.update_many(&mut self.backend, keys, |index, old| {
+            let (count, sum) = added(old, updates[index].1);
+            results[index] = Tally { count, sum };
+            (count, sum)
+        })?)
+    }
+
+    fn load(&mut self, keys: u64) -> Result<()> {
+        Ok((0..keys).try_for_each(|key| self.state.put(&mut self.backend, &key, &(1, key)))?)
+    }
+}
+
+impl Lists for Operator<ListState<u64, Element>> {
+    fn push(&mut self, key: u64, element: &Element) -> Result<()> {
+        Ok(self.state.push(&mut self.backend, &key, element)?)
+    }
+
+    fn take(&mut self, key: u64, visit: &mut dyn FnMut(&Element)) -> Result<()> {
+        self.state.for_each(&mut self.backend, &key, visit)?;
+        Ok(self.state.clear(&mut self.backend, &key)?)
+    }
+}
+
+impl Maps for Operator<MapState<u64, u64, u64>> {
+    fn load(&mut self, keys: Vec<u64>, entries_of: fn(u64) -> MapEntries) -> Result<()> {
+        for key in keys {
+            for (map_key, value) in entries_of(key) {
+                self.state.put(&mut self.backend, &key, &map_key, &value)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, key: u64, visit: &mut dyn FnMut(u64, u64)) -> Result<()> {
+        Ok(self.state.for_each(&mut self.backend, &key, .., |&k, &value| visit(k, value))?)
+    }
+}
+
+impl Records for Operator<ValueState<RecordKey, Vec<u8>>> {
+    fn put(&mut self, key: &RecordKey, value: &[u8]) -> Result<()> {
+        Ok(self.state.put(&mut self.backend, key, value)?)
+    }
+
+    fn get(&mut self, key: &RecordKey, visit: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.state.get(&mut self.backend, key)?.iter().for_each(|value| visit(value));
+        Ok(())
+    }
+
+    fn update(&mut self, key: &RecordKey, change: &mut dyn FnMut(&mut [u8])) -> Result<()> {
+        self.state.update(&mut self.backend, key, |old| {
+            let mut value = old.unwrap_or_default();
+            change(&mut value);
+            value
+        })?;
+        Ok(())
+    }
+}
+
+impl<A> Windows for Operator<WindowAggregate<u64, u64, A>>
+where
+    A: Aggregate<u64, Output = (u64, Option<i128>)>,
+{
+    fn push(&mut self, key: u64, time: i64, amount: u64) -> Result<()> {
+        ensure!(!self.state.push(&mut self.backend, &key, time, &amount)?.is_late());
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: i64, emit: &mut dyn FnMut(u64, Window)) -> Result<()> {
+        self.state.advance(&mut self.backend, watermark)?;
+        while let Some(result) = self.state.next(&mut self.backend)? {
+            let (window, (count, sum)) = (result.window, result.value);
+            let tally = Tally { count, sum: sum.unwrap_or(0) as u64 };
+            emit(result.key, Window { start: window.start(), end: window.end(), tally });
+        }
+        Ok(())
     }
 }

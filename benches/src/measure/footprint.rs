@@ -1,7 +1,8 @@
 //! The memory and disk that a run takes.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -11,24 +12,25 @@ use anyhow::{Context, Result, anyhow};
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Samples this process's anonymous memory, for which Linux keeps no high-water mark.
-/// Unlike resident memory it leaves out mapped tables, which are page cache.
+/// Samples this process's memory. Unlike resident memory, anonymous memory leaves out mapped tables,
+/// which are page cache.
 #[derive(Debug)]
 pub(super) struct MemoryWatch {
     stop: Sender<()>,
-    sampler: JoinHandle<Result<u64>>,
+    sampler: JoinHandle<Result<(u64, u64)>>,
 }
 
 impl MemoryWatch {
     pub(super) fn start() -> Self {
         let (stop, stopped) = mpsc::channel();
         let sampler = thread::spawn(move || {
-            let mut peak = 0;
+            let mut peaks = (0, 0);
             loop {
                 let wake = stopped.recv_timeout(SAMPLE_INTERVAL);
-                peak = peak.max(status_bytes("RssAnon:")?);
+                let (anonymous, resident) = memory_bytes()?;
+                peaks = (anonymous.max(peaks.0), resident.max(peaks.1));
                 if wake != Err(RecvTimeoutError::Timeout) {
-                    return Ok(peak);
+                    return Ok(peaks);
                 }
             }
         });
@@ -38,29 +40,61 @@ impl MemoryWatch {
     /// The peaks of anonymous and of resident memory, in bytes.
     pub(super) fn peaks(self) -> Result<(u64, u64)> {
         drop(self.stop);
-        let anonymous =
-            self.sampler.join().map_err(|_| anyhow!("the memory sampler panicked"))??;
-        Ok((anonymous, status_bytes("VmHWM:")?))
+        self.sampler.join().map_err(|_| anyhow!("the memory sampler panicked"))?
     }
 }
 
-fn status_bytes(field: &str) -> Result<u64> {
-    let status =
-        fs::read_to_string("/proc/self/status").context("measuring memory needs Linux's /proc")?;
-    let kib = status
-        .lines()
-        .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB")?.trim().parse::<u64>().ok());
-    Ok(kib.with_context(|| format!("/proc/self/status has no {field} line"))? << 10)
+/// This process's anonymous and resident memory.
+pub(crate) fn memory_bytes() -> Result<(u64, u64)> {
+    let [anonymous_kib, resident_kib] = figures("/proc/self/status", ["RssAnon:", "VmRSS:"])?;
+    Ok((anonymous_kib << 10, resident_kib << 10))
 }
 
-/// The length of all files under `path`, where a live store may still be removing some.
-pub(super) fn disk_bytes(path: &Path) -> io::Result<u64> {
-    match fs::symlink_metadata(path) {
-        Ok(metadata) if metadata.is_dir() => {
-            fs::read_dir(path)?.map(|entry| disk_bytes(&entry?.path())).sum()
+/// What this process has had fetched from the disk.
+pub(super) fn read_bytes() -> Result<u64> {
+    figures("/proc/self/io", ["read_bytes:"]).map(|[bytes]| bytes)
+}
+
+fn figures<const N: usize>(path: &str, fields: [&str; N]) -> Result<[u64; N]> {
+    let text =
+        fs::read_to_string(path).with_context(|| format!("measuring needs Linux's {path}"))?;
+    let mut figures = [0; N];
+    for (figure, field) in figures.iter_mut().zip(fields) {
+        *figure = text
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())
+            .with_context(|| format!("{path} has no {field} line"))?;
+    }
+    Ok(figures)
+}
+
+/// All files under `path` and their lengths, where a live store may still be removing some.
+pub(crate) fn files(path: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
+    let listed = fs::symlink_metadata(path).and_then(|metadata| {
+        if !metadata.is_dir() {
+            // A file that was made long in advance takes only the blocks that were written.
+            return Ok(vec![(path.to_owned(), metadata.len().min(metadata.blocks() * 512))]);
         }
-        Ok(metadata) => Ok(metadata.len()),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
-        Err(error) => Err(error),
+        let lists: io::Result<Vec<_>> =
+            fs::read_dir(path)?.map(|entry| files(&entry?.path())).collect();
+        Ok(lists?.concat())
+    });
+    match listed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listed => listed,
     }
+}
+
+pub(super) fn disk_bytes(path: &Path) -> io::Result<u64> {
+    Ok(files(path)?.iter().map(|(_, len)| len).sum())
+}
+
+/// Drops a closed store's files from the page cache, which lets go only of pages that are synced.
+pub(super) fn evict(dir: &Path) -> io::Result<()> {
+    for (path, _) in files(dir)? {
+        let file = fs::File::open(path)?;
+        file.sync_all()?;
+        rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+    }
+    Ok(())
 }

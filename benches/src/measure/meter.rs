@@ -12,7 +12,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
-use crate::roles::Timer;
+use crate::roles::{Tally, Timer};
 
 const LONGEST_GAP: u64 = 255;
 const SAMPLES_PER_MILESTONE: usize = 16;
@@ -31,6 +31,19 @@ impl Checksum {
     pub(crate) fn add_timer(&mut self, timer: Timer) {
         self.add(timer.time.cast_unsigned());
         self.add(timer.key);
+    }
+
+    pub(crate) fn add_tally(&mut self, tally: Tally) {
+        self.add(tally.count);
+        self.add(tally.sum);
+    }
+
+    /// Folds the bytes into one word first, which costs far less than adding each word.
+    pub(crate) fn add_bytes(&mut self, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks();
+        let words = words.iter().map(|&word| u64::from_le_bytes(word));
+        let parts = words.chain(rest.iter().map(|&byte| byte.into()));
+        self.add(parts.fold(bytes.len() as u64, |sum, part| sum.rotate_left(7).wrapping_add(part)));
     }
 }
 
@@ -65,6 +78,7 @@ pub(crate) struct Meter {
     last_sample_ended: Instant,
     samples_ns: Vec<u32>,
     longest: Duration,
+    pause: Option<Duration>,
     milestones: Vec<Milestone>,
 }
 
@@ -81,6 +95,7 @@ impl Meter {
             last_sample_ended: now,
             samples_ns: Vec::new(),
             longest: Duration::ZERO,
+            pause: None,
             milestones: Vec::new(),
         }
     }
@@ -100,6 +115,11 @@ impl Meter {
             self.record_sample(began)?;
         }
         Ok(answer)
+    }
+
+    /// Keeps the longest pause for a checkpoint.
+    pub(crate) fn note_pause(&mut self, pause: Duration) {
+        self.pause = self.pause.max(Some(pause));
     }
 
     #[cold]
@@ -135,7 +155,8 @@ impl Meter {
         self.samples_ns.sort_unstable();
         let p999_ns = self.samples_ns.get(self.samples_ns.len() * 999 / 1000).copied().unwrap_or(0);
         let p999 = Duration::from_nanos(p999_ns.into());
-        Run { milestones: self.milestones, p999, longest: self.longest, ..Run::default() }
+        let Self { milestones, longest, pause, .. } = self;
+        Run { milestones, p999, longest, pause, ..Run::default() }
     }
 }
 

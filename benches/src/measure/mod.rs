@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use self::footprint::MemoryWatch;
 use self::meter::CapReached;
-pub(crate) use self::meter::{Meter, Milestone};
-use crate::contestants::{Contestant, Open};
+pub(crate) use self::meter::{Checksum, Meter, Milestone};
+use crate::contestants::{Contestant, Open, Opener};
 use crate::roles::Store;
-use crate::workloads::{Drive, Size, Workload};
+use crate::workloads::{Drive, Script, Size, Workload};
 
 /// What one run measured.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -24,9 +24,13 @@ pub(crate) struct Run {
     pub(crate) capped: bool,
     pub(crate) p999: Duration,
     pub(crate) longest: Duration,
+    /// The longest for a checkpoint, if the workload takes any.
+    pub(crate) pause: Option<Duration>,
     pub(crate) peak_anon_bytes: u64,
     pub(crate) peak_rss_bytes: u64,
     pub(crate) disk_bytes: u64,
+    /// Fetched from the disk, and not from the page cache.
+    pub(crate) read_bytes: u64,
     pub(crate) flushed_bytes: Option<u64>,
 }
 
@@ -48,30 +52,18 @@ pub(crate) fn run(
         .prefix("store-")
         .tempdir_in(parent_dir)
         .with_context(|| format!("cannot make a store in {}", parent_dir.display()))?;
-    let memory = MemoryWatch::start();
-    let mut meter = Meter::new(if contestant.is_peer() { cap } else { Duration::MAX });
-
-    let (outcome, mut store): (_, Box<dyn Store>) = match (workload.drive, contestant.open) {
-        (Drive::Timers(drive), Open::Timers(open)) => {
-            let mut store = open(dir.path())?;
-            (drive(&mut *store, &mut meter, size), store)
-        }
-        (Drive::Tallies(drive), Open::Tallies(open)) => {
-            let mut store = open(dir.path())?;
-            (drive(&mut *store, &mut meter, size), store)
-        }
+    let setting = Setting { workload, contestant, size, cap, dir: dir.path() };
+    let run = match (workload.drive, contestant.open) {
+        (Drive::Timers(script), Open::Timers(open)) => setting.perform(script, open),
+        (Drive::Tallies(script), Open::Tallies(open)) => setting.perform(script, open),
+        (Drive::Lists(script), Open::Lists(open)) => setting.perform(script, open),
+        (Drive::Maps(script), Open::Maps(open)) => setting.perform(script, open),
+        (Drive::Records(script), Open::Records(open)) => setting.perform(script, open),
+        (Drive::Tumbles(script), Open::Tumbles(open))
+        | (Drive::Sessions(script), Open::Sessions(open)) => setting.perform(script, open),
         _ => bail!("{contestant} cannot run {}", workload.name),
-    };
-    let mut run = match outcome {
-        Ok(()) => meter.finish(|| store.settle())?,
-        Err(error) if error.is::<CapReached>() => Run { capped: true, ..meter.into_run() },
-        Err(error) => return Err(error),
-    };
-
-    (run.peak_anon_bytes, run.peak_rss_bytes) = memory.peaks()?;
-    run.flushed_bytes = store.flushed_bytes();
-    run.disk_bytes = footprint::disk_bytes(dir.path())?;
-    if workload.must_spill && size == Size::Full && contestant.is_ours() {
+    }?;
+    if workload.must_spill && size >= Size::Full && contestant.is_ours() {
         ensure!(
             run.flushed_bytes > Some(0),
             "{contestant} wrote no table, but {} must spill",
@@ -79,6 +71,48 @@ pub(crate) fn run(
         );
     }
     Ok(run)
+}
+
+struct Setting<'a> {
+    workload: &'a Workload,
+    contestant: &'a Contestant,
+    size: Size,
+    cap: Duration,
+    dir: &'a Path,
+}
+
+impl Setting<'_> {
+    fn perform<R: Store + ?Sized>(&self, script: &Script<R>, open: Opener<R>) -> Result<Run> {
+        let mut store = open(self.dir)?;
+        if let Some(load) = script.load {
+            load(&mut store, self.size)?;
+            store.rest()?;
+        }
+        if self.workload.starts_cold && self.contestant.has_files() {
+            drop(store);
+            footprint::evict(self.dir)?;
+            store = open(self.dir)?;
+        }
+
+        let (memory, read_before) = (MemoryWatch::start(), footprint::read_bytes()?);
+        let mut meter =
+            Meter::new(if self.contestant.is_peer() { self.cap } else { Duration::MAX });
+        let mut run = match (script.run)(&mut store, &mut meter, self.size) {
+            Ok(()) => meter.finish(|| store.settle())?,
+            Err(error) if error.is::<CapReached>() => Run { capped: true, ..meter.into_run() },
+            Err(error) => return Err(error),
+        };
+        (run.peak_anon_bytes, run.peak_rss_bytes) = memory.peaks()?;
+        run.read_bytes = footprint::read_bytes()? - read_before;
+        run.flushed_bytes = store.flushed_bytes();
+
+        if let Some(audit) = script.audit {
+            store.rest()?;
+            audit(&mut store, run.end().steps)?;
+        }
+        run.disk_bytes = footprint::disk_bytes(self.dir)?;
+        Ok(run)
+    }
 }
 
 #[cfg(test)]
@@ -89,7 +123,8 @@ mod tests {
 
     #[test]
     fn a_workload_that_must_spill_fails_at_full_size_if_nothing_was_flushed() {
-        let idle = Workload { drive: Drive::Timers(|_, _, _| Ok(())), must_spill: true, ..ALL[0] };
+        let drive = Drive::Timers(&const { Script::of(|_, _, _| Ok(())) });
+        let idle = Workload { drive, must_spill: true, ..ALL[0] };
         let ours = contestants::all().find(|c| c.is_ours() && c.can_run(&idle)).unwrap();
         let dir = tempfile::tempdir().unwrap();
         let error = run(&idle, ours, Size::Full, Duration::MAX, dir.path()).unwrap_err();

@@ -1,52 +1,113 @@
 //! The workloads. Each is seeded, so every contestant sees the same operations.
 
+mod list_append;
+mod map_scan;
+mod records;
 mod timers_churn;
 mod timers_drain;
-mod update_hot;
+mod updates;
+mod windows;
 
 use anyhow::Result;
 
 use crate::measure::Meter;
-use crate::roles::{Tallies, Timers};
+use crate::roles::{Lists, Maps, Records, Tallies, Timers, Windows};
 
-pub(crate) const ALL: &[Workload] =
-    &[timers_drain::WORKLOAD, timers_churn::WORKLOAD, update_hot::WORKLOAD];
+pub(crate) const ALL: &[Workload] = &[
+    timers_drain::EVEN,
+    timers_churn::WORKLOAD,
+    timers_drain::SKEWED,
+    updates::HOT,
+    updates::LARGE,
+    updates::BATCHED,
+    list_append::WORKLOAD,
+    map_scan::WORKLOAD,
+    records::FILL,
+    records::GET,
+    windows::TUMBLE,
+    windows::SESSION,
+    records::COLD,
+    records::CHECKPOINT,
+];
 
-const SEED: u64 = 0x51ac_3a7e;
+pub(crate) const SEED: u64 = 0x51ac_3a7e;
 
 /// Event times start here, in November 2023, so that they have the bytes that real ones have.
-const START_MS: i64 = 1_700_000_000_000;
+pub(crate) const START_MS: i64 = 1_700_000_000_000;
 
 #[derive(Debug)]
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
     pub(crate) drive: Drive,
     /// How many of the meter's steps make one operation in `ops_per_s`.
-    pub(crate) steps_per_operation: u32,
+    pub(crate) steps_per_operation: f64,
     /// At full size the data must outgrow Slackwater's memtable, or the run measures the wrong thing.
     pub(crate) must_spill: bool,
+    /// After loading, the store is closed, evicted from the page cache and opened again.
+    pub(crate) starts_cold: bool,
 }
 
-/// A workload's body, by the role that it needs. It calls [`Meter::start`] once any preloading is done.
+impl Workload {
+    const fn new(name: &'static str, drive: Drive) -> Self {
+        Self { name, drive, steps_per_operation: 1.0, must_spill: false, starts_cold: false }
+    }
+}
+
+/// A workload's script, by the role that it needs.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Drive {
-    Timers(fn(&mut dyn Timers, &mut Meter, Size) -> Result<()>),
-    Tallies(fn(&mut dyn Tallies, &mut Meter, Size) -> Result<()>),
+    Timers(&'static Script<dyn Timers>),
+    Tallies(&'static Script<dyn Tallies>),
+    Lists(&'static Script<dyn Lists>),
+    Maps(&'static Script<dyn Maps>),
+    Records(&'static Script<dyn Records>),
+    Tumbles(&'static Script<dyn Windows>),
+    Sessions(&'static Script<dyn Windows>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+type Untimed<R, T> = fn(&mut R, T) -> Result<()>;
+
+pub(crate) struct Script<R: ?Sized> {
+    /// Fills the store, which then comes to rest.
+    pub(crate) load: Option<Untimed<R, Size>>,
+    /// It calls [`Meter::start`] when it is ready.
+    pub(crate) run: fn(&mut R, &mut Meter, Size) -> Result<()>,
+    /// Given the steps that were made, checks writes that gave no answer, on the store at rest.
+    pub(crate) audit: Option<Untimed<R, u64>>,
+}
+
+impl<R: ?Sized> Script<R> {
+    pub(crate) const fn of(run: fn(&mut R, &mut Meter, Size) -> Result<()>) -> Self {
+        Self { load: None, run, audit: None }
+    }
+}
+
+impl<R: ?Sized> std::fmt::Debug for Script<R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Script").finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Size {
-    Full,
-    Quick,
     Tiny,
+    Quick,
+    Full,
+    Tenfold,
 }
 
 impl Size {
-    fn of(self, full: u64) -> u64 {
+    pub(crate) fn of(self, full: u64) -> u64 {
         match self {
-            Self::Full => full,
-            Self::Quick => full / 10,
             Self::Tiny => full / 100,
+            Self::Quick => full / 10,
+            Self::Full => full,
+            Self::Tenfold => full * 10,
         }
     }
+}
+
+/// A well-mixed word that depends only on `seed`.
+fn scrambled(seed: u64) -> u64 {
+    fastrand::Rng::with_seed(seed).u64(..)
 }

@@ -7,21 +7,17 @@
 
 use anyhow::Result;
 
-use super::{Drive, SEED, START_MS, Size, Workload};
+use super::{Drive, SEED, START_MS, Script, Size, Workload};
 use crate::measure::Meter;
 use crate::roles::{Timer, Timers};
 
 const LIVE: u64 = 1_000_000;
 const STEPS: u64 = 5_000_000;
 
-pub(super) const WORKLOAD: Workload = Workload {
-    name: "timers-churn",
-    drive: Drive::Timers(drive),
-    steps_per_operation: 1,
-    must_spill: false,
-};
+pub(super) const WORKLOAD: Workload =
+    Workload::new("timers-churn", Drive::Timers(&Script::of(drive)));
 
-fn drive(timers: &mut dyn Timers, meter: &mut Meter, size: Size) -> Result<()> {
+fn drive(timers: &mut (dyn Timers + 'static), meter: &mut Meter, size: Size) -> Result<()> {
     let live = size.of(LIVE);
     // The mean delay equals the number of timers, so nearly one fires in each step.
     let timer_set_at = |key: u64, now: i64| {

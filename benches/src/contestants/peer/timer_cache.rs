@@ -8,10 +8,10 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::GROUP_LEN;
 use super::tournament::Tournament;
-use super::{GROUP_LEN, GROUPS, group_of};
-use crate::contestants::memory::set_in_sorted;
-use crate::roles::{Store, Timer, Timers};
+use crate::contestants::memory::time_buckets::set_in_sorted;
+use crate::roles::{GROUPS, Store, Timer, Timers, group_of};
 
 /// `group | time with its sign bit flipped | key`, all big-endian.
 pub(crate) type TimerKey = [u8; GROUP_LEN + 16];

@@ -1,6 +1,6 @@
 //! Finds the key group whose first timer is the earliest.
 
-use super::GROUPS;
+use crate::roles::GROUPS;
 
 /// A tree of winners: node 1 is the root, and each group has a leaf from node `GROUPS` on.
 pub(super) struct Tournament {

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use rocksdb::{DataBlockIndexType, MergeOperands, ReadOptions};
 
 use super::database::{Database, Memtable};
-use crate::contestants::peer::{GROUP_LEN, group_of};
-use crate::roles::{Store, Tallies, Tally};
+use crate::contestants::peer::GROUP_LEN;
+use crate::roles::{Store, Tallies, Tally, group_of};
 
 const KEY_LEN: usize = GROUP_LEN + 8;
 

@@ -1,37 +1,17 @@
-//! The limit: plain in-memory structures, with no key groups, no budget and nothing on disk.
+//! A timer queue in memory.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::{Contestant, Open};
-use crate::roles::{Store, Tallies, Tally, Timer, Timers};
-
-pub(super) const ENGINE: &str = "memory";
-
-pub(super) const CONTESTANTS: &[Contestant] = &[
-    Contestant::new(ENGINE, "time-buckets", Open::Timers(|_| Ok(Box::<TimeBuckets>::default()))),
-    Contestant::new(ENGINE, "hash-map", Open::Tallies(|_| Ok(Box::<TallyMap>::default()))),
-];
-
-type TallyMap = HashMap<u64, Tally>;
-
-impl Store for TallyMap {}
-
-impl Tallies for TallyMap {
-    fn add(&mut self, key: u64, amount: u64) -> Result<Tally> {
-        let tally = self.entry(key).or_default();
-        *tally = tally.plus(Tally::of(amount));
-        Ok(*tally)
-    }
-}
+use crate::roles::{Store, Timer, Timers};
 
 const BUCKET_MS: i64 = 4096;
 
 /// Appends each change to the bucket for its time, and sorts a bucket when the watermark reaches it.
 #[derive(Default)]
-struct TimeBuckets {
+pub(super) struct TimeBuckets {
     /// The timers of all opened buckets, in order.
     ready: VecDeque<Timer>,
     last_opened: Option<i64>,
@@ -101,7 +81,7 @@ fn sorted(changes: &[Change]) -> Vec<Change> {
 }
 
 /// Makes `item` present in a sorted set, or absent from it.
-pub(super) fn set_in_sorted<T: Ord>(items: &mut VecDeque<T>, item: T, present: bool) {
+pub(crate) fn set_in_sorted<T: Ord>(items: &mut VecDeque<T>, item: T, present: bool) {
     match (items.binary_search(&item), present) {
         (Err(at), true) => items.insert(at, item),
         (Ok(at), false) => drop(items.remove(at)),
