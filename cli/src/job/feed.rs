@@ -30,12 +30,18 @@ pub(crate) struct FeedOptions<'a> {
     pub(crate) keys: &'a [String],
     pub(crate) late: Option<&'a Path>,
     pub(crate) rejects: Option<&'a Path>,
+    /// That of the windows whose bounds are written, if any are.
+    pub(crate) window_length: Option<i64>,
 }
 
 impl<'a> FeedOptions<'a> {
     pub(crate) fn new(path: &'a Path, job: &'a JobOptions) -> Self {
         let (late, rejects) = (job.late.as_deref(), job.rejects.as_deref());
-        Self { side: 0, path, time: &job.time, keys: &job.keys, late, rejects }
+        Self { side: 0, path, time: &job.time, keys: &job.keys, late, rejects, window_length: None }
+    }
+
+    pub(crate) fn windowed(self, length: impl Into<Option<i64>>) -> Self {
+        Self { window_length: length.into(), ..self }
     }
 
     fn name(&self) -> String {
@@ -119,6 +125,9 @@ impl<'a> Feed<'a> {
             options,
             source,
         };
+        if let Some(length) = options.window_length {
+            feed.style.leave_room(length);
+        }
         if let Some(saved) = saved {
             feed.style.recall(saved.time_memory);
             if saved.has_ended {

@@ -24,10 +24,21 @@ impl WindowOptions {
     pub(crate) fn windows(&self, zone: &Zone) -> Result<Windows> {
         self.window.windows(self.offset, zone)
     }
+
+    pub(crate) fn length(&self) -> i64 {
+        self.window.length
+    }
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Shape {
+pub(crate) struct Shape {
+    kind: Kind,
+    /// A window's size, or a session's gap.
+    pub(crate) length: i64,
+}
+
+#[derive(Debug, Clone)]
+enum Kind {
     Tumble(Tumbling),
     Slide(Sliding),
     Cumulate(Cumulating),
@@ -37,12 +48,12 @@ pub(crate) enum Shape {
 impl Shape {
     pub(crate) fn windows(&self, offset: Option<i64>, zone: &Zone) -> Result<Windows> {
         let shift = offset.unwrap_or(0);
-        Ok(match self.clone() {
-            Self::Tumble(windows) => windows.with_offset(shift).in_zone(zone).into(),
-            Self::Slide(windows) => windows.with_offset(shift).in_zone(zone).into(),
-            Self::Cumulate(windows) => windows.with_offset(shift).in_zone(zone).into(),
-            Self::Session(windows) if offset.is_none() => windows.into(),
-            Self::Session(_) => {
+        Ok(match self.kind.clone() {
+            Kind::Tumble(windows) => windows.with_offset(shift).in_zone(zone).into(),
+            Kind::Slide(windows) => windows.with_offset(shift).in_zone(zone).into(),
+            Kind::Cumulate(windows) => windows.with_offset(shift).in_zone(zone).into(),
+            Kind::Session(windows) if offset.is_none() => windows.into(),
+            Kind::Session(_) => {
                 return Err(Stop::Usage(
                     "sessions start at a row, so they take no --offset".into(),
                 ));
@@ -60,12 +71,12 @@ impl FromStr for Shape {
         let (kind, lengths) = text.split_once(':').ok_or(EXPECTED)?;
         let lengths = lengths.split('/').map(duration_ms).collect::<Result<Vec<_>, _>>()?;
         let shape = match (kind, &lengths[..]) {
-            ("tumble", &[size]) => Tumbling::new(size).map(Self::Tumble),
-            ("slide", &[size, slide]) => Sliding::new(size, slide).map(Self::Slide),
-            ("cumulate", &[size, step]) => Cumulating::new(size, step).map(Self::Cumulate),
-            ("session", &[gap]) => Sessions::new(gap).map(Self::Session),
+            ("tumble", &[size]) => Tumbling::new(size).map(Kind::Tumble),
+            ("slide", &[size, slide]) => Sliding::new(size, slide).map(Kind::Slide),
+            ("cumulate", &[size, step]) => Cumulating::new(size, step).map(Kind::Cumulate),
+            ("session", &[gap]) => Sessions::new(gap).map(Kind::Session),
             _ => return Err(EXPECTED.into()),
         };
-        shape.map_err(|error| error.to_string())
+        shape.map(|kind| Self { kind, length: lengths[0] }).map_err(|error| error.to_string())
     }
 }

@@ -4,6 +4,7 @@ mod epoch;
 mod text;
 
 use std::io::Write;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use jiff::Timestamp;
@@ -15,6 +16,8 @@ use self::epoch::Unit;
 use self::text::{Pattern, Spellings};
 use crate::error::{Cause, Quoted};
 use crate::number::Decimal;
+
+const CALENDAR: &str = "dates go from -9999-01-03 to 9999-12-30";
 
 /// The value of `--time-format`.
 #[derive(Debug, Clone)]
@@ -40,6 +43,8 @@ impl FromStr for TimeFormat {
 pub(crate) struct TimeStyle {
     form: Form,
     zone: TimeZone,
+    /// The dates whose windows have bounds that can be written.
+    dates: RangeInclusive<i64>,
 }
 
 /// Without `--time-format`, the first cell that can be read decides.
@@ -81,7 +86,20 @@ pub(crate) enum TimeMemory {
 impl TimeStyle {
     pub(crate) fn new(format: Option<TimeFormat>, zone: &Zone) -> Result<Self, Cause> {
         let zone = TimeZone::get(zone.name()).map_err(|error| error.to_string())?;
-        Ok(Self { form: format.map_or(Form::Undecided, Form::Declared), zone })
+        Ok(Self {
+            form: format.map_or(Form::Undecided, Form::Declared),
+            zone,
+            dates: i64::MIN..=i64::MAX,
+        })
+    }
+
+    /// Refuses dates so near an end of the calendar that a window of this length could pass it.
+    pub(crate) fn leave_room(&mut self, window_ms: i64) {
+        // The clocks can make a window longer than it is said to be.
+        const DAY_MS: i64 = 86_400_000;
+        let room = window_ms.saturating_add(DAY_MS);
+        self.dates = Timestamp::MIN.as_millisecond().saturating_add(room)
+            ..=Timestamp::MAX.as_millisecond().saturating_sub(room);
     }
 
     pub(crate) fn memory(&self) -> TimeMemory {
@@ -111,12 +129,17 @@ impl TimeStyle {
     /// Parts of a millisecond are rounded down.
     #[inline]
     pub(crate) fn read(&mut self, cell: &[u8]) -> Result<i64, Cause> {
-        match cell.trim_ascii() {
-            [] => Err("the time is missing".into()),
-            cell => self
-                .form
-                .read(cell, &self.zone)
-                .map_err(|cause| format!("{} {cause}", Quoted(cell))),
+        let cell = cell.trim_ascii();
+        if cell.is_empty() {
+            return Err("the time is missing".into());
+        }
+        match self.form.read(cell, &self.zone) {
+            Ok(time) if self.dates.contains(&time) || self.is_epoch() => Ok(time),
+            Ok(_) => Err(format!(
+                "{} may be in a window that cannot be written: {CALENDAR}",
+                Quoted(cell)
+            )),
+            Err(cause) => Err(format!("{} {cause}", Quoted(cell))),
         }
     }
 
@@ -126,11 +149,8 @@ impl TimeStyle {
             unit.count(time_ms).print(out);
             return Ok(());
         }
-        let time = Timestamp::from_millisecond(time_ms).map_err(|_| {
-            format!(
-                "{time_ms} ms from 1970 cannot be written: dates go from -9999-01-03 to 9999-12-30"
-            )
-        })?;
+        let time = Timestamp::from_millisecond(time_ms)
+            .map_err(|_| format!("{time_ms} ms from 1970 cannot be written: {CALENDAR}"))?;
         // RFC 3339 has no room for the seconds in some offsets of long ago.
         let written = match self.zone.to_offset(time) {
             offset if offset.is_zero() || offset.seconds() % 60 != 0 => write!(out, "{time}"),

@@ -40,7 +40,8 @@ pub(super) fn run(options: &AggregateOptions) -> Result<()> {
 
     let mut state = State::open(common)?;
     let operator = open(options, &mut state.backend)?;
-    let feed = Feed::open(FeedOptions::new(input, common), common, &state, calls.columns())?;
+    let feed = FeedOptions::new(input, common).windowed(options.window.length());
+    let feed = Feed::open(feed, common, &state, calls.columns())?;
     let reader = calls.reader(feed.input())?;
     let job = Aggregate { operator, calls, reader, arguments: Arguments::new(), shows_firing };
     job::run(job, state, &mut [feed], &header, common)

@@ -20,7 +20,8 @@ pub(super) fn run(options: &DedupOptions) -> Result<()> {
     let DedupOptions { input, job: common, .. } = options;
     let mut state = State::open(common)?;
     let operator = open(options, &mut state.backend)?;
-    let feed = Feed::open(FeedOptions::new(input, common), common, &state, [])?;
+    let feed = FeedOptions::new(input, common).windowed(options.window.length());
+    let feed = Feed::open(feed, common, &state, [])?;
     let header = passed_through(feed.input(), &BOUNDS);
     let job = KeepOne { operator, packer: Packer::of_all(feed.input()) };
     job::run(job, state, &mut [feed], &header, common)

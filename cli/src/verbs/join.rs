@@ -84,7 +84,8 @@ fn run_with<O: Operator<Output = Joined<Key, Packed, Packed>>>(
 }
 
 fn open_feeds<'a>(options: &'a JoinOptions, state: &State) -> Result<[Feed<'a>; 2]> {
-    let left = FeedOptions::new(&options.left, &options.job);
+    let length = options.window.as_ref().map(|shape| shape.length);
+    let left = FeedOptions::new(&options.left, &options.job).windowed(length);
     let right = FeedOptions {
         side: 1,
         path: &options.right,
@@ -92,6 +93,7 @@ fn open_feeds<'a>(options: &'a JoinOptions, state: &State) -> Result<[Feed<'a>; 
         keys: options.right_keys.as_deref().unwrap_or(left.keys),
         late: options.right_late.as_deref(),
         rejects: options.right_rejects.as_deref(),
+        ..left
     };
     if left.keys.len() != right.keys.len() {
         let (left, right) = (left.keys.len(), right.keys.len());

@@ -25,7 +25,8 @@ pub(super) fn run(options: &TopOptions) -> Result<()> {
     let mut state = State::open(common)?;
     let operator = open(options, &mut state.backend)?;
     let columns = order_by.iter().map(|term| &term.column[..]);
-    let feed = Feed::open(FeedOptions::new(input, common), common, &state, columns)?;
+    let feed = FeedOptions::new(input, common).windowed(options.window.length());
+    let feed = Feed::open(feed, common, &state, columns)?;
     let bind = |term: &OrderTerm| Ok((feed.input().column(&term.column)?, term.is_descending));
     let terms = order_by.iter().map(bind).collect::<Result<_>>()?;
     let header = passed_through(feed.input(), &[BOUNDS[0], BOUNDS[1], "rank"]);

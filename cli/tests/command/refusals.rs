@@ -37,6 +37,30 @@ fn a_bad_input_is_named_with_its_place_and_cause() {
 }
 
 #[test]
+fn a_window_past_the_calendar_is_the_fault_of_its_row() {
+    let folder = Folder::with(lines("ts 2013-07-15 9999-12-29 2013-07-16"));
+    for job in [
+        "aggregate in.csv --window tumble:7d --agg count(*)",
+        "aggregate in.csv --window session:7d --agg count(*)",
+        "aggregate in.csv --window cumulate:7d/1d --agg count(*) --zone America/New_York",
+        "top in.csv --window slide:7d/1d -n 1 --order-by ts",
+        "dedup in.csv --window tumble:7d",
+        "join in.csv in.csv --window tumble:7d --kind full --right-rejects right.csv",
+    ] {
+        let cause =
+            r#"line 3, column "ts": "9999-12-29" may be in a window that cannot be written"#;
+        folder.fails(&format!("{job} --time ts"), 1, cause);
+        let outcome = folder.run(&format!("{job} --time ts --rejects bad.csv"));
+        assert!(outcome.status == Some(0) && outcome.messages.contains(" 0 late"), "{job}");
+        assert!(outcome.results.contains("2013-07") && !outcome.results.contains("9999"), "{job}");
+        assert_eq!(folder.read("bad.csv"), lines("ts 9999-12-29"));
+    }
+    assert!(folder.results("sort in.csv --time ts").ends_with("9999-12-29\n"));
+    let far = "aggregate in.csv --time ts --time-format s --window tumble:1s --agg count(*)";
+    assert!(Folder::with("ts\n999999999999\n").results(far).ends_with(",1000000000000,1\n"));
+}
+
+#[test]
 fn wrong_usage_has_status_2() {
     let folder = Folder::with(lines("ts,k,v 1,a,1"));
     for (line, cause) in [

@@ -67,7 +67,7 @@ impl Source {
         declared: Option<&'static Encoding>,
         is_growing: bool,
     ) -> Result<Self> {
-        let name = if path == "-" { "standard input".into() } else { shown(path) };
+        let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
         let (raw, identity) =
             Raw::open(path, is_growing).map_err(|error| Stop::at(&name, error))?;
         let bytes = Stage::new(raw, compression::choose);
@@ -156,10 +156,4 @@ impl Source {
         }
         Ok(Fill::More)
     }
-}
-
-/// A path with nothing in it that a terminal would obey.
-fn shown(path: &Path) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
-    path.to_string_lossy().chars().map(escape).collect()
 }
