@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::ops::Range;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use slackwater_engine::testing::SimDisk;
+pub(crate) use slackwater_engine::testing::{Case, must_finish, seeds, setting};
+use slackwater_engine::testing::{DEADLINE, SimDisk};
 use slackwater_engine::{
     Access, ErrorKind, KeyRange, Keyspace, Options, PrefixRule, Resources, Result, Scan, Store,
 };
@@ -17,9 +17,6 @@ pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
 pub(crate) const PATTERNS: [Access; 3] =
     [Access::Point, Access::Prefix(PrefixRule::Fixed(1)), Access::Queue { prefix_len: 1 }];
-
-/// Turns a hang into a failure. Nothing is expected to come near it.
-const DEADLINE: Duration = Duration::from_secs(300);
 
 pub(crate) fn resources(memory: usize, workers: usize) -> Resources {
     Resources::builder().memory(memory).workers(workers).build().unwrap()
@@ -131,46 +128,11 @@ pub(crate) fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, mention
     assert!(error.to_string().contains(mentions), "{error:?} does not mention {mentions:?}");
 }
 
-pub(crate) fn must_finish(work: impl FnOnce() + Send + 'static) {
-    let (running, ended) = mpsc::channel::<()>();
-    let worker = thread::spawn(move || {
-        let _running = running;
-        work();
-    });
-    assert_eq!(ended.recv_timeout(DEADLINE), Err(RecvTimeoutError::Disconnected), "it hangs");
-    worker.join().unwrap();
-}
-
 #[track_caller]
 pub(crate) fn wait_until(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
         assert!(start.elapsed() < DEADLINE, "the condition never came true");
         thread::sleep(Duration::from_millis(1));
-    }
-}
-
-/// The number in an environment variable, if it is set.
-pub(crate) fn setting(name: &str) -> Option<u64> {
-    let text = std::env::var(name).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
-}
-
-/// `usual` seeds from 0, unless the environment asks for others.
-pub(crate) fn seeds(usual: u64) -> Range<u64> {
-    match setting("SLACKWATER_SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..usual * setting("SLACKWATER_EFFORT").unwrap_or(1),
-    }
-}
-
-/// Says which case was running if a panic passes by.
-pub(crate) struct Case(pub(crate) String);
-
-impl Drop for Case {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            eprintln!("in the case: {}", self.0);
-        }
     }
 }

@@ -1,14 +1,12 @@
 //! Backends on a simulated disk, and what several tests ask of them.
 
 use std::fmt::Debug;
-use std::ops::Range;
 use std::pin::Pin;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::task::{Context, Waker};
-use std::thread;
 use std::time::Duration;
 
 use slackwater_engine::testing::SimDisk;
+pub(crate) use slackwater_engine::testing::{Case, must_finish, seeds};
 use slackwater_state::{
     Backend, Checkpoint, Codec, EngineOptions, ErrorKind, KeyGroups, Options, Resources, Result,
     StateSpec, TimerQueue, Ttl,
@@ -16,9 +14,6 @@ use slackwater_state::{
 
 pub(crate) const DIR: &str = "state";
 pub(crate) const MIB: usize = 1 << 20;
-
-/// Turns a hang into a failure. Nothing is expected to come near it.
-const DEADLINE: Duration = Duration::from_secs(300);
 
 /// Options with background threads.
 pub(crate) fn threaded(disk: &SimDisk) -> Options {
@@ -101,16 +96,6 @@ pub(crate) fn is_pending(future: &mut (impl Future + Unpin)) -> bool {
     Pin::new(future).poll(&mut Context::from_waker(Waker::noop())).is_pending()
 }
 
-pub(crate) fn must_finish(work: impl FnOnce() + Send + 'static) {
-    let (running, ended) = mpsc::channel::<()>();
-    let worker = thread::spawn(move || {
-        let _running = running;
-        work();
-    });
-    assert_eq!(ended.recv_timeout(DEADLINE), Err(RecvTimeoutError::Disconnected), "it hangs");
-    worker.join().unwrap();
-}
-
 /// Runs a test on the single-threaded executor of the `futures` crate.
 pub(crate) fn on_futures<F: Future<Output = Result<()>>>(
     test: impl FnOnce() -> F + Send + 'static,
@@ -125,28 +110,4 @@ pub(crate) fn on_tokio(test: impl Future<Output = Result<()>> + Send + 'static) 
         let runtime = runtime.worker_threads(4).enable_time().build().unwrap();
         runtime.block_on(runtime.spawn(test)).unwrap().unwrap();
     });
-}
-
-fn setting(name: &str) -> Option<u64> {
-    let text = std::env::var(name).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a number, not {text:?}")))
-}
-
-/// `usual` seeds from 0, unless the environment asks for others.
-pub(crate) fn seeds(usual: u64) -> Range<u64> {
-    match setting("SLACKWATER_SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..usual * setting("SLACKWATER_EFFORT").unwrap_or(1),
-    }
-}
-
-/// Says which case was running if a panic passes by.
-pub(crate) struct Case(pub(crate) String);
-
-impl Drop for Case {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            eprintln!("in the case: {}", self.0);
-        }
-    }
 }
