@@ -130,7 +130,7 @@ impl<T: Codec> EncodeAs<T> for T {
 }
 
 /// Runs `decode`, which must use up `bytes`: a codec that stops early does not match what is stored.
-#[inline]
+#[inline(always)]
 pub(crate) fn whole<T: Codec, R>(
     mut bytes: &[u8],
     decode: impl FnOnce(&mut &[u8]) -> Result<R>,

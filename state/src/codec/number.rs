@@ -40,11 +40,18 @@ macro_rules! name_and_value_form {
 /// several times faster than one of variable size.
 macro_rules! put_digits {
     ($out:ident, $head:expr, $bits:expr, $len:ident) => {{
-        let mut bytes = [$head; size_of::<Self>() + 1];
-        let digits = $bits.wrapping_shl(8 * (size_of::<Self>() - $len) as u32);
-        bytes[1..].copy_from_slice(&digits.to_be_bytes());
+        let digits = $bits.wrapping_shl(8 * (size_of::<Self>() - $len) as u32).to_be_bytes();
         let end = $out.len() + 1 + $len;
-        $out.extend_from_slice(&bytes);
+        if size_of::<Self>() < 16 {
+            // In whole words, so that hashing the key need not wait for stores to be pieced together.
+            let mut word = [0; 16];
+            word[..digits.len()].copy_from_slice(&digits);
+            let word = u128::from($head) << 120 | u128::from_be_bytes(word) >> 8;
+            $out.extend_from_slice(&word.to_be_bytes());
+        } else {
+            $out.push($head);
+            $out.extend_from_slice(&digits);
+        }
         $out.truncate(end);
         Ok(())
     }};

@@ -105,7 +105,7 @@ impl KeyGroups {
     }
 
     /// Appends `key` to `out` and gives its group.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_key<K>(
         self,
         out: &mut Vec<u8>,
@@ -113,10 +113,13 @@ impl KeyGroups {
     ) -> Result<u16> {
         let start = out.len();
         let route = key.encode_routed_as(out)?;
-        Ok(route.group.unwrap_or_else(|| self.hash(&out[start..route.key_end])))
+        Ok(match route.group {
+            Some(group) => group,
+            None => self.hash(&out[start..route.key_end]),
+        })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hash(self, key: &[u8]) -> u16 {
         (((xxh3_64(key) >> 32) * u64::from(self.count)) >> 32) as u16
     }

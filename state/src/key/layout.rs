@@ -18,27 +18,27 @@ use crate::{EncodeAs, KeyGroups, Result};
 
 pub(crate) const GROUP_LEN: usize = 2;
 
-#[inline]
-fn compose<K, const HEAD: usize>(
+/// Appends the key to a head that starts with room for the group.
+#[inline(always)]
+fn compose<K>(
     out: &mut Vec<u8>,
     groups: KeyGroups,
-    head: [u8; HEAD],
     key: &(impl EncodeAs<K> + ?Sized),
 ) -> Result<u16> {
-    out.clear();
-    out.extend_from_slice(&head);
     let group = groups.require(groups.append_key(out, key)?)?;
     out[..GROUP_LEN].copy_from_slice(&group.to_be_bytes());
     Ok(group)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn point<K>(
     out: &mut Vec<u8>,
     groups: KeyGroups,
     key: &(impl EncodeAs<K> + ?Sized),
 ) -> Result<u16> {
-    compose(out, groups, [0; GROUP_LEN], key)
+    out.clear();
+    out.extend_from_slice(&[0; GROUP_LEN]);
+    compose(out, groups, key)
 }
 
 /// The part that all entries of one map share.
@@ -48,7 +48,9 @@ pub(crate) fn map_prefix<K>(
     groups: KeyGroups,
     key: &(impl EncodeAs<K> + ?Sized),
 ) -> Result<u16> {
-    let group = compose(out, groups, [0; GROUP_LEN + 1], key)?;
+    out.clear();
+    out.extend_from_slice(&[0; GROUP_LEN + 1]);
+    let group = compose(out, groups, key)?;
     let len = out.len() - GROUP_LEN - 1;
     if len < 0x80 {
         out[GROUP_LEN] = len as u8;
@@ -61,14 +63,17 @@ pub(crate) fn map_prefix<K>(
     Ok(group)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn timed<K>(
     out: &mut Vec<u8>,
     groups: KeyGroups,
     key: &(impl EncodeAs<K> + ?Sized),
     time: i64,
 ) -> Result<u16> {
-    compose(out, groups, time_prefix(0, time), key)
+    out.clear();
+    out.extend_from_slice(&[0; GROUP_LEN]);
+    out.extend_from_slice(&time_bytes(time));
+    compose(out, groups, key)
 }
 
 #[inline]
