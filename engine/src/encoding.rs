@@ -50,6 +50,18 @@ impl Encoder for Vec<u8> {
     }
 }
 
+/// As [`Encoder::put_varint`], at the start of `room`. It gives the length.
+#[inline(always)]
+pub(crate) fn write_varint(mut value: u64, room: &mut [u8]) -> usize {
+    let mut last = 0;
+    while value >= 0x80 {
+        room[last] = value as u8 | 0x80;
+        (value, last) = (value >> 7, last + 1);
+    }
+    room[last] = value as u8;
+    last + 1
+}
+
 /// Reads what [`Encoder`] wrote. `None` means malformed; the caller knows the file to blame.
 #[derive(Debug, Clone)]
 pub(crate) struct Decoder<'a>(&'a [u8]);

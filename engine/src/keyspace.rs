@@ -38,8 +38,8 @@ pub enum Access {
     Point,
     /// Single keys, and scans of one prefix. Tables carry bloom filters of keys and prefixes.
     Prefix(PrefixRule),
-    /// Writes that do not read, and polls through a [`Queue`](crate::Queue). Nothing is hashed, so
-    /// reading a single key is a search.
+    /// Writes that do not read, and polls through a [`Queue`](crate::Queue). They are kept in the
+    /// queue's order, and indexed by key only once something reads by key.
     Queue {
         /// The bytes that name a key's group.
         prefix_len: usize,

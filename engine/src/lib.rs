@@ -33,6 +33,7 @@
 //! | see what is going on | [`Stats`], [`Store::verify`], and events through `tracing` |
 
 mod background;
+mod calendar;
 mod checkpoint;
 mod compaction;
 mod encoding;

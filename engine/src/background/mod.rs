@@ -70,6 +70,10 @@ impl Shared {
         self.state.lock()
     }
 
+    pub(crate) fn workers(&self) -> &WorkQueue {
+        &self.queue
+    }
+
     pub(crate) fn has_workers(&self) -> bool {
         self.queue.workers() > 0
     }

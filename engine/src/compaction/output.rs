@@ -10,7 +10,7 @@ use crate::read::{Merger, View};
 use crate::sync::AtomicBool;
 use crate::table::{Shelf, TableBuilder};
 use crate::tree::{Run, Slice};
-use crate::value::{Folder, Kind};
+use crate::value::{Folder, Kind, Value};
 
 /// A table ends with the block that reaches this, so that its entries start within 32 bits.
 pub(crate) const MOST_TABLE_LEN: u64 = 256 << 20;
@@ -42,33 +42,36 @@ impl Output<'_> {
 
     /// Writes at most one table from `start` on, and says which keys that has dealt with.
     pub(crate) fn write_table(&mut self, start: &[u8]) -> Result<(KeyRange, Option<Slice>)> {
-        const KEYS_BETWEEN_CHECKS: usize = 4096;
         let (header, is_oldest) = (self.input.header, self.older.is_empty());
         let mut merger = Merger::new(self.input, KeyRange::starting_at(start), false)?;
-        let (mut builder, mut folder, mut keys) = (None::<TableBuilder>, Folder::default(), 0usize);
+        let (mut builder, mut folder) = (None::<TableBuilder>, Folder::default());
         while let Some(key) = merger.key() {
             if builder.as_ref().is_some_and(|builder| builder.is_full(self.table_len))
                 && key > start
             {
                 break;
             }
-            keys += 1;
-            if keys.is_multiple_of(KEYS_BETWEEN_CHECKS) && self.is_cancelled.load(Ordering::Relaxed)
-            {
+            if self.is_cancelled.load(Ordering::Relaxed) {
                 return Err(Error::new(ErrorKind::Closed, "the store is closing"));
             }
             let newest = merger.newest();
-            if newest.kind == Kind::Put && !header.clock.has_expired(key, newest.expiry)
-                || newest.kind == Kind::Delete && !is_oldest
-            {
-                self.begun(&mut builder)?.add(key, newest)?;
-            } else if newest.kind != Kind::Delete {
+            let kept = if self.stays_as_it_is(key, newest) {
+                Some(newest)
+            } else if newest.kind == Kind::Delete {
+                None
+            } else {
                 folder.gather(merger.values(), header.clock.at(key));
-                if let Some(value) = folder.stored(header.merge(), is_oldest) {
-                    self.begun(&mut builder)?.add(key, value)?;
-                }
+                folder.stored(header.merge(), is_oldest)
+            };
+            if let Some(value) = kept
+                && !self.begun(&mut builder)?.add(key, value)?
+            {
+                return Err(merger.out_of_order());
             }
             merger.step()?;
+            if let Some(builder) = &mut builder {
+                self.copy_while_alone(&mut merger, builder)?;
+            }
         }
 
         let done = KeyRange::between(start, merger.key());
@@ -81,6 +84,27 @@ impl Output<'_> {
         let table = self.shelf.open(builder.finish(range_deletes, self.sync)?)?;
         let slice = Slice::new(table, &done);
         Ok((done, slice))
+    }
+
+    #[inline(always)]
+    fn stays_as_it_is(&self, key: &[u8], value: Value<'_>) -> bool {
+        value.kind == Kind::Put && !self.input.header.clock.has_expired(key, value.expiry)
+            || value.kind == Kind::Delete && !self.older.is_empty()
+    }
+
+    /// The usual flush has one layer, whose entries need no more than copying.
+    #[inline(always)]
+    fn copy_while_alone(&self, merger: &mut Merger<'_>, builder: &mut TableBuilder) -> Result<()> {
+        let mut outcome = Ok(());
+        merger.take_while_alone(
+            #[inline(always)]
+            |key, value| {
+                self.stays_as_it_is(key, value)
+                    && !builder.is_at_end_of_block()
+                    && builder.add(key, value).map_err(|error| outcome = Err(error)) == Ok(true)
+            },
+        )?;
+        outcome
     }
 
     #[inline(always)]

@@ -18,7 +18,7 @@ const LEAST_RUN_BYTES: u64 = 4 << 10;
 pub(super) fn choose(tree: &Tree, busy: usize, memory_budget: usize) -> Option<Range<usize>> {
     let range_deletes: usize =
         tree.slices().map(|slice| slice.table.range_deletes().memory()).sum();
-    if busy == 0 && (tree.garbage() > tree.garbage_limit() || range_deletes > memory_budget / 8) {
+    if busy == 0 && (tree.has_too_much_garbage() || range_deletes > memory_budget / 8) {
         return Some(0..tree.runs.len());
     }
     let sizes: Vec<_> =

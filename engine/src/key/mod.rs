@@ -1,5 +1,6 @@
 //! Keys: their hash, prefixes, ranges and sorting.
 
+mod position;
 mod prefix;
 mod range;
 mod range_set;
@@ -9,10 +10,11 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
+pub(crate) use position::{Bound, Position, Versions, group_range, sort_by_position};
 pub use prefix::PrefixRule;
 pub use range::KeyRange;
 pub(crate) use range_set::RangeSet;
-pub(crate) use slot::{Slot, Stem, sort_numerically, sort_slots, sort_slots_from, ties};
+pub(crate) use slot::{Slot, Stem, keep, sort_numerically, sort_slots, sort_slots_from, ties};
 
 /// An owned key. Short ones need no allocation.
 pub(crate) type Key = SmallVec<[u8; 32]>;

@@ -131,28 +131,63 @@ pub(crate) fn ties(mut rest: &mut [Slot]) -> impl Iterator<Item = &mut [Slot]> {
     })
 }
 
+/// As `retain`, without a branch that depends on the answer.
+#[inline(always)]
+pub(crate) fn keep(slots: &mut Vec<Slot>, is_kept: impl Fn(Slot) -> bool) {
+    let mut kept = 0;
+    for index in 0..slots.len() {
+        let slot = slots[index];
+        slots[kept] = slot;
+        kept += usize::from(is_kept(slot));
+    }
+    slots.truncate(kept);
+}
+
 /// Deals the slots into buckets by their highest differing bits and sorts each bucket. Times and
 /// hashes spread evenly, which makes this linear; anything else costs one extra pass.
 pub(crate) fn sort_numerically(slots: &mut [Slot]) {
     /// Bounds the buffers that each thread keeps, outside the budget, to 2.5 MiB.
     const MOST_DEALT: usize = 1 << 17;
-    thread_local! {
-        static SCRATCH: Cell<(Vec<Slot>, Vec<u32>)> = const { Cell::new((Vec::new(), Vec::new())) };
-    }
     if !(64..=MOST_DEALT).contains(&slots.len()) {
         return slots.sort_unstable();
     }
-    let (least, most) = slots
-        .iter()
-        .fold((u128::MAX, 0), |(least, most), slot| (least.min(slot.0), most.max(slot.0)));
-    let bucket_bits = (slots.len() - 1).ilog2() + 1;
-    let shift = (128 - (most - least).leading_zeros()).saturating_sub(bucket_bits);
-    let bucket_of = |slot: Slot| ((slot.0 - least) >> shift) as usize;
+    let high = |slot: Slot| (slot.0 >> 64) as u64;
+    let (least, most) = extremes(slots, high);
+    // Where the high halves differ enough, the arithmetic is in single words.
+    if most - least >= slots.len() as u64 / 4 {
+        let shift = shift_to_fit(most - least, slots.len());
+        deal_and_sort(slots, (most - least) >> shift, |slot| (high(slot) - least) >> shift);
+    } else {
+        let (least, most) = extremes(slots, |slot| slot.0);
+        let shift = shift_to_fit(most - least, slots.len());
+        let bucket_of = |slot: Slot| ((slot.0 - least) >> shift) as u64;
+        deal_and_sort(slots, bucket_of(Slot(most)), bucket_of);
+    }
+}
 
+#[inline(always)]
+fn extremes<T: Ord + Copy>(slots: &[Slot], of: impl Fn(Slot) -> T) -> (T, T) {
+    let first = of(slots[0]);
+    slots
+        .iter()
+        .fold((first, first), |(least, most), &slot| (least.min(of(slot)), most.max(of(slot))))
+}
+
+/// The shift that leaves `span` about one bucket for each of `len` slots.
+fn shift_to_fit(span: impl Into<u128>, len: usize) -> u32 {
+    (128 - span.into().leading_zeros()).saturating_sub((len - 1).ilog2() + 1)
+}
+
+thread_local! {
+    static SCRATCH: Cell<(Vec<Slot>, Vec<u32>)> = const { Cell::new((Vec::new(), Vec::new())) };
+}
+
+#[inline(always)]
+fn deal_and_sort(slots: &mut [Slot], last_bucket: u64, bucket_of: impl Fn(Slot) -> u64) {
     let (mut dealt, mut next) = SCRATCH.take();
     next.clear();
-    next.resize(1 << bucket_bits, 0);
-    slots.iter().for_each(|&slot| next[bucket_of(slot)] += 1);
+    next.resize(last_bucket as usize + 1, 0);
+    slots.iter().for_each(|&slot| next[bucket_of(slot) as usize] += 1);
     let (mut total, mut largest) = (0, 0);
     for count in &mut next {
         largest = largest.max(*count);
@@ -161,7 +196,7 @@ pub(crate) fn sort_numerically(slots: &mut [Slot]) {
     dealt.reserve_exact(slots.len().saturating_sub(dealt.len()));
     dealt.resize(dealt.len().max(slots.len()), Slot::default());
     for &slot in &*slots {
-        let place = &mut next[bucket_of(slot)];
+        let place = &mut next[bucket_of(slot) as usize];
         dealt[*place as usize] = slot;
         *place += 1;
     }

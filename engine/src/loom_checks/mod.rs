@@ -3,6 +3,7 @@
 
 mod budget;
 mod handover;
+mod prefetch;
 mod shutdown;
 mod table_set;
 

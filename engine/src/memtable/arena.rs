@@ -14,7 +14,7 @@ use crate::raw::{self, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 
 /// A record's offset, in units of the alignment. Never 0; of one key, later ones have higher ones.
-pub(crate) type Record = u32;
+pub(super) type Record = u32;
 
 const ALIGN: usize = 8;
 const HEADER_LEN: usize = 8;
@@ -28,18 +28,10 @@ const REMOVED: u8 = 0x20;
 const GROUP: u8 = 0x40;
 
 #[derive(Debug, Default)]
-pub(crate) struct Arena {
+pub(super) struct Arena {
     bytes: Region,
     used: usize,
     records: usize,
-}
-
-/// A stretch of the arena that is set aside for records that will be read together.
-#[derive(Debug, Default)]
-pub(super) struct Chunk {
-    next: usize,
-    end: usize,
-    len: usize,
 }
 
 /// Where a payload is.
@@ -52,29 +44,12 @@ struct Place {
 }
 
 impl Arena {
-    pub(crate) fn memory(&self) -> usize {
+    pub(super) fn memory(&self) -> usize {
         self.bytes.resident(self.used)
     }
 
-    pub(crate) fn records(&self) -> usize {
+    pub(super) fn records(&self) -> usize {
         self.records
-    }
-
-    #[inline(always)]
-    pub(crate) fn used(&self) -> usize {
-        self.used
-    }
-
-    pub(crate) fn capacity(&self) -> usize {
-        self.bytes.len()
-    }
-
-    /// Keeps the memory, unless that is more than `most_kept`.
-    pub(crate) fn clear(&mut self, most_kept: usize) {
-        (self.used, self.records) = (0, 0);
-        if self.bytes.len() > most_kept {
-            self.bytes = Region::default();
-        }
     }
 
     #[inline(always)]
@@ -111,36 +86,10 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&mut self, key: &[u8], value: Value<'_>) -> Record {
-        let at = self.allocate(HEADER_LEN + key.len() + payload_len(value));
-        self.write_record(at, key, value)
-    }
-
-    #[inline(always)]
-    pub(super) fn push_in(&mut self, chunk: &mut Chunk, key: &[u8], value: Value<'_>) -> Record {
-        let len = (HEADER_LEN + key.len() + payload_len(value)).next_multiple_of(ALIGN);
-        if chunk.next + len > chunk.end {
-            self.renew(chunk, len);
-        }
-        let at = chunk.next;
-        chunk.next += len;
-        // The processor does not follow so many streams by itself.
-        raw::prefetch(&self.bytes, at + 128);
-        self.write_record(at, key, value)
-    }
-
-    #[cold]
-    fn renew(&mut self, chunk: &mut Chunk, record_len: usize) {
-        const MOST_CHUNK_LEN: usize = 4096;
-        let len = record_len * ((2 * chunk.len).min(MOST_CHUNK_LEN) / record_len).max(1);
-        let next = self.allocate(len);
-        *chunk = Chunk { next, end: next + len, len };
-    }
-
-    #[inline(always)]
-    fn write_record(&mut self, at: usize, key: &[u8], value: Value<'_>) -> Record {
+    pub(super) fn push(&mut self, key: &[u8], value: Value<'_>) -> Record {
         let payload_len = payload_len(value);
         let len = HEADER_LEN + key.len() + payload_len;
+        let at = self.allocate(len);
         let (header, body) = self.bytes[at..at + len].split_at_mut(HEADER_LEN);
         let head = (key.len() << 8 | usize::from(value.tag())) as u64;
         header.copy_from_slice(&(head | (payload_len as u64) << 32).to_le_bytes());
@@ -151,20 +100,20 @@ impl Arena {
         (at / ALIGN) as Record
     }
 
-    pub(crate) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
+    pub(super) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
         let record = self.push(prefix, Value::put(&(number as u32).to_le_bytes(), NEVER));
         *self.flags_mut(record) |= GROUP;
         record
     }
 
     #[inline(always)]
-    pub(crate) fn key(&self, record: Record) -> &[u8] {
+    pub(super) fn key(&self, record: Record) -> &[u8] {
         let at = record as usize * ALIGN;
         &self.bytes[at + HEADER_LEN..][..self.u32_at(at) >> 8]
     }
 
     #[inline(always)]
-    pub(crate) fn has_key(&self, record: Record, key: &[u8]) -> bool {
+    pub(super) fn has_key(&self, record: Record, key: &[u8]) -> bool {
         key::equal(self.key(record), key)
     }
 
@@ -184,7 +133,7 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(crate) fn kind(&self, record: Record) -> Kind {
+    pub(super) fn kind(&self, record: Record) -> Kind {
         Kind::from_tag(self.flags(record)).unwrap_or(Kind::Delete)
     }
 
@@ -200,15 +149,8 @@ impl Arena {
         }
     }
 
-    /// Whether the record is a put, if it is a delete or a put that never expires.
     #[inline(always)]
-    pub(crate) fn is_put_if_plain(&self, record: Record) -> Option<bool> {
-        let flags = self.flags(record);
-        (flags <= Kind::Delete as u8).then_some(flags == Kind::Put as u8)
-    }
-
-    #[inline(always)]
-    pub(crate) fn entry(&self, record: Record) -> (&[u8], Value<'_>) {
+    pub(super) fn entry(&self, record: Record) -> (&[u8], Value<'_>) {
         let (header, body) = self.bytes[record as usize * ALIGN..].split_at(HEADER_LEN);
         // A put or delete in its own place, with no expiry.
         if let Some(header) = header.first_chunk().map(|word| u64::from_le_bytes(*word))
@@ -222,7 +164,7 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(crate) fn value(&self, record: Record) -> Value<'_> {
+    pub(super) fn value(&self, record: Record) -> Value<'_> {
         self.entry(record).1
     }
 
@@ -252,7 +194,7 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(crate) fn set_value(&mut self, record: Record, value: Value<'_>) {
+    pub(super) fn set_value(&mut self, record: Record, value: Value<'_>) {
         let len = payload_len(value);
         let start = self.resize(record, len, 0);
         write_payload(&mut self.bytes[start..start + len], value);
@@ -261,7 +203,7 @@ impl Arena {
     }
 
     /// Adds to the value. `expiry` replaces the record's, and is `NEVER` exactly if that one is.
-    pub(crate) fn extend_value(&mut self, record: Record, more: &[u8], expiry: i64) {
+    pub(super) fn extend_value(&mut self, record: Record, more: &[u8], expiry: i64) {
         let len = self.place(record).len;
         let start = self.resize(record, len + more.len(), len);
         if expiry != NEVER {
@@ -271,24 +213,24 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(crate) fn is_removed(&self, record: Record) -> bool {
+    pub(super) fn is_removed(&self, record: Record) -> bool {
         self.flags(record) & REMOVED != 0
     }
 
     #[inline(always)]
-    pub(crate) fn set_removed(&mut self, record: Record, removed: bool) {
+    pub(super) fn set_removed(&mut self, record: Record, removed: bool) {
         let flags = self.flags_mut(record);
         *flags = if removed { *flags | REMOVED } else { *flags & !REMOVED };
     }
 
     /// The number of the group that the record stands for, if it stands for one.
     #[inline(always)]
-    pub(crate) fn group(&self, record: Record) -> Option<usize> {
+    pub(super) fn group(&self, record: Record) -> Option<usize> {
         (self.flags(record) & GROUP != 0).then(|| self.u32_at(self.place(record).start))
     }
 
     #[inline(always)]
-    pub(crate) fn prefetch(&self, record: Record) {
+    pub(super) fn prefetch(&self, record: Record) {
         // A short record often crosses into the next cache line.
         raw::prefetch(&self.bytes, record as usize * ALIGN);
         raw::prefetch(&self.bytes, record as usize * ALIGN + 3 * ALIGN - 1);

@@ -14,8 +14,7 @@ const PREFETCH_DISTANCE: usize = 12;
 
 #[derive(Debug)]
 struct ListCursor<'a> {
-    /// None if there are only the slots.
-    list: Option<&'a List>,
+    list: &'a List,
     keys: Keys<'a>,
     reverse: bool,
     leaf: usize,
@@ -36,14 +35,9 @@ impl<'a> ListCursor<'a> {
         let unbounded = if reverse { slots.len() } else { 0 };
         let below = bound.map_or(unbounded, |bound| keys.count_below(&slots, bound));
         let at = below.wrapping_sub(reverse.into());
-        let mut cursor = Self { list: Some(list), keys, reverse, leaf, slots, at };
+        let mut cursor = Self { list, keys, reverse, leaf, slots, at };
         cursor.enter_leaf();
         cursor
-    }
-
-    fn over(slots: Vec<Slot>, keys: Keys<'a>, reverse: bool) -> Self {
-        let at = if reverse { slots.len().wrapping_sub(1) } else { 0 };
-        Self { list: None, keys, reverse, leaf: 0, slots: Cow::Owned(slots), at }
     }
 
     #[inline(always)]
@@ -76,9 +70,11 @@ impl<'a> ListCursor<'a> {
     fn enter_leaf(&mut self) {
         while self.at >= self.slots.len() {
             let next = self.ahead(self.leaf, 1);
-            let Some(list) = self.list.filter(|list| next < list.leaf_count()) else { return };
+            if next >= self.list.leaf_count() {
+                return;
+            }
             self.leaf = next;
-            self.slots = list.in_order(self.keys, next);
+            self.slots = self.list.in_order(self.keys, next);
             self.at = if self.reverse { self.slots.len().wrapping_sub(1) } else { 0 };
         }
         (0..=PREFETCH_DISTANCE).for_each(|distance| self.prefetch(distance));
@@ -89,8 +85,6 @@ impl<'a> ListCursor<'a> {
 pub(crate) struct MemtableCursor<'a> {
     memtable: &'a Memtable,
     reverse: bool,
-    /// Whether nobody is expected to read the memtable again, so that sorting need not be kept.
-    is_last_reader: bool,
     /// The length of the one prefix that the walk stays in, which spares it the top list.
     sole_prefix_len: Option<usize>,
     top: Option<ListCursor<'a>>,
@@ -100,22 +94,9 @@ pub(crate) struct MemtableCursor<'a> {
 
 impl<'a> MemtableCursor<'a> {
     /// A cursor for keys in `range`, which may run past it. It stands nowhere until it seeks.
-    pub(crate) fn new(
-        memtable: &'a Memtable,
-        range: &KeyRange,
-        reverse: bool,
-        is_last_reader: bool,
-    ) -> Self {
+    pub(crate) fn new(memtable: &'a Memtable, range: &KeyRange, reverse: bool) -> Self {
         let sole_prefix_len = memtable.order.sole_prefix(range).map(<[u8]>::len);
-        Self {
-            memtable,
-            reverse,
-            is_last_reader,
-            sole_prefix_len,
-            top: None,
-            group: None,
-            current: None,
-        }
+        Self { memtable, reverse, sole_prefix_len, top: None, group: None, current: None }
     }
 
     #[inline(always)]
@@ -181,11 +162,7 @@ impl<'a> MemtableCursor<'a> {
             top.step();
             let Some(number) = arena.group(member) else { return Some(member) };
             let keys = Keys { arena, skip: arena.key(member).len() };
-            let group =
-                match self.is_last_reader.then(|| order.sort_for_one_use(keys, number)).flatten() {
-                    Some(leaf) => ListCursor::over(leaf.into_slots(), keys, self.reverse),
-                    None => ListCursor::new(order.numbered(keys, number), keys, self.reverse, None),
-                };
+            let group = ListCursor::new(order.numbered(number), keys, self.reverse, None);
             if let Some(record) = group.record() {
                 self.group = Some(group);
                 return Some(record);

@@ -74,10 +74,6 @@ impl Leaf {
         Self { slots, sorted }
     }
 
-    pub(super) fn into_slots(self) -> Vec<Slot> {
-        self.slots
-    }
-
     /// In order only after [`Self::tidy`].
     #[inline]
     pub(super) fn slots(&self) -> &[Slot] {
@@ -111,17 +107,6 @@ impl Leaf {
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
         self.slots.len() >= if self.is_mostly_sorted() { LEAF_SLOTS } else { UNREAD_LEAF_SLOTS }
-    }
-
-    /// The newest record of `key`.
-    pub(super) fn find(&self, keys: Keys<'_>, key: &[u8]) -> Option<Record> {
-        let probe = Slot::new(key, 0);
-        let (sorted, later) = self.slots.split_at(self.sorted);
-        let candidates = later.iter().chain(sorted.get(keys.count_below(sorted, key)));
-        candidates
-            .filter(|slot| slot.ties(probe) && keys.of(slot.reference()) == key)
-            .map(|slot| slot.reference())
-            .max()
     }
 
     /// Sorts, and keeps only the newest record of each key.

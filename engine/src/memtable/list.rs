@@ -145,13 +145,6 @@ impl List {
         }
     }
 
-    pub(super) fn find(&self, keys: Keys<'_>, key: &[u8]) -> Option<Record> {
-        match self {
-            Self::Short(leaf) => leaf.find(keys, key),
-            Self::Long(long) => long.leaves[self.leaf_for(keys, key)].tidied(keys).find(keys, key),
-        }
-    }
-
     /// Sorts a short list for good, where each reader would sort a copy.
     pub(super) fn tidy(&mut self, keys: Keys<'_>, footprint: &mut Footprint) {
         if let Self::Short(_) = self {
@@ -204,12 +197,7 @@ impl List {
         leaf
     }
 
-    pub(super) fn insert_each(
-        &mut self,
-        keys: Keys<'_>,
-        records: &[Record],
-        footprint: &mut Footprint,
-    ) {
+    fn insert_each(&mut self, keys: Keys<'_>, records: &[Record], footprint: &mut Footprint) {
         const PREFETCH_DISTANCE: usize = 16;
         for (index, &record) in records.iter().enumerate() {
             if let Some(&ahead) = records.get(index + PREFETCH_DISTANCE) {

@@ -3,7 +3,6 @@
 mod arena;
 mod backlog;
 mod cursor;
-mod frozen;
 mod hash_index;
 mod lazy_leaf;
 mod leaf;
@@ -11,10 +10,9 @@ mod list;
 mod order;
 mod shortcuts;
 
-pub(crate) use arena::{Arena, Record};
 pub(crate) use cursor::MemtableCursor;
-pub(crate) use frozen::Frozen;
 
+use self::arena::{Arena, Record};
 use self::hash_index::HashIndex;
 use self::order::Order;
 use crate::key::{self, KeyRange, RangeSet};
@@ -25,12 +23,11 @@ use crate::value::{Kind, Merge, NEVER, Part, Value};
 pub(crate) struct Memtable {
     access: Access,
     arena: Arena,
-    /// A queue has none: its writes are appended blindly, and sorting drops the duplicates.
-    index: Option<HashIndex>,
+    index: HashIndex,
     order: Order,
     /// They hide older runs only. What they covered here is gone.
     range_deletes: RangeSet,
-    /// The point deletes in the order, if there is an index to count them by.
+    /// The point deletes in the order.
     deletes: usize,
     /// The latest expiry written, leaving out what never expires.
     last_expiry: Option<i64>,
@@ -46,8 +43,8 @@ impl Memtable {
         Self {
             access,
             arena: Arena::default(),
-            index: (!access.is_queue()).then(HashIndex::default),
-            order: Order::new(access),
+            index: HashIndex::default(),
+            order: Order::new(access.prefix_rule()),
             range_deletes: RangeSet::default(),
             deletes: 0,
             last_expiry: None,
@@ -56,13 +53,18 @@ impl Memtable {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.arena.records() == 0 && self.range_deletes.is_empty()
+        !self.has_entries() && self.range_deletes.is_empty()
+    }
+
+    /// Whether it has entries, as opposed to range deletes.
+    pub(crate) fn has_entries(&self) -> bool {
+        self.arena.records() > 0
     }
 
     #[inline]
     pub(crate) fn memory(&self) -> usize {
         self.arena.memory()
-            + self.index.as_ref().map_or(0, HashIndex::memory)
+            + self.index.memory()
             + self.order.memory()
             + self.range_deletes.memory()
             + self.scratch.capacity()
@@ -73,19 +75,19 @@ impl Memtable {
         &self.range_deletes
     }
 
+    /// A memtable that hides the same, and has no entries.
+    pub(crate) fn range_deletes_alone(&self) -> Self {
+        Self { range_deletes: self.range_deletes.clone(), ..Self::new(self.access) }
+    }
+
     pub(crate) fn last_expiry(&self) -> Option<i64> {
         self.last_expiry
     }
 
     #[inline(always)]
     pub(crate) fn find(&self, key: &[u8], hash: u64) -> Option<Hit> {
-        let record = match &self.index {
-            Some(index) => index
-                .find(hash, |record| self.arena.has_key(record, key))
-                .filter(|&record| !self.arena.is_removed(record)),
-            None => self.order.find(&self.arena, key),
-        };
-        record.map(Hit)
+        let record = self.index.find(hash, |record| self.arena.has_key(record, key));
+        record.filter(|&record| !self.arena.is_removed(record)).map(Hit)
     }
 
     #[inline(always)]
@@ -101,15 +103,13 @@ impl Memtable {
     /// Starts loading the index word of `hash`.
     #[inline]
     pub(crate) fn prefetch_index(&self, hash: u64) {
-        if let Some(index) = &self.index {
-            index.prefetch(hash);
-        }
+        self.index.prefetch(hash);
     }
 
     /// Starts loading the record that `hash` probably belongs to, and says whether there is one.
     #[inline]
     pub(crate) fn prefetch_record(&self, hash: u64) -> bool {
-        let record = self.index.as_ref().and_then(|index| index.find(hash, |_| true));
+        let record = self.index.find(hash, |_| true);
         record.inspect(|&record| self.arena.prefetch(record)).is_some()
     }
 
@@ -125,19 +125,13 @@ impl Memtable {
 
     #[inline(always)]
     fn set(&mut self, key: &[u8], value: Value<'_>) {
-        if self.index.is_none() {
-            self.note_expiry(value.expiry);
-            self.order.append(&mut self.arena, key, value);
-        } else {
-            self.set_indexed(key, value.kind, value.expiry, value.bytes);
-        }
+        self.set_parts(key, value.kind, value.expiry, value.bytes);
     }
 
     /// A value that is passed whole would go through memory, also for the callers that never get here.
-    fn set_indexed(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8]) {
-        let value = Value { kind, expiry, bytes };
-        let (Some(index), hash) = (&mut self.index, key::hash(key)) else { return };
-        let record = match index.find(hash, |record| self.arena.has_key(record, key)) {
+    fn set_parts(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8]) {
+        let (value, hash) = (Value { kind, expiry, bytes }, key::hash(key));
+        let record = match self.index.find(hash, |record| self.arena.has_key(record, key)) {
             Some(record) if !self.arena.is_removed(record) => {
                 return self.overwrite(Hit(record), value);
             }
@@ -148,7 +142,7 @@ impl Memtable {
             }
             None => {
                 let record = self.arena.push(key, value);
-                index.insert(hash, record);
+                self.index.insert(hash, record);
                 record
             }
         };
@@ -159,10 +153,8 @@ impl Memtable {
 
     #[inline(always)]
     pub(crate) fn overwrite(&mut self, Hit(record): Hit, value: Value<'_>) {
-        if self.index.is_some() {
-            self.deletes += usize::from(value.kind == Kind::Delete);
-            self.deletes -= usize::from(self.arena.kind(record) == Kind::Delete);
-        }
+        self.deletes += usize::from(value.kind == Kind::Delete);
+        self.deletes -= usize::from(self.arena.kind(record) == Kind::Delete);
         self.note_expiry(value.expiry);
         self.arena.set_value(record, value);
     }
@@ -176,7 +168,6 @@ impl Memtable {
 
     fn merge(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8], merge: Option<&Merge>) {
         let operands = Value { kind, expiry, bytes };
-        self.prepare_key(key);
         match self.find(key, key::hash(key)) {
             Some(hit) => operands.parts().for_each(|part| self.add_part(hit, part, merge)),
             None => self.set(key, operands),
@@ -227,17 +218,9 @@ impl Memtable {
         self.order.prepare(&self.arena, range);
     }
 
-    /// As `prepare`, for finding one key.
-    #[inline(always)]
-    pub(crate) fn prepare_key(&mut self, key: &[u8]) {
-        if self.index.is_none() {
-            self.order.prepare_key(&self.arena, key);
-        }
-    }
-
     fn for_each(&self, mut visit: impl FnMut(&[u8], Value<'_>)) {
         let all = KeyRange::all();
-        let mut cursor = MemtableCursor::new(self, &all, false, true);
+        let mut cursor = MemtableCursor::new(self, &all, false);
         cursor.seek(&all);
         while let Some(key) = cursor.key() {
             visit(key, cursor.value());

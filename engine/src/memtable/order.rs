@@ -3,29 +3,20 @@
 //! Keys with a prefix are in their group's list, which a hash of the prefix finds. The top list
 //! orders the groups, and the keys that have no prefix. Only a read across prefixes needs it, so
 //! new members wait in a backlog until there is one.
-//!
-//! A queue is written far more often than polled, so each of its groups has a backlog too, and a
-//! chunk of the arena to itself. A write then touches two cache lines, and a group is sorted and
-//! read within a few pages.
 
-use super::arena::{Arena, Chunk, Record};
+use super::arena::{Arena, Record};
 use super::backlog::Backlog;
 use super::hash_index::HashIndex;
-use super::leaf::{Keys, Leaf};
+use super::leaf::Keys;
 use super::list::{Footprint, List};
 use super::shortcuts::Shortcuts;
 use crate::key::{self, KeyRange, PrefixRule, Slot};
-use crate::keyspace::Access;
-use crate::value::{Kind, Value};
+use crate::value::Kind;
 
 #[derive(Debug)]
 pub(super) struct Order {
     rule: Option<PrefixRule>,
-    /// A queue's memtable has no hash index, so its keys are found here.
-    is_queue: bool,
     groups: Vec<List>,
-    /// One for each group of a queue.
-    tails: Vec<Tail>,
     group_index: HashIndex,
     /// Only to groups that are in the top list or its backlog.
     shortcuts: Shortcuts,
@@ -34,22 +25,14 @@ pub(super) struct Order {
     footprint: Footprint,
 }
 
-#[derive(Debug, Default)]
-struct Tail {
-    chunk: Chunk,
-    backlog: Backlog,
-}
-
 /// A range's bounds without the prefix of the list that it is applied to.
 type Bounds<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl Order {
-    pub(super) fn new(access: Access) -> Self {
+    pub(super) fn new(rule: Option<PrefixRule>) -> Self {
         Self {
-            rule: access.prefix_rule(),
-            is_queue: access.is_queue(),
+            rule,
             groups: Vec::new(),
-            tails: Vec::new(),
             group_index: HashIndex::default(),
             shortcuts: Shortcuts::default(),
             top: List::default(),
@@ -58,19 +41,18 @@ impl Order {
         }
     }
 
-    /// Includes the buffers that sorting the backlogs will need.
+    /// Includes the buffers that sorting the backlog will need.
     pub(super) fn memory(&self) -> usize {
         const ALLOCATOR_OVERHEAD: usize = 16;
         self.footprint.memory
             + self.groups.capacity() * size_of::<List>()
             + self.groups.len() * ALLOCATOR_OVERHEAD
-            + self.tails.capacity() * size_of::<Tail>()
             + self.group_index.memory()
             + self.shortcuts.memory()
             + self.footprint.waiting * size_of::<Slot>()
     }
 
-    /// The records in the order, with groups and with duplicates that are not yet found.
+    /// The records in the order, with groups.
     pub(super) fn len(&self) -> usize {
         self.footprint.slots + self.footprint.waiting
     }
@@ -95,27 +77,17 @@ impl Order {
     }
 
     pub(super) fn group(&self, arena: &Arena, prefix: &[u8]) -> Option<&List> {
-        let number = self.group_number(arena, prefix)?;
-        Some(self.numbered(Keys { arena, skip: prefix.len() }, number))
+        Some(self.numbered(self.group_number(arena, prefix)?))
     }
 
-    pub(super) fn numbered(&self, keys: Keys<'_>, number: usize) -> &List {
-        let list = &self.groups[number];
-        self.tails.get(number).map_or(list, |tail| tail.backlog.joined(list, keys))
-    }
-
-    /// The group in order, if reading it would otherwise leave a sorted copy behind.
-    pub(super) fn sort_for_one_use(&self, keys: Keys<'_>, number: usize) -> Option<Leaf> {
-        let backlog = &self.tails.get(number)?.backlog;
-        let is_needed = !backlog.records().is_empty() && !backlog.is_joined();
-        is_needed.then(|| self.groups[number].sorted_with(keys, backlog.records()))
+    pub(super) fn numbered(&self, number: usize) -> &List {
+        &self.groups[number]
     }
 
     pub(super) fn top(&self, arena: &Arena) -> &List {
         self.backlog.joined(&self.top, Keys { arena, skip: 0 })
     }
 
-    /// Adds a record that the memtable's hash index knows.
     #[inline]
     pub(super) fn insert(&mut self, arena: &mut Arena, key: &[u8], record: Record) {
         let Some(prefix) = self.prefix_of(key) else {
@@ -124,30 +96,6 @@ impl Order {
         let number = self.shortcuts.get(prefix).unwrap_or_else(|| self.enter_group(arena, prefix));
         let keys = Keys { arena, skip: prefix.len() };
         self.groups[number].insert(keys, &key[prefix.len()..], record, &mut self.footprint);
-    }
-
-    /// Writes to a queue.
-    #[inline(always)]
-    pub(super) fn append(&mut self, arena: &mut Arena, key: &[u8], value: Value<'_>) {
-        /// Bounds the pause of putting one group in order.
-        const MOST_WAITING: usize = 1 << 14;
-        let Some(prefix) = self.prefix_of(key) else {
-            let record = arena.push(key, value);
-            return self.insert_outside_groups(arena, key, record);
-        };
-        let number = self.shortcuts.get(prefix).unwrap_or_else(|| self.enter_group(arena, prefix));
-        let Tail { chunk, backlog } = &mut self.tails[number];
-        backlog.push(arena.push_in(chunk, key, value), &mut self.footprint);
-        if backlog.records().len() >= MOST_WAITING {
-            self.clear_tail(Keys { arena, skip: prefix.len() }, number);
-        }
-    }
-
-    #[cold]
-    fn insert_outside_groups(&mut self, arena: &Arena, key: &[u8], record: Record) {
-        self.clear_backlog(arena);
-
-        self.top.insert(Keys { arena, skip: 0 }, key, record, &mut self.footprint);
     }
 
     /// The number of the group, which is added if need be.
@@ -166,7 +114,6 @@ impl Order {
         let group = removed.unwrap_or_else(|| {
             let group = arena.push_group(prefix, self.groups.len());
             self.groups.push(List::default());
-            self.tails.extend(self.is_queue.then(Tail::default));
             self.group_index.insert(key::hash(prefix), group);
             group
         });
@@ -175,62 +122,24 @@ impl Order {
         group
     }
 
-    /// The newest record of `key`, for a memtable without a hash index.
-    pub(super) fn find(&self, arena: &Arena, key: &[u8]) -> Option<Record> {
-        let (list, skip) = match self.prefix_of(key) {
-            Some(prefix) => (self.group(arena, prefix)?, prefix.len()),
-            None => (&self.top, 0),
-        };
-        list.find(Keys { arena, skip }, &key[skip..])
-    }
-
     fn clear_backlog(&mut self, arena: &Arena) {
         self.top.insert_all(Keys { arena, skip: 0 }, self.backlog.records(), &mut self.footprint);
         self.backlog.clear(&mut self.footprint);
     }
 
-    #[inline(never)]
-    fn clear_tail(&mut self, keys: Keys<'_>, number: usize) {
-        let Some(tail) =
-            self.tails.get_mut(number).filter(|tail| !tail.backlog.records().is_empty())
-        else {
-            return;
-        };
-        self.groups[number].insert_each(keys, tail.backlog.records(), &mut self.footprint);
-        tail.backlog.clear(&mut self.footprint);
-    }
-
-    /// Readies `key` for [`Self::find`].
-    pub(super) fn prepare_key(&mut self, arena: &Arena, key: &[u8]) {
-        if let Some(prefix) = self.prefix_of(key)
-            && let Some(number) = self.group_number(arena, prefix)
-        {
-            self.clear_tail(Keys { arena, skip: prefix.len() }, number);
-        }
-    }
-
     /// Readies `range` for a cursor.
     pub(super) fn prepare(&mut self, arena: &Arena, range: &KeyRange) {
-        let (numbers, skip) = match (self.sole_prefix(range), self.rule) {
-            (Some(prefix), _) => {
-                let Some(number) = self.group_number(arena, prefix) else { return };
-                (number..number + 1, prefix.len())
-            }
-            (None, rule) => {
-                self.clear_backlog(arena);
-                self.top.tidy(Keys { arena, skip: 0 }, &mut self.footprint);
-                let Some(PrefixRule::Fixed(skip)) = rule else { return };
-                (0..if self.footprint.waiting > 0 { self.tails.len() } else { 0 }, skip)
-            }
+        let Some(prefix) = self.sole_prefix(range) else {
+            self.clear_backlog(arena);
+            return self.top.tidy(Keys { arena, skip: 0 }, &mut self.footprint);
         };
-        for number in numbers {
-            self.clear_tail(Keys { arena, skip }, number);
-            self.groups[number].tidy(Keys { arena, skip }, &mut self.footprint);
+        if let Some(number) = self.group_number(arena, prefix) {
+            self.groups[number].tidy(Keys { arena, skip: prefix.len() }, &mut self.footprint);
         }
     }
 
-    /// Takes `range`, which is not empty, out of the order. If the memtable has a hash index, the
-    /// records are marked, and the number of deletes among them is returned.
+    /// Takes `range`, which is not empty, out of the order. It marks the records, and gives the
+    /// number of deletes among them.
     pub(super) fn remove(&mut self, arena: &mut Arena, range: &KeyRange) -> usize {
         let mut records = Vec::new();
         match self.sole_prefix(range) {
@@ -242,7 +151,7 @@ impl Order {
             arena.set_removed(record, true);
             deletes += usize::from(arena.kind(record) == Kind::Delete);
         }
-        if self.is_queue { 0 } else { deletes }
+        deletes
     }
 
     fn remove_in_group(
@@ -254,16 +163,11 @@ impl Order {
     ) {
         let Some(number) = self.group_number(arena, prefix) else { return };
         let keys = Keys { arena, skip: prefix.len() };
-        self.clear_tail(keys, number);
         self.groups[number].remove(
             keys,
             within(range, prefix),
             &mut self.footprint,
-            &mut |slots| {
-                if !self.is_queue {
-                    marked.extend(slots.iter().map(|slot| slot.reference()));
-                }
-            },
+            &mut |slots| marked.extend(slots.iter().map(|slot| slot.reference())),
         );
     }
 

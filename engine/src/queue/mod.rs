@@ -1,10 +1,17 @@
 //! Reading a keyspace as a queue: the leading entries of all prefix groups, in one order.
 
-mod position;
+mod entries;
+mod fetch;
+mod groups;
+mod pace;
+mod prefetch;
 mod read_ahead;
 mod refill;
+mod resolve;
+mod slice;
 
 pub(crate) use read_ahead::ReadAhead;
+pub(crate) use refill::Supply;
 
 use crate::error::Result;
 use crate::key::Key;
@@ -68,16 +75,16 @@ impl BulkPoll {
     /// the entry is still in the queue.
     #[inline]
     pub fn next(&mut self, store: &mut Store) -> Result<Option<Entry<'_>>> {
-        let Some(Entry { key, value, expires_at }) =
-            store.peek(self.queue, self.below.as_deref())?
-        else {
-            return Ok(None);
-        };
-        self.handed_out.clear();
-        self.handed_out.extend_from_slice(key);
-        self.handed_out.extend_from_slice(value);
-        let (key, value) = self.handed_out.split_at(key.len());
-        store.consume(self.queue, 1)?;
-        Ok(Some(Entry { key, value, expires_at }))
+        let handed_out = &mut self.handed_out;
+        let polled = store.poll(self.queue, self.below.as_deref(), |entry| -> Result<_> {
+            handed_out.clear();
+            handed_out.extend_from_slice(entry.key);
+            handed_out.extend_from_slice(entry.value);
+            Ok((entry.key.len(), entry.expires_at))
+        })?;
+        Ok(polled.map(|(key_len, expires_at)| {
+            let (key, value) = self.handed_out.split_at(key_len);
+            Entry { key, value, expires_at }
+        }))
     }
 }

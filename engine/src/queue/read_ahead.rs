@@ -4,80 +4,74 @@
 //! the bound costs it one comparison. It is only a cache, except for one thing: what was consumed
 //! is deleted from the memtable later, with one range delete for each group.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 
-use super::position::{Bound, Position};
-use super::refill::Pace;
-use crate::key::{self, Key, KeyRange, PrefixRule, Slot, Stem};
-use crate::memtable::{Arena, Record};
+use super::entries::Record;
+use super::prefetch::Prefetch;
+use super::slice::Slice;
+use crate::calendar::Calendar;
+use crate::key::{self, Bound, Key, KeyRange, Position, PrefixRule, Slot};
 use crate::read::Entry;
 use crate::value::{NEVER, Value, is_expired};
 
+/// Deleting so many entries one by one costs less than a pass over a pile of the calendar.
+const FEW_TAKEN: usize = 64;
+
 #[derive(Debug)]
 pub(crate) struct ReadAhead {
-    pub(super) prefix_len: usize,
-    pub(super) arena: Arena,
-    /// None if the whole queue is here.
-    pub(super) bound: Option<Bound>,
+    /// What the last refill fetched, in order. Those from `next` on are left, unless marked removed.
+    pub(super) slice: Slice,
+    next: usize,
+    /// The slice that follows, for as long as this one's bound and the layers' contents stay.
+    pub(super) prefetch: Option<Prefetch>,
     /// A key whose abbreviated suffix is above this is neither here nor consumed.
     watched: u128,
-    /// What the last refill fetched, in order. Those from `next` on are left, unless marked removed.
-    pub(super) fetched: Vec<Slot>,
-    next: usize,
-    /// What the slots leave out of the suffixes.
-    pub(super) stem: Stem,
     /// What was written below the bound since, in order, each with the fetched entry it goes before.
     added: VecDeque<(Slot, usize)>,
+    /// The place in the slice before which nothing is added.
+    undisturbed_until: usize,
     /// The first of both.
     first: Option<Record>,
     /// No entry here changes by itself before this time.
     pub(super) first_expiry: i64,
 
-    /// The groups of all entries in the arena.
-    pub(super) groups: BTreeSet<Key>,
     /// The latest entry that is consumed and still in the memtable or below.
     last_taken: Option<Record>,
-    /// The number of such entries, and they themselves until they are more than the groups.
+    /// The number of such entries, and those that were polled, until a pass over the groups is cheaper.
     taken_count: usize,
     taken: Vec<Record>,
-    pub(super) pace: Pace,
 }
 
 impl ReadAhead {
     pub(crate) fn new(prefix_len: usize) -> Self {
         Self {
-            prefix_len,
-            arena: Arena::default(),
-            bound: Some(Bound::default()),
-            watched: 0,
-            fetched: Vec::new(),
+            slice: Slice::new(prefix_len),
             next: 0,
-            stem: Stem::default(),
+            prefetch: None,
+            watched: 0,
             added: VecDeque::new(),
+            undisturbed_until: usize::MAX,
             first: None,
             first_expiry: NEVER,
-            groups: BTreeSet::new(),
             last_taken: None,
             taken_count: 0,
             taken: Vec::new(),
-            pace: Pace::default(),
         }
     }
 
     #[inline]
     pub(crate) fn prefix_len(&self) -> usize {
-        self.prefix_len
+        self.slice.prefix_len
     }
 
-    /// With the buffers that sorting a slice needs.
     pub(crate) fn memory(&self) -> usize {
-        let slots = self.fetched.capacity() + 2 * self.fetched.len() + self.added.capacity();
-        self.arena.capacity() + slots * size_of::<Slot>() + self.groups.len() * 2 * size_of::<Key>()
+        let slices = 1 + usize::from(self.prefetch.is_some());
+        slices * self.slice.memory() + self.added.capacity() * size_of::<(Slot, usize)>()
     }
 
     #[inline(always)]
-    pub(super) fn position(&self, record: Record) -> Position<'_> {
-        Position::of(self.arena.key(record), self.prefix_len)
+    fn position(&self, record: Record) -> Position<'_> {
+        self.slice.position(record)
     }
 
     /// Whether the first entry below `below`, or that there is none, is known without a refill.
@@ -87,16 +81,27 @@ impl ReadAhead {
     }
 
     fn knows_all_below(&self, below: Option<&[u8]>) -> bool {
-        self.bound.as_ref().is_none_or(|bound| {
+        self.slice.bound.as_ref().is_none_or(|bound| {
             below.is_some_and(|below| key::compare(below, &bound.suffix).is_le())
         })
     }
 
     #[inline(always)]
     fn entry_below(&self, record: Record, below: Option<&[u8]>) -> Option<Entry<'_>> {
-        let (key, value) = self.arena.entry(record);
-        key::is_before(Position::of(key, self.prefix_len).suffix, below)
-            .then(|| Entry::new(key, value.bytes, value.expiry))
+        let (key, value) = self.slice.entries.get(record);
+        self.is_below(key, below).then(|| Entry::new(key, value.bytes, value.expiry))
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_below(&self, key: &[u8], below: Option<&[u8]>) -> bool {
+        let suffix = Position::of(key, self.slice.prefix_len).suffix;
+        match (suffix.first_chunk(), below) {
+            // The usual limit is a time.
+            (Some(time), Some(below)) if let Ok(limit) = below.try_into() => {
+                u64::from_be_bytes(*time) < u64::from_be_bytes(limit)
+            }
+            _ => key::is_before(suffix, below),
+        }
     }
 
     #[inline(always)]
@@ -110,93 +115,128 @@ impl ReadAhead {
         let all = std::iter::from_fn(move || {
             added.next_if(|(_, before)| *before <= next).map(|(slot, _)| *slot).or_else(|| {
                 next += 1;
-                self.fetched.get(next - 1).copied()
+                self.slice.slots.get(next - 1).copied()
             })
         });
-        all.filter(|slot| !self.arena.is_removed(slot.reference()))
+        all.filter(|slot| !self.slice.entries.is_removed(slot.reference()))
     }
 
     pub(crate) fn leading(&self, below: Option<Key>) -> impl Iterator<Item = Entry<'_>> {
         self.slots().map_while(move |slot| self.entry_below(slot.reference(), below.as_deref()))
     }
 
-    #[inline(always)]
     fn find_first(&mut self) {
-        const PREFETCH_DISTANCE: usize = 12;
         self.first = loop {
             if let Some((slot, _)) = self.added.front().filter(|(_, before)| *before <= self.next) {
                 break Some(slot.reference());
             }
-            if let Some(ahead) = self.fetched.get(self.next + PREFETCH_DISTANCE) {
-                self.arena.prefetch(ahead.reference());
-            }
-            match self.fetched.get(self.next).map(|slot| slot.reference()) {
-                Some(record) if self.arena.is_removed(record) => self.next += 1,
+            match self.slice.slots.get(self.next).map(|slot| slot.reference()) {
+                Some(record) if self.slice.entries.is_removed(record) => self.next += 1,
                 record => break record,
             }
         };
+        self.undisturbed_until = self.added.front().map_or(usize::MAX, |(_, before)| *before);
     }
 
-    /// Consumes the first entry that is here, and gives its key and the length of its value.
+    /// The first entry, with what [`Self::take`] needs to consume it.
     #[inline(always)]
-    pub(crate) fn take(&mut self) -> Option<(&[u8], usize)> {
+    pub(crate) fn offer(&self) -> Option<(Record, Entry<'_>)> {
         let record = self.first?;
-        if self.added.front().is_some_and(|(added, _)| added.reference() == record) {
-            self.added.pop_front();
-        } else {
-            self.next += 1;
+        let (key, value) = self.slice.entries.get(record);
+        Some((record, Entry::new(key, value.bytes, value.expiry)))
+    }
+
+    /// Consumes the entry that is on offer.
+    #[inline(always)]
+    pub(crate) fn take(&mut self, offered: Record) {
+        const PREFETCH_DISTANCE: usize = 12;
+        self.owe_deletes(offered, 1);
+        if self.taken_count <= self.slice.groups.len().max(FEW_TAKEN) {
+            self.taken.push(offered);
         }
-        self.owe_deletes(record, 1);
+        let after = self.next + 1;
+        if after < self.undisturbed_until
+            && let Some([second, .., ahead]) =
+                self.slice.slots.get(after..after + PREFETCH_DISTANCE)
+            && !self.slice.entries.is_removed(second.reference())
+        {
+            self.slice.entries.prefetch(ahead.reference());
+            (self.next, self.first) = (after, Some(second.reference()));
+        } else {
+            self.pass_first();
+        }
+    }
+
+    #[inline(never)]
+    fn pass_first(&mut self) {
+        if self.next < self.undisturbed_until {
+            self.next += 1;
+        } else {
+            self.added.pop_front();
+        }
         self.find_first();
-        let (key, value) = self.arena.entry(record);
-        Some((key, value.bytes.len()))
     }
 
     /// `count` more entries are gone, and `last` is the last of them.
     #[inline(always)]
     pub(super) fn owe_deletes(&mut self, last: Record, count: usize) {
         self.last_taken = Some(last);
-        self.pace.taken += count;
         self.taken_count += count;
-        if self.taken_count <= self.groups.len() {
-            self.taken.push(last);
-        }
     }
 
     /// Whether a read or write of `key` may concern the read-ahead at all.
     #[inline(always)]
     pub(crate) fn watches(&self, key: &[u8]) -> bool {
-        key::abbreviate(Position::of(key, self.prefix_len).suffix) <= self.watched
+        key::abbreviate(Position::of(key, self.slice.prefix_len).suffix) <= self.watched
     }
 
     /// Whether a range delete that is still owed could cover `key`.
     pub(crate) fn has_passed(&self, key: &[u8]) -> bool {
-        let position = Position::of(key, self.prefix_len);
+        let position = Position::of(key, self.slice.prefix_len);
         self.last_taken.is_some_and(|last| position.compare(self.position(last)).is_le())
     }
 
     /// Whether a write to `key` must be reported.
     pub(crate) fn covers(&self, key: &[u8]) -> bool {
-        self.bound.as_ref().is_none_or(|bound| bound.is_above(Position::of(key, self.prefix_len)))
+        self.slice
+            .bound
+            .as_ref()
+            .is_none_or(|bound| bound.is_above(Position::of(key, self.slice.prefix_len)))
     }
 
-    /// Hands over the range deletes that are owed.
-    pub(crate) fn settle(&mut self, mut delete: impl FnMut(&KeyRange)) {
+    /// Takes what was consumed out of the calendar, and hands over the range deletes that are owed
+    /// to the layers below it.
+    pub(crate) fn settle(
+        &mut self,
+        calendar: Option<&mut Calendar>,
+        mut delete: impl FnMut(&KeyRange),
+    ) {
         let Some(last) = self.last_taken.take() else { return };
-        let floor = Bound::just_after(self.position(last));
-        let mut delete_in = |prefix: &[u8]| delete(&floor.range_in(prefix, self.prefix_len));
+        // A slice that is used up goes as a whole, which spares the calendar parting a pile.
+        let whole = self
+            .slice
+            .bound
+            .clone()
+            .filter(|bound| self.first.is_none() && bound.is_above(self.position(last)));
+        let floor = whole.unwrap_or_else(|| Bound::just_after(self.position(last)));
+        let mut delete_in = |prefix: &[u8]| delete(&floor.range_in(prefix, self.slice.prefix_len));
         if self.taken.len() == self.taken_count {
             self.taken.iter().for_each(|&record| delete_in(self.position(record).prefix));
+            if let Some(calendar) = calendar {
+                self.taken.iter().for_each(|&record| calendar.hide(self.slice.entries.key(record)));
+            }
         } else {
-            self.groups.iter().for_each(|prefix| delete_in(prefix));
+            // This covers whatever the calendar's deletes were hiding, since the slice had that too.
+            self.slice.groups.for_each(delete_in);
+            calendar.into_iter().for_each(|calendar| calendar.drop_below(&floor));
         }
         self.taken.clear();
-        self.taken_count = 0;
+        self.slice.pace.taken += std::mem::take(&mut self.taken_count);
     }
 
-    /// Where `position` is or belongs, in `fetched` and in `added`.
+    /// Where `position` is or belongs, in the slice and in `added`.
     fn search(&self, position: Position<'_>) -> [Result<usize, usize>; 2] {
-        let probe = self.stem.slot(position.suffix, 0);
+        let probe = self.slice.stem.slot(position.suffix, 0);
         let compare = |slot: &Slot| {
             if slot.ties(probe) {
                 self.position(slot.reference()).compare(position)
@@ -204,15 +244,15 @@ impl ReadAhead {
                 slot.cmp(&probe)
             }
         };
-        let left = self.fetched[self.next..].binary_search_by(compare);
+        let left = self.slice.slots[self.next..].binary_search_by(compare);
         let added = self.added.binary_search_by(|(slot, _)| compare(slot));
         [left.map(|at| at + self.next).map_err(|at| at + self.next), added]
     }
 
     pub(crate) fn note_delete(&mut self, key: &[u8]) {
-        match self.search(Position::of(key, self.prefix_len)) {
+        match self.search(Position::of(key, self.slice.prefix_len)) {
             [_, Ok(at)] => drop(self.added.remove(at)),
-            [Ok(at), _] => self.arena.set_removed(self.fetched[at].reference(), true),
+            [Ok(at), _] => self.slice.entries.remove(self.slice.slots[at].reference()),
             _ => {}
         }
         self.find_first();
@@ -221,47 +261,49 @@ impl ReadAhead {
     /// `first_expiry` is when the value will first change by itself.
     pub(crate) fn note_put(&mut self, key: &[u8], value: Value<'_>, first_expiry: i64) {
         const MOST_ADDED: usize = 2048;
-        let position = Position::of(key, self.prefix_len);
+        let position = Position::of(key, self.slice.prefix_len);
         self.first_expiry = self.first_expiry.min(first_expiry);
         let [fetched, added] = self.search(position);
         let old = added
             .map(|at| self.added[at].0)
-            .or(fetched.map(|at| self.fetched[at]))
+            .or(fetched.map(|at| self.slice.slots[at]))
             .map(Slot::reference);
-        let old = old.ok().filter(|&old| !self.arena.is_removed(old));
-        if old.is_some_and(|old| self.arena.value(old) == value) {
+        let old = old.ok().filter(|&old| !self.slice.entries.is_removed(old));
+        if old.is_some_and(|old| self.slice.entries.get(old).1 == value) {
             return;
         }
-        if self.arena.used() + value.bytes.len() > 2 * self.pace.target {
+        if self.slice.entries.len() + value.bytes.len() > 2 * self.slice.pace.target {
             return self.forget();
         }
         if old.is_some() {
             // Values that change, such as accumulators, change often. Knowing less makes that free.
             self.cut_at(position, Bound::just_after(position));
         }
-        self.note_group(position.prefix);
+        self.slice.groups.insert(position.prefix);
         let (Ok(before) | Err(before), Ok(at) | Err(at)) = (fetched, added);
-        self.added
-            .insert(at, (self.stem.slot(position.suffix, self.arena.push(key, value)), before));
+        self.added.insert(
+            at,
+            (self.slice.stem.slot(position.suffix, self.slice.entries.push(key, value)), before),
+        );
         if self.added.len() == MOST_ADDED {
-            self.fetched = self.slots().collect();
+            self.slice.slots = self.slots().collect();
             self.next = 0;
             self.added.clear();
         }
         self.find_first();
     }
 
-    pub(super) fn note_group(&mut self, prefix: &[u8]) {
-        if !self.groups.contains(prefix) {
-            self.groups.insert(Key::from_slice(prefix));
-        }
+    /// Must follow when writes have moved to the layers.
+    pub(crate) fn note_new_layer(&mut self) {
+        self.prefetch = None;
     }
 
     pub(crate) fn note_range_delete(&mut self, range: &KeyRange) {
-        if range.sole_prefix(PrefixRule::Fixed(self.prefix_len)).is_none() {
+        self.prefetch = None;
+        if range.sole_prefix(PrefixRule::Fixed(self.slice.prefix_len)).is_none() {
             self.forget();
         } else if self.covers(range.start()) {
-            let start = Position::of(range.start(), self.prefix_len);
+            let start = Position::of(range.start(), self.slice.prefix_len);
             self.cut_at(start, Bound::at(start));
         }
     }
@@ -276,23 +318,25 @@ impl ReadAhead {
     /// Lets go of the entries from `position` on.
     fn cut_at(&mut self, position: Position<'_>, bound: Bound) {
         let [Ok(fetched) | Err(fetched), Ok(added) | Err(added)] = self.search(position);
-        self.fetched.truncate(fetched);
+        self.slice.slots.truncate(fetched);
         self.added.truncate(added);
-        self.bound = Some(bound);
+        (self.slice.bound, self.prefetch) = (Some(bound), None);
         self.start_serving();
     }
 
     /// Knows nothing from now on, but still owes its range deletes.
     pub(crate) fn forget(&mut self) {
-        self.fetched.clear();
+        self.slice.slots.clear();
         self.added.clear();
-        (self.next, self.bound, self.first_expiry) = (0, Some(Bound::default()), NEVER);
+        self.prefetch = None;
+        (self.next, self.slice.bound, self.first_expiry) = (0, Some(Bound::default()), NEVER);
         self.start_serving();
     }
 
     /// Must follow a change of the bound.
     pub(super) fn start_serving(&mut self) {
-        let known = self.bound.as_ref().map_or(u128::MAX, |bound| key::abbreviate(&bound.suffix));
+        let known =
+            self.slice.bound.as_ref().map_or(u128::MAX, |bound| key::abbreviate(&bound.suffix));
         let taken = self.last_taken.map_or(0, |last| key::abbreviate(self.position(last).suffix));
         self.watched = known.max(taken);
         self.find_first();

@@ -64,6 +64,11 @@ impl<'a> View<'a> {
         {
             stored = older;
         }
+        self.fold_gathered(folder)
+    }
+
+    /// The value that the parts in `folder` add up to.
+    pub(crate) fn fold_gathered(&self, folder: &mut Folder) -> Result<Option<Found<'a>>> {
         let expiry = folder
             .fold_all(self.header.merge())
             .map_err(|_| self.header.definition.missing_fold())?;
@@ -87,6 +92,10 @@ impl<'a> View<'a> {
                 Layer::Memtable(memtable) => {
                     (memtable.get(key, hash).map(Stored::borrowed), memtable.range_deletes())
                 }
+                Layer::Calendar(calendar) => match calendar.get(key) {
+                    Some(value) => return Ok(Some(Stored::borrowed(value))),
+                    None => continue,
+                },
                 Layer::Run(run) => {
                     let Some(table) = run.table_for(key) else { continue };
                     (table.get(key, hash, self.reading)?, table.range_deletes())
@@ -113,6 +122,7 @@ impl<'a> View<'a> {
         for layer in self.each_layer() {
             each_key().for_each(|(key, hash)| match layer {
                 Layer::Memtable(memtable) => memtable.prefetch_index(hash),
+                Layer::Calendar(_) => {}
                 Layer::Run(run) => {
                     run.table_for(key).into_iter().for_each(|table| table.prefetch_filter(hash))
                 }
@@ -121,6 +131,7 @@ impl<'a> View<'a> {
         for (key, hash) in each_key() {
             self.each_layer().any(|layer| match layer {
                 Layer::Memtable(memtable) => memtable.prefetch_record(hash),
+                Layer::Calendar(_) => false,
                 Layer::Run(run) => {
                     run.table_for(key).is_some_and(|table| table.prefetch_entry(hash))
                 }

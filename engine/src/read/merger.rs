@@ -5,9 +5,9 @@
 
 use smallvec::SmallVec;
 
-use super::source::Source;
+use super::source::{Sink, Source};
 use super::{Layer, View};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::key::{self, Key, KeyRange};
 use crate::value::Value;
 
@@ -80,15 +80,34 @@ impl<'a> Merger<'a> {
         self.settle()
     }
 
+    /// Steps on for as long as `take` accepts the entry, if only one layer has any left and the walk
+    /// is to the end of all keys. That spares all the work of merging.
+    #[inline(always)]
+    pub(crate) fn take_while_alone(
+        &mut self,
+        take: impl FnMut(&[u8], Value<'_>) -> bool,
+    ) -> Result<()> {
+        if let [only] = self.heads[..]
+            && !self.reverse
+            && self.range.end().is_none()
+            && self.members.iter().all(|member| member.hidden.is_none())
+        {
+            self.members[only.member].source.take_while(&self.range, take)?;
+            self.sink(0);
+            self.settle()?;
+        }
+        Ok(())
+    }
+
     /// Goes on to `start`, in a forward walk that has not passed it.
     pub(crate) fn skip_to(&mut self, start: &[u8]) -> Result<()> {
         self.position(KeyRange::between(start, self.range.end()), Source::skip_to)
     }
 
-    /// Hands over entries from the current key on without merging them: layer by layer, newest
+    /// Hands over entries from the current key on without merging them: layer by layer, oldest
     /// first, in a forward walk. It stops at `end`, or earlier at a stretch that is hidden.
     ///
-    /// `take` gives an entry's cost. Once a layer has cost `quota`, its next key becomes the end,
+    /// Once a layer has given `quota` bytes, its next key becomes the end,
     /// and is returned: of the keys from there on, some versions may have been left out. Each layer may
     /// give one entry whatever the quota, so the walk always gets further.
     #[inline]
@@ -96,31 +115,18 @@ impl<'a> Merger<'a> {
         &mut self,
         end: Option<&[u8]>,
         quota: usize,
-        mut take: impl FnMut(&[u8], Value<'_>) -> usize,
+        sink: &mut impl Sink,
     ) -> Result<Option<Key>> {
         let start = Key::from_slice(self.key().unwrap_or_default());
         let hidden =
             self.members.iter().filter_map(|member| member.hidden.as_ref().map(KeyRange::start));
         let (mut end, mut is_cut) = (hidden.chain(end).min().map(Key::from_slice), false);
-        for member in &mut self.members {
-            let (limit, mut left) = (end.as_deref(), quota.max(1));
-            let surely_before = limit.map_or(u128::MAX, key::abbreviate);
-
-            member.source.take_while(
-                &self.range,
-                #[inline(always)]
-                |key, value| {
-                    let is_taken = left > 0
-                        && (key::abbreviate(key) < surely_before || key::is_before(key, limit));
-                    if is_taken {
-                        left = left.saturating_sub(take(key, value));
-                    }
-                    is_taken
-                },
-            )?;
+        for member in self.members.iter_mut().rev() {
+            let (limit, quota) = (end.as_deref(), if sink.is_full() { 1 } else { quota.max(1) });
+            member.source.copy_out(&self.range, limit, quota, sink)?;
             if let Some(next) = member.source.key().filter(|key| key::is_before(key, limit)) {
                 if *next <= *start {
-                    return Err(Self::out_of_order());
+                    return Err(member.source.out_of_order());
                 }
                 (end, is_cut) = (Some(Key::from_slice(next)), true);
             }
@@ -130,10 +136,11 @@ impl<'a> Merger<'a> {
         Ok(end.filter(|_| is_cut))
     }
 
-    /// Only a forged table can pass its checksums and be like this.
+    /// Blames the current key's table.
     #[cold]
-    pub(crate) fn out_of_order() -> Error {
-        Error::new(ErrorKind::Corruption, "a table has keys out of order")
+    pub(crate) fn out_of_order(&self) -> Error {
+        let first = self.heads.first().map(|head| &self.members[head.member].source);
+        first.unwrap_or(&Source::Exhausted).out_of_order()
     }
 
     /// Moves each member to `rest`, or further if newer ones hide its start.

@@ -1,6 +1,7 @@
 //! The read path. A keyspace is a stack of layers, memtables above runs of tables, and for each
 //! key the newest layer wins.
 
+mod frozen;
 mod lookup;
 mod merger;
 mod scan;
@@ -8,12 +9,15 @@ mod source;
 
 use std::sync::Arc;
 
+pub(crate) use frozen::Frozen;
 pub(crate) use merger::Merger;
 pub use scan::Scan;
+pub(crate) use source::Sink;
 
+use crate::calendar::ClosedCalendar;
 use crate::key::KeyRange;
 use crate::keyspace::Header;
-use crate::memtable::{Frozen, Memtable};
+use crate::memtable::Memtable;
 use crate::table::Reading;
 use crate::tree::Run;
 use crate::value::NEVER;
@@ -56,6 +60,7 @@ impl Layers {
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Layer<'a> {
     Memtable(&'a Memtable),
+    Calendar(&'a ClosedCalendar),
     Run(&'a Run),
 }
 
@@ -64,6 +69,7 @@ impl Layer<'_> {
     pub(crate) fn first_hidden(self, range: &KeyRange, reverse: bool) -> Option<KeyRange> {
         match self {
             Self::Memtable(memtable) => memtable.range_deletes().first_within(range, reverse),
+            Self::Calendar(_) => None,
             Self::Run(run) => run.first_hidden(range, reverse),
         }
     }
@@ -88,7 +94,7 @@ impl<'a> View<'a> {
         };
         let Layers { memtables, runs } = self.layers;
         match memtables.get(age) {
-            Some(memtable) => Some(Layer::Memtable(memtable)),
+            Some(frozen) => Some(frozen.layer()),
             None => runs.iter().nth_back(age - memtables.len()).map(|run| Layer::Run(run)),
         }
     }

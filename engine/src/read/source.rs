@@ -1,17 +1,31 @@
 //! One layer's entries in key order, either way.
 
 use super::Layer;
-use crate::error::Result;
-use crate::key::KeyRange;
+use crate::calendar::CalendarCursor;
+use crate::error::{Error, ErrorKind, Result};
+use crate::key::{self, KeyRange};
 use crate::memtable::MemtableCursor;
 use crate::table::{Reading, TableCursor};
 use crate::tree::{Run, Slice};
 use crate::value::Value;
 
+/// Takes copies of entries.
+pub(crate) trait Sink {
+    /// Gives the bytes that the entry has taken.
+    fn add(&mut self, key: &[u8], value: Value<'_>) -> usize;
+
+    /// Takes entries as tables store them. False if they are malformed.
+    fn add_encoded(&mut self, encoded: &[u8]) -> bool;
+
+    /// Whether it should be given as little as can be.
+    fn is_full(&self) -> bool;
+}
+
 /// It stands nowhere until it seeks, and may run past the end of its range.
 #[derive(Debug)]
 pub(super) enum Source<'a> {
     Memtable(MemtableCursor<'a>),
+    Calendar(CalendarCursor<'a>),
     Run(RunCursor<'a>),
     Exhausted,
 }
@@ -24,12 +38,10 @@ impl<'a> Source<'a> {
         reading: Reading<'a>,
     ) -> Self {
         match layer {
-            Layer::Memtable(memtable) => Self::Memtable(MemtableCursor::new(
-                memtable,
-                range,
-                reverse,
-                matches!(reading, Reading::Thorough),
-            )),
+            Layer::Memtable(memtable) => {
+                Self::Memtable(MemtableCursor::new(memtable, range, reverse))
+            }
+            Layer::Calendar(calendar) => Self::Calendar(CalendarCursor::new(calendar, reverse)),
             Layer::Run(run) => {
                 Self::Run(RunCursor { run, reading, reverse, ahead: &[], current: None })
             }
@@ -40,6 +52,7 @@ impl<'a> Source<'a> {
     pub(super) fn key(&self) -> Option<&[u8]> {
         match self {
             Self::Memtable(cursor) => cursor.key(),
+            Self::Calendar(cursor) => cursor.key(),
             Self::Run(cursor) => cursor.current.as_ref().map(|(_, cursor)| cursor.key()),
             Self::Exhausted => None,
         }
@@ -49,6 +62,7 @@ impl<'a> Source<'a> {
     pub(super) fn value(&self) -> Value<'_> {
         match self {
             Self::Memtable(cursor) => cursor.value(),
+            Self::Calendar(cursor) => cursor.value(),
             Self::Run(RunCursor { current: Some((_, cursor)), .. }) => cursor.value(),
             _ => Value::DELETE,
         }
@@ -59,6 +73,7 @@ impl<'a> Source<'a> {
         match self {
             _ if rest.is_empty() => *self = Self::Exhausted,
             Self::Memtable(cursor) => cursor.seek(rest),
+            Self::Calendar(cursor) => cursor.seek(rest),
             Self::Run(cursor) => {
                 cursor.ahead = cursor.run.overlapping(rest);
                 cursor.enter_next_slice(rest)?;
@@ -77,13 +92,61 @@ impl<'a> Source<'a> {
     pub(super) fn step(&mut self, range: &KeyRange) -> Result<()> {
         match self {
             Self::Memtable(cursor) => cursor.step(),
+            Self::Calendar(cursor) => cursor.step(),
             Self::Run(cursor) => cursor.step(range)?,
             Self::Exhausted => {}
         }
         Ok(())
     }
 
-    /// Steps on for as long as `take` accepts the entry.
+    /// Only a forged table can pass its checksums and be like this.
+    #[cold]
+    pub(super) fn out_of_order(&self) -> Error {
+        const PROBLEM: &str = "keys are out of order";
+        match self {
+            Self::Run(RunCursor { current: Some((_, cursor)), .. }) => cursor.damaged(PROBLEM),
+            _ => Error::new(ErrorKind::Corruption, PROBLEM),
+        }
+    }
+
+    /// Steps forwards over the entries below `end`, and gives them to `sink` until they have taken
+    /// `quota` bytes, which is not zero.
+    pub(super) fn copy_out(
+        &mut self,
+        range: &KeyRange,
+        end: Option<&[u8]>,
+        mut quota: usize,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let Self::Run(run) = self else {
+            let surely_before = end.map_or(u128::MAX, key::abbreviate);
+            return self.take_while(
+                range,
+                #[inline(always)]
+                |key, value| {
+                    let is_taken = quota > 0
+                        && (key::abbreviate(key) < surely_before || key::is_before(key, end));
+                    if is_taken {
+                        quota = quota.saturating_sub(sink.add(key, value));
+                    }
+                    is_taken
+                },
+            );
+        };
+        while let Some((slice, cursor)) = &mut run.current {
+            let end = end.into_iter().chain(slice.range.end().filter(|_| slice.is_clipped)).min();
+            if cursor.copy_out(end, &mut quota, |encoded| sink.add_encoded(encoded))?
+                && (!slice.is_clipped || slice.range.contains(cursor.key()))
+            {
+                cursor.leave_bookmark();
+                break;
+            }
+            run.enter_next_slice(range)?;
+        }
+        Ok(())
+    }
+
+    /// Steps on, forwards, for as long as `take` accepts the entry.
     #[inline(always)]
     pub(super) fn take_while(
         &mut self,
@@ -96,15 +159,26 @@ impl<'a> Source<'a> {
                     cursor.step();
                 }
             }
-            Self::Run(run) => {
-                while run
-                    .current
-                    .as_ref()
-                    .is_some_and(|(_, cursor)| take(cursor.key(), cursor.value()))
-                {
-                    run.step(range)?;
+            Self::Calendar(cursor) => {
+                while cursor.key().is_some_and(|key| take(key, cursor.value())) {
+                    cursor.step();
                 }
-                run.current.iter().for_each(|(_, cursor)| cursor.leave_bookmark());
+            }
+            Self::Run(run) => {
+                while let Some((slice, cursor)) = &mut run.current {
+                    let mut is_visible = true;
+                    let has_stopped = cursor.take_while(
+                        #[inline(always)]
+                        |key, value| {
+                            is_visible = !slice.is_clipped || slice.range.contains(key);
+                            is_visible && take(key, value)
+                        },
+                    )?;
+                    if has_stopped && is_visible {
+                        break;
+                    }
+                    run.enter_next_slice(range)?;
+                }
             }
             Self::Exhausted => {}
         }

@@ -9,7 +9,7 @@ use crate::sync::{self, Condvar, Mutex, thread};
 /// A store does one thing at a time in each lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
-    /// Flushes, checkpoints and clean-up: what a writer may be waiting for.
+    /// Flushes, checkpoints, clean-up and the next slices of queues: what a writer may be waiting for.
     Flush,
     Compaction,
 }
@@ -18,7 +18,7 @@ impl Lane {
     pub(crate) const ALL: [Self; 2] = [Self::Flush, Self::Compaction];
 }
 
-/// A store, as the pool sees it.
+/// A store, or one errand of a store, as the pool sees it.
 pub(crate) trait Work: Send + Sync {
     /// Does one bounded piece of work, and asks for another turn if there is more.
     fn take_turn(&self, lane: Lane);

@@ -139,7 +139,7 @@ impl Store {
         let mut ops = Decoder::new(&batch.ops);
         stopping_on_panic(&self.shared, || {
             while let Some((id, op)) = Op::decode(&mut ops) {
-                self.spaces.get_mut(self.spaces.handle(id))?.apply(op);
+                self.spaces.get_mut(self.spaces.handle(id))?.apply(op, &mut self.charge);
             }
             Ok(())
         })?;

@@ -39,14 +39,17 @@ impl Store {
         let Some((keyspace, space)) = self.spaces.named(name) else {
             self.spaces.check_room()?;
             self.admit(name.len() + wanted.tag.len())?;
-            let keyspace =
-                self.spaces.add(Space::new(Header::new(wanted.clone()), Layers::default()));
+            let keyspace = self.spaces.add(Space::new(
+                Header::new(wanted.clone()),
+                Layers::default(),
+                self.shared.settings.write_buffer,
+            ));
             self.record(keyspace, &Op::Define(wanted));
             return Ok(keyspace);
         };
         let definition = space.header.definition.reopened(wanted)?;
         if definition.is_stored_as(&space.header.definition) {
-            self.spaces.get_mut(keyspace)?.apply(Op::Define(definition));
+            self.spaces.get_mut(keyspace)?.apply(Op::Define(definition), &mut self.charge);
         } else {
             self.commit(keyspace, name.len() + definition.tag.len(), Op::Define(definition))?;
         }

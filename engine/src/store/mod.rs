@@ -12,6 +12,7 @@ mod room;
 mod seal;
 mod snapshot;
 mod space;
+mod spaces;
 mod writes;
 
 use std::fmt;
@@ -27,7 +28,7 @@ pub use snapshot::Snapshot;
 pub use writes::Update;
 
 use self::open::Stage;
-use self::space::Spaces;
+use self::spaces::Spaces;
 use crate::background::Shared;
 use crate::error::{ErrorKind, Result};
 use crate::fs::LockGuard;

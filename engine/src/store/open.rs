@@ -7,7 +7,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Store;
-use super::space::{Space, Spaces};
+use super::space::Space;
+use super::spaces::Spaces;
 use crate::background::{Ledger, Manifest, Retained, Shared, State};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, ErrorKind, Result};
@@ -16,7 +17,7 @@ use crate::keyspace::{Header, Keyspace};
 use crate::log::{Log, Op, Replay};
 use crate::options::{Options, Settings};
 use crate::read::Layers;
-use crate::resources::{Lane, Resources};
+use crate::resources::{Charge, Lane, Resources};
 use crate::table::Shelf;
 use crate::tree::{Catalog, TreeRecord};
 use crate::value::Folder;
@@ -120,7 +121,7 @@ impl Opening {
         };
         Retained::prune(&mut checkpoints, self.settings.retention);
 
-        let mut recovered = Recovered::new(trees, &self.shelf)?;
+        let mut recovered = Recovered::new(trees, &self.shelf, self.settings.write_buffer)?;
         let (logs, mut state) = (FileName::logs(&names), State::default());
         if manifest.has_log && start == Start::Latest {
             let replay = Replay {
@@ -147,7 +148,7 @@ impl Opening {
             spaces: recovered.spaces,
             log: None,
             headroom: 0,
-            charge: account.charge(0),
+            charge: recovered.charge,
             account,
             shared: Shared::new(self.settings, self.shelf, state, ledger, self.resources.queue())?,
             stage,
@@ -264,16 +265,24 @@ struct Recovered {
     spaces: Spaces,
     catalog: Catalog,
     by_stored_id: BTreeMap<u32, Keyspace>,
+    write_buffer: usize,
+    charge: Charge,
 }
 
 impl Recovered {
-    fn new(trees: &[TreeRecord], shelf: &Shelf) -> Result<Self> {
-        let mut recovered =
-            Self { spaces: Spaces::new(), catalog: Catalog::new(), by_stored_id: BTreeMap::new() };
+    fn new(trees: &[TreeRecord], shelf: &Shelf, write_buffer: usize) -> Result<Self> {
+        let mut recovered = Self {
+            spaces: Spaces::new(),
+            catalog: Catalog::new(),
+            by_stored_id: BTreeMap::new(),
+            write_buffer,
+            charge: shelf.account().charge(0),
+        };
         for record in trees {
             let tree = record.open(shelf)?;
             let layers = Layers { memtables: Vec::new(), runs: tree.runs.clone() };
-            let keyspace = recovered.spaces.add(Space::new(tree.header.clone(), layers));
+            let keyspace =
+                recovered.spaces.add(Space::new(tree.header.clone(), layers, write_buffer));
             recovered.catalog.insert(keyspace.id, tree);
             recovered.by_stored_id.insert(record.id, keyspace);
         }
@@ -286,10 +295,13 @@ impl Recovered {
                 self.by_stored_id.remove(&stored_id);
                 self.spaces.remove(keyspace);
             }
-            (Some(keyspace), op) => self.spaces.get_mut(keyspace).ok()?.apply(op),
+            (Some(keyspace), op) => self.spaces.get_mut(keyspace).ok()?.apply(op, &mut self.charge),
             (None, Op::Define(definition)) => {
-                let keyspace =
-                    self.spaces.add(Space::new(Header::new(definition), Layers::default()));
+                let keyspace = self.spaces.add(Space::new(
+                    Header::new(definition),
+                    Layers::default(),
+                    self.write_buffer,
+                ));
                 self.by_stored_id.insert(stored_id, keyspace);
             }
             (None, _) => return None,

@@ -2,11 +2,11 @@
 
 use super::Store;
 use super::space::Space;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::key::{Key, KeyRange};
 use crate::keyspace::Keyspace;
-use crate::queue::{Queue, ReadAhead};
-use crate::read::{Entry, View};
+use crate::queue::{Queue, ReadAhead, Supply};
+use crate::read::Entry;
 use crate::table::Reading;
 use crate::value::Value;
 
@@ -31,28 +31,70 @@ impl Store {
         Ok(head.map(|head| head.leading(below.map(Key::from_slice))).into_iter().flatten())
     }
 
+    /// Shows the queue's first entry to `read`, if its suffix is less than `below`, and consumes it
+    /// unless that fails. It is [`peek`](Self::peek) and [`consume`](Self::consume) in one, and faster.
+    #[inline(always)]
+    pub fn poll<T, E: From<Error>>(
+        &mut self,
+        queue: Queue,
+        below: Option<&[u8]>,
+        read: impl FnOnce(Entry<'_>) -> Result<T, E>,
+    ) -> Result<Option<T>, E> {
+        if self.headroom >= Self::WRITE_OVERHEAD && !self.account.has_news() {
+            let space = self.spaces.get_mut(queue.keyspace)?;
+            if let Some(head) = &mut space.read_ahead
+                && head.prefix_len() == queue.prefix_len
+                && let Some((record, entry)) = head.offer()
+                && self.log.is_none()
+            {
+                if !head.is_below(entry.key, below) {
+                    return Ok(None);
+                }
+                let (len, answer) = (entry.key.len() + entry.value.len(), read(entry)?);
+                head.take(record);
+                space.note_consumed(len);
+                self.headroom -= Self::WRITE_OVERHEAD;
+                return Ok(Some(answer));
+            }
+        }
+        let Some(entry) = self.peek_out_of_line(queue.keyspace, queue.prefix_len, below)? else {
+            return Ok(None);
+        };
+        let answer = read(entry)?;
+        self.consume(queue, 1)?;
+        Ok(Some(answer))
+    }
+
+    /// The queue comes in parts, which stay in registers.
+    #[cold]
+    #[inline(never)]
+    fn peek_out_of_line(
+        &mut self,
+        keyspace: Keyspace,
+        prefix_len: usize,
+        below: Option<&[u8]>,
+    ) -> Result<Option<Entry<'_>>> {
+        self.peek(Queue::new(keyspace, prefix_len), below)
+    }
+
     /// Removes the entries that are now the first `count`, and says how many there were.
     ///
     /// Consuming what was just peeked, with no write in between, is atomic. Beyond that an error
     /// can come part of the way.
     #[inline(always)]
     pub fn consume(&mut self, queue: Queue, count: usize) -> Result<usize> {
-        self.admit(0)?;
-        if count == 1 && self.take_first(queue)? {
-            Ok(1)
-        } else {
-            self.consume_many(queue.keyspace, queue.prefix_len, count)
-        }
+        self.consume_out_of_line(queue.keyspace, queue.prefix_len, count)
     }
 
     #[inline(never)]
-    fn consume_many(
+    fn consume_out_of_line(
         &mut self,
         keyspace: Keyspace,
         prefix_len: usize,
         count: usize,
     ) -> Result<usize> {
         let queue = Queue::new(keyspace, prefix_len);
+        self.admit(0)?;
         self.spaces.get(queue.keyspace)?;
         for consumed in 0..count {
             if !self.take_first(queue)? {
@@ -71,13 +113,15 @@ impl Store {
     fn take_first(&mut self, queue: Queue) -> Result<bool> {
         let space = self.spaces.get_mut(queue.keyspace)?;
         let head = space.read_ahead.as_mut().filter(|head| head.prefix_len() == queue.prefix_len);
-        let Some((key, value_len)) = head.and_then(|head| head.take()) else { return Ok(false) };
+        let Some(head) = head else { return Ok(false) };
+        let Some((record, Entry { key, value, .. })) = head.offer() else { return Ok(false) };
         if let Some(log) = &mut self.log {
             log.append_write(queue.keyspace.id, key, Value::DELETE);
             self.headroom = self.headroom.saturating_sub(key.len());
         }
-        space.version += 1;
-        space.consumed += key.len() + value_len;
+        let len = key.len() + value.len();
+        head.take(record);
+        space.note_consumed(len);
         Ok(true)
     }
 
@@ -98,8 +142,8 @@ impl Store {
         prefix_len: usize,
         below: Option<&[u8]>,
     ) -> Result<()> {
-        /// Larger slices spare no more seeks than they lose in the processor's cache.
-        const MOST_READ_AHEAD: usize = 2 << 20;
+        /// Enough to make up for the seeks of a hundred groups, and a pause of a few milliseconds.
+        const MOST_READ_AHEAD: usize = 1536 << 10;
         let budget = self.account.budget();
         let most = MOST_READ_AHEAD
             .min(self.shared.settings.write_buffer / 16)
@@ -109,12 +153,17 @@ impl Store {
         let space = self.spaces.get_mut(keyspace)?;
         loop {
             space.settle();
-            space.active.prepare(&KeyRange::all());
             space.read_ahead.take_if(|head| head.prefix_len() != prefix_len);
-            let Space { header, active, layers, read_ahead, .. } = space;
+            if space.calendar.as_ref().is_some_and(|calendar| calendar.prefix_len() != prefix_len) {
+                space.empty_calendar(&mut self.charge);
+                space.calendar = None;
+            }
+            space.active.prepare(&KeyRange::all());
+            let Space { header, active, calendar, layers, read_ahead, .. } = space;
             let head = read_ahead.get_or_insert_with(|| Box::new(ReadAhead::new(prefix_len)));
-            let reading = Reading::Writer(&self.shared.gauges);
-            head.refill(View { header, active: Some(active), layers, reading }, most)?;
+            let (reading, workers) = (Reading::Writer(&self.shared.gauges), self.shared.workers());
+            let calendar = calendar.as_mut();
+            head.refill(Supply { header, calendar, active, layers, reading, workers }, most)?;
             if head.can_answer(below) {
                 return Ok(());
             }

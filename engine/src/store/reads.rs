@@ -49,7 +49,7 @@ impl Store {
         self.refresh();
         let space = self.spaces.get_mut(keyspace)?;
         space.settle_for(key);
-        space.active.prepare_key(key);
+        space.empty_calendar(&mut self.charge);
         let view = space.view(Reading::Writer(&self.shared.gauges));
         let Some(found) = view.find(key, hash, &mut self.folder)? else { return Ok(None) };
         let value = match found.stored {
@@ -83,6 +83,7 @@ impl Store {
         let space = self.spaces.get_mut(keyspace)?;
         space.settle();
         if !range.is_empty() {
+            space.empty_calendar(&mut self.charge);
             space.active.prepare(&range);
         }
         Scan::new(space.view(Reading::Writer(&self.shared.gauges)), range, reverse)

@@ -37,9 +37,9 @@ impl Store {
         if self.is_full(len) {
             self.spaces.iter_mut().for_each(|(_, space)| space.settle());
             self.reclaim(0);
-        }
-        if self.is_full(len) {
-            self.seal_with(None)?;
+            if self.is_full(len) {
+                self.seal_with(None)?;
+            }
         }
 
         let budget = self.account.budget();
@@ -90,9 +90,9 @@ impl Store {
 
     /// Frees what deletes have emptied in the memtables of at least `least` bytes.
     fn reclaim(&mut self, least: usize) {
-        for (_, space) in self.spaces.iter_mut().filter(|(_, space)| space.active.memory() >= least)
+        for (_, space) in self.spaces.iter_mut().filter(|(_, space)| space.active_memory() >= least)
         {
-            space.active.reclaim(!space.layers.is_empty());
+            space.reclaim();
         }
     }
 
@@ -102,7 +102,7 @@ impl Store {
         self.new_value.clear();
         self.new_value.shrink_to(MOST_KEPT_BUFFER);
         let own = self.spaces.iter().map(|(_, space)| {
-            space.active.memory() + space.read_ahead.as_ref().map_or(0, |head| head.memory())
+            space.active_memory() + space.read_ahead.as_ref().map_or(0, |head| head.memory())
         });
         let memory = own.sum::<usize>() + self.log.as_ref().map_or(0, Log::memory);
         self.charge.resize(memory + more);

@@ -1,16 +1,14 @@
 //! One keyspace as the writer holds it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::calendar::Calendar;
 use crate::key::{self, KeyRange};
-use crate::keyspace::{Definition, Header, Keyspace};
+use crate::keyspace::{Access, Definition, Header};
 use crate::log::Op;
-use crate::memtable::{Frozen, Memtable};
+use crate::memtable::Memtable;
 use crate::queue::ReadAhead;
-use crate::read::{Layers, View};
+use crate::read::{Frozen, Layer, Layers, View};
 use crate::resources::Charge;
 use crate::table::Reading;
 use crate::value::{Folder, Kind, NEVER, Value};
@@ -19,6 +17,9 @@ use crate::value::{Folder, Kind, NEVER, Value};
 pub(super) struct Space {
     pub(super) header: Header,
     pub(super) active: Memtable,
+    /// A queue's writes that are newer than all in the memtable. Views do not include it.
+    pub(super) calendar: Option<Calendar>,
+    write_buffer: usize,
     /// Shared with snapshots.
     pub(super) layers: Arc<Layers>,
     /// How many of the newest memtables in the layers were frozen for snapshots, and not yet sealed.
@@ -33,9 +34,11 @@ pub(super) struct Space {
 }
 
 impl Space {
-    pub(super) fn new(header: Header, layers: Layers) -> Self {
-        Self {
+    pub(super) fn new(header: Header, layers: Layers, write_buffer: usize) -> Self {
+        let mut space = Self {
             active: Memtable::new(header.definition.access),
+            calendar: None,
+            write_buffer,
             header,
             layers: Arc::new(layers),
             unsealed: 0,
@@ -43,7 +46,17 @@ impl Space {
             version: 0,
             reclaim_at: (NEVER, 0),
             consumed: 0,
-        }
+        };
+        space.calendar = space.new_calendar();
+        space
+    }
+
+    /// A queue has one unless it is polled in another order than it has declared.
+    fn new_calendar(&self) -> Option<Calendar> {
+        let Access::Queue { prefix_len } = self.header.definition.access else { return None };
+        let is_in_order =
+            self.read_ahead.as_ref().is_none_or(|head| head.prefix_len() == prefix_len);
+        is_in_order.then(|| Calendar::new(prefix_len, self.write_buffer))
     }
 
     #[inline]
@@ -55,17 +68,49 @@ impl Space {
         &self.layers.memtables[..self.unsealed]
     }
 
+    /// Of what is still being written.
+    pub(super) fn active_memory(&self) -> usize {
+        self.active.memory() + self.calendar.as_ref().map_or(0, Calendar::memory)
+    }
+
     /// What sealing would hand to the flush.
     pub(super) fn unsealed_memory(&self) -> usize {
-        self.active.memory()
+        self.active_memory()
             + self.unsealed_memtables().iter().map(|memtable| memtable.memory()).sum::<usize>()
     }
 
     /// Deletes from the memtable what polls have consumed. Must come before an ordered read.
     pub(super) fn settle(&mut self) {
         if let Some(read_ahead) = &mut self.read_ahead {
-            read_ahead.settle(|range| self.active.delete_range(range, !self.layers.is_empty()));
+            let delete =
+                |range: &KeyRange| self.active.delete_range(range, !self.layers.is_empty());
+            read_ahead.settle(self.calendar.as_mut(), delete);
         }
+    }
+
+    /// Makes the calendar's writes visible to views. Must come before a read by key, and before a
+    /// change of the memtable.
+    #[inline(always)]
+    pub(super) fn empty_calendar(&mut self, charge: &mut Charge) {
+        if self.calendar.as_ref().is_some_and(|calendar| !calendar.is_empty()) {
+            self.index_or_close_calendar(charge);
+        }
+    }
+
+    #[inline(never)]
+    fn index_or_close_calendar(&mut self, charge: &mut Charge) {
+        /// An index takes several times the memory, and building it is a pause.
+        const MOST_INDEXED_PILES: usize = 4;
+        if !self.index_calendar_if_within(MOST_INDEXED_PILES) {
+            self.retire_active(charge);
+        }
+    }
+
+    fn index_calendar_if_within(&mut self, piles: usize) -> bool {
+        let calendar = self.calendar.as_mut().filter(|calendar| calendar.fits_in_piles(piles));
+        calendar
+            .map(|small| small.drain(|key, value| self.active.write(key, value, None)))
+            .is_some()
     }
 
     /// Must come before reading or writing `key`. Says whether the read-ahead must hear of a write.
@@ -84,10 +129,22 @@ impl Space {
     }
 
     #[inline(always)]
-    pub(super) fn write(&mut self, key: &[u8], value: Value<'_>) {
+    pub(super) fn write(&mut self, key: &[u8], value: Value<'_>, charge: &mut Charge) {
         let is_read_ahead = self.settle_for(key);
-        self.active.write(key, value, self.header.merge());
+        match &mut self.calendar {
+            Some(calendar) if calendar.accepts(key, value) => calendar.push(key, value),
+            _ => {
+                self.empty_calendar(charge);
+                self.active.write(key, value, self.header.merge());
+            }
+        }
         self.note_write(key, value, is_read_ahead);
+    }
+
+    #[inline(always)]
+    pub(super) fn note_consumed(&mut self, len: usize) {
+        self.version += 1;
+        self.consumed += len;
     }
 
     /// Must follow every write to the memtable.
@@ -111,7 +168,6 @@ impl Space {
             }
             Kind::Put | Kind::Delete => read_ahead.note_delete(key),
             _ => {
-                active.prepare_key(key);
                 let (view, mut folder) = (
                     View { header, active: Some(active), layers, reading: Reading::Quiet },
                     Folder::default(),
@@ -132,12 +188,12 @@ impl Space {
         }
     }
 
-    /// Dropping is for [`Spaces::remove`].
+    /// Dropping is for [`Spaces::remove`](super::spaces::Spaces::remove).
     #[inline(always)]
-    pub(super) fn apply(&mut self, op: Op<'_>) {
+    pub(super) fn apply(&mut self, op: Op<'_>, charge: &mut Charge) {
         match op {
-            Op::Write(key, value) => self.write(key, value),
-            Op::DeleteRange(range) => self.delete_range(&range),
+            Op::Write(key, value) => self.write(key, value, charge),
+            Op::DeleteRange(range) => self.delete_range(&range, charge),
             Op::Clock(now) => {
                 self.version += 1;
                 self.header.clock.advance(now);
@@ -149,30 +205,50 @@ impl Space {
         }
     }
 
-    fn delete_range(&mut self, range: &KeyRange) {
+    fn delete_range(&mut self, range: &KeyRange, charge: &mut Charge) {
         if range.is_empty() {
             return;
         }
         self.version += 1;
+        self.empty_calendar(charge);
         self.active.delete_range(range, !self.layers.is_empty());
         self.read_ahead.iter_mut().for_each(|read_ahead| read_ahead.note_range_delete(range));
     }
 
     fn define(&mut self, definition: Definition) {
-        if self.active.is_empty() {
-            self.active = Memtable::new(definition.access);
-        }
         self.header.definition = Arc::new(definition);
+        if self.active.is_empty() && self.calendar.as_ref().is_none_or(Calendar::is_empty) {
+            self.active = Memtable::new(self.header.definition.access);
+            self.calendar = self.new_calendar();
+        }
     }
 
-    /// Moves the active memtable to the layers.
+    /// Frees what deletes and polls have emptied, if that is cheap.
+    pub(super) fn reclaim(&mut self) {
+        self.active.reclaim(!self.layers.is_empty());
+        self.calendar.iter_mut().for_each(Calendar::reclaim);
+    }
+
+    /// Moves all that was written to the layers.
     pub(super) fn freeze(&mut self, charge: &mut Charge) {
         self.settle();
-        if !self.active.is_empty() {
-            let memtable =
-                std::mem::replace(&mut self.active, Memtable::new(self.header.definition.access));
-            Arc::make_mut(&mut self.layers).memtables.insert(0, Frozen::new(memtable, charge));
+        // Small memtables can be merged.
+        self.index_calendar_if_within(1);
+        self.retire_active(charge);
+    }
+
+    fn retire_active(&mut self, charge: &mut Charge) {
+        let memtable = (!self.active.is_empty()).then(|| {
+            std::mem::replace(&mut self.active, Memtable::new(self.header.definition.access))
+        });
+        let fresh = self.new_calendar();
+        let calendar = std::mem::replace(&mut self.calendar, fresh).filter(|old| !old.is_empty());
+        let memtable = memtable.map(|memtable| Frozen::memtable(memtable, charge));
+        let calendar = calendar.map(|calendar| Frozen::calendar(calendar, charge));
+        for frozen in memtable.into_iter().chain(calendar) {
+            Arc::make_mut(&mut self.layers).memtables.insert(0, frozen);
             self.unsealed += 1;
+            self.read_ahead.iter_mut().for_each(|read_ahead| read_ahead.note_new_layer());
         }
     }
 
@@ -182,105 +258,12 @@ impl Space {
         while let [newer, older, ..] = self.unsealed_memtables()
             && older.memory() <= 2 * newer.memory()
             && older.memory() + newer.memory() <= MOST_MERGED
+            && let [Layer::Memtable(newer), Layer::Memtable(older)] = [newer.layer(), older.layer()]
         {
-            let both = Frozen::new(Memtable::combined(older, newer, self.header.merge()), charge);
+            let both =
+                Frozen::memtable(Memtable::combined(older, newer, self.header.merge()), charge);
             Arc::make_mut(&mut self.layers).memtables.splice(..2, [both]);
             self.unsealed -= 1;
         }
-    }
-}
-
-/// A store's keyspaces by id. An id is not used again until the store is reopened.
-#[derive(Debug)]
-pub(super) struct Spaces {
-    /// Tells this opening's handles from all others in the process.
-    pub(super) store: u32,
-    by_id: Vec<Option<Box<Space>>>,
-    ids_by_name: BTreeMap<String, u32>,
-    /// The ids of keyspaces that the replayed log has dropped. They do not count against the limit.
-    dropped_before_opening: usize,
-}
-
-impl Spaces {
-    pub(super) fn new() -> Self {
-        static OPENINGS: AtomicU32 = AtomicU32::new(0);
-        Self {
-            store: OPENINGS.fetch_add(1, Ordering::Relaxed),
-            by_id: Vec::new(),
-            ids_by_name: BTreeMap::new(),
-            dropped_before_opening: 0,
-        }
-    }
-
-    /// Must follow the replay of a log, which may have renamed and dropped keyspaces.
-    pub(super) fn finish_replay(&mut self) {
-        self.ids_by_name =
-            self.iter().map(|(id, space)| (space.header.definition.name.clone(), id)).collect();
-        self.dropped_before_opening = self.by_id.len() - self.iter().count();
-    }
-
-    #[inline(always)]
-    pub(super) fn get(&self, keyspace: Keyspace) -> Result<&Space> {
-        let space = self.by_id.get(keyspace.id as usize).filter(|_| keyspace.store == self.store);
-        space.and_then(Option::as_deref).ok_or_else(Keyspace::unknown)
-    }
-
-    #[inline(always)]
-    pub(super) fn get_mut(&mut self, keyspace: Keyspace) -> Result<&mut Space> {
-        let space =
-            self.by_id.get_mut(keyspace.id as usize).filter(|_| keyspace.store == self.store);
-        space.and_then(Option::as_deref_mut).ok_or_else(Keyspace::unknown)
-    }
-
-    #[inline]
-    pub(super) fn handle(&self, id: u32) -> Keyspace {
-        Keyspace { store: self.store, id }
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &Space)> {
-        (0..).zip(&self.by_id).filter_map(|(id, space)| Some((id, space.as_deref()?)))
-    }
-
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut Space)> {
-        (0..).zip(&mut self.by_id).filter_map(|(id, space)| Some((id, space.as_deref_mut()?)))
-    }
-
-    pub(super) fn named(&self, name: &str) -> Option<(Keyspace, &Space)> {
-        let keyspace = self.handle(*self.ids_by_name.get(name)?);
-        Some((keyspace, self.get(keyspace).ok()?))
-    }
-
-    pub(super) fn note_rename(&mut self, keyspace: Keyspace, old: &str, new: &str) {
-        self.ids_by_name.remove(old);
-        self.ids_by_name.insert(new.to_owned(), keyspace.id);
-    }
-
-    pub(super) fn check_room(&self) -> Result<()> {
-        const MOST: usize = 1 << 16;
-        if self.by_id.len() - self.dropped_before_opening < MOST {
-            return Ok(());
-        }
-        let message = format!(
-            "a store has at most {MOST} keyspaces, counting those dropped since it was opened"
-        );
-        Err(Error::new(ErrorKind::Limit, message))
-    }
-
-    pub(super) fn add(&mut self, space: Space) -> Keyspace {
-        let id = self.by_id.len() as u32;
-        self.ids_by_name.insert(space.header.definition.name.clone(), id);
-        self.by_id.push(Some(Box::new(space)));
-        self.handle(id)
-    }
-
-    pub(super) fn remove(&mut self, keyspace: Keyspace) {
-        if let Some(space) = self.by_id[keyspace.id as usize].take() {
-            self.ids_by_name.remove(&space.header.definition.name);
-        }
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.by_id.clear();
-        self.ids_by_name.clear();
     }
 }

@@ -55,6 +55,7 @@ pub(super) fn stopping_on_panic<T>(shared: &Shared, write: impl FnOnce() -> T) -
 
 impl Store {
     /// Sets the key's value.
+    #[inline]
     pub fn put(&mut self, keyspace: Keyspace, key: &[u8], value: &[u8]) -> Result<()> {
         self.set(keyspace, key, Value::put(value, NEVER))
     }
@@ -92,7 +93,7 @@ impl Store {
         let operand = Value::operand(operand, expires_at);
         self.record(keyspace, &Op::Write(key, operand));
         let space = self.spaces.get_mut(keyspace)?;
-        stopping_on_panic(&self.shared, || space.write(key, operand));
+        stopping_on_panic(&self.shared, || space.write(key, operand, &mut self.charge));
         Ok(())
     }
 
@@ -103,6 +104,7 @@ impl Store {
     }
 
     /// Removes the key, if it is there.
+    #[inline]
     pub fn delete(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<()> {
         self.set(keyspace, key, Value::DELETE)
     }
@@ -161,10 +163,10 @@ impl Store {
     ) -> Result<()> {
         check_entry(key, &[])?;
         self.admit(key.len())?;
-        let Self { spaces, folder, new_value, shared, .. } = self;
+        let Self { spaces, folder, new_value, shared, charge, .. } = self;
         let space = spaces.get_mut(keyspace)?;
         let is_read_ahead = space.settle_for(key);
-        space.active.prepare_key(key);
+        space.empty_calendar(charge);
         let hit = space.active.find(key, hash);
         let found;
         let old = match hit.map(|hit| space.active.value(hit)) {
@@ -248,7 +250,7 @@ impl Store {
         if let Some(log) = &mut self.log {
             log.append_write(keyspace.id, key, value);
         }
-        space.write(key, value);
+        space.write(key, value, &mut self.charge);
         Ok(())
     }
 
@@ -259,7 +261,7 @@ impl Store {
         if let Some(log) = &mut self.log {
             log.append(keyspace.id, &op);
         }
-        space.apply(op);
+        space.apply(op, &mut self.charge);
         Ok(())
     }
 

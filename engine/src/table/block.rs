@@ -5,6 +5,7 @@
 //! ```
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use super::body::{Body, Held, Reading};
 use crate::encoding::{Decoder, Encoder};
@@ -46,7 +47,9 @@ impl Handle {
 
 #[derive(Debug, Default)]
 pub(super) struct BlockBuilder {
+    /// The entries, and after them room for more.
     bytes: Vec<u8>,
+    len: usize,
     offsets: Vec<[u8; 2]>,
 }
 
@@ -54,18 +57,26 @@ impl BlockBuilder {
     /// Where the next entry will start.
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.bytes.len()
+        self.len
     }
 
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.bytes.len() >= BLOCK_LEN
+        self.len >= BLOCK_LEN
+    }
+
+    #[inline(always)]
+    fn room(&mut self, len: usize) -> &mut [u8] {
+        if self.len + len > self.bytes.len() {
+            self.bytes.resize(self.len + len, 0);
+        }
+        &mut self.bytes[self.len..]
     }
 
     #[inline(always)]
     pub(super) fn add(&mut self, key: &[u8], value: Value<'_>) {
-        self.offsets.push((self.bytes.len() as u16).to_le_bytes());
-        value.encode_entry(key, &mut self.bytes);
+        self.offsets.push((self.len as u16).to_le_bytes());
+        self.len += value.write_entry(key, self.room(value.most_entry_len(key)));
     }
 
     #[inline]
@@ -76,11 +87,14 @@ impl BlockBuilder {
 
     /// Hands the finished block to `write`, and starts the next.
     pub(super) fn finish<T>(&mut self, write: impl FnOnce(&[u8]) -> T) -> T {
-        self.bytes.extend_from_slice(self.offsets.as_flattened());
-        self.bytes.extend_from_slice(&(self.offsets.len() as u16).to_le_bytes());
-        let outcome = write(&self.bytes);
-        self.offsets.clear();
-        self.bytes.clear();
+        let mut tail = std::mem::take(&mut self.offsets);
+        tail.push((tail.len() as u16).to_le_bytes());
+        let tail_len = size_of_val(&tail[..]);
+        self.room(tail_len)[..tail_len].copy_from_slice(tail.as_flattened());
+        let outcome = write(&self.bytes[..self.len + tail_len]);
+        tail.clear();
+        (self.len, self.offsets) = (0, tail);
+        self.bytes.truncate(4 * BLOCK_LEN);
         self.bytes.shrink_to(4 * BLOCK_LEN);
         outcome
     }
@@ -135,6 +149,36 @@ impl<'a> Block<'a> {
         entries.get(u16::from_le_bytes(*offsets.as_chunks().0.get(index)?).into()..)
     }
 
+    /// The entries from `index` on that are below `end` and start within `most_len` bytes: their
+    /// bytes, and the index of the next.
+    pub(super) fn stretch(
+        &self,
+        index: usize,
+        end: Option<&[u8]>,
+        most_len: usize,
+    ) -> Result<(&[u8], usize)> {
+        let offsets: &[[u8; 2]] = &self.bytes[self.offsets_at..].as_chunks().0[..self.len];
+        let offset = |bytes: &[u8; 2]| usize::from(u16::from_le_bytes(*bytes));
+        let start = offset(&offsets[index]);
+        let mut next = index
+            + offsets[index..].partition_point(|at| offset(at) < start.saturating_add(most_len));
+        if let Some(end) = end
+            && next > index
+            && key::compare(self.entry(next - 1)?.0, end).is_ge()
+        {
+            next = self.first_from(end, index..next - 1)?;
+        }
+        let bytes = self.bytes[..self.offsets_at]
+            .get(start..offsets.get(next).map_or(self.offsets_at, offset));
+        Ok((bytes.ok_or_else(|| self.damaged("a block is malformed"))?, next))
+    }
+
+    /// The entries from `index` on, one after the other.
+    #[inline(always)]
+    pub(super) fn entries_from(&self, index: usize) -> Decoder<'_> {
+        Decoder::new(self.bytes_from(index).unwrap_or_default())
+    }
+
     #[inline(always)]
     pub(super) fn entry(&self, index: usize) -> Result<(&[u8], Value<'_>)> {
         let entry =
@@ -168,8 +212,13 @@ impl<'a> Block<'a> {
 
     /// How many entries are below `target`.
     pub(super) fn count_below(&self, target: &[u8]) -> Result<usize> {
+        self.first_from(target, 0..self.len)
+    }
+
+    /// The first of the entries `among` that is not below `target`, or else their end.
+    fn first_from(&self, target: &[u8], among: Range<usize>) -> Result<usize> {
         let abbreviation = key::abbreviate(target);
-        let (mut low, mut high) = (0, self.len);
+        let Range { start: mut low, end: mut high } = among;
         while low < high {
             let middle = low.midpoint(high);
             let key = self.key(middle);

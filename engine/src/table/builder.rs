@@ -6,7 +6,7 @@ use super::body::PAGE_LEN;
 use super::filter::{FilterBuilder, FilterKind, LINE_LEN};
 use super::profile::ProfileBuilder;
 use super::summary::{Summary, TopIndex};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::fs::{FileWriter, UniqueId};
 use crate::key::{self, RangeSet};
 use crate::keyspace::Access;
@@ -61,33 +61,38 @@ impl TableBuilder {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_at_end_of_block(&self) -> bool {
+        self.data.is_full()
+    }
+
     /// Whether the table should end here. `most_len` keeps entry offsets within 32 bits.
     #[inline(always)]
     pub(crate) fn is_full(&self, most_len: u64) -> bool {
-        self.data.is_full()
+        self.is_at_end_of_block()
             && (self.profile.raw_len() >= most_len || self.filter.memory() >= self.allowance)
     }
 
+    /// False, and nothing is added, if the key is not above the last.
     #[inline(always)]
-    pub(crate) fn add(&mut self, key: &[u8], value: Value<'_>) -> Result<()> {
+    pub(crate) fn add(&mut self, key: &[u8], value: Value<'_>) -> Result<bool> {
         let abbreviation = key::abbreviate(key);
-        let previous = std::mem::replace(&mut self.last_abbreviation, abbreviation);
-        let shared_len = (previous ^ abbreviation).leading_zeros() as usize / 8;
-        if abbreviation <= previous || self.profile.may_start_span(shared_len) {
+        let previous = self.last_abbreviation;
+        if abbreviation <= previous || self.profile.may_start_span(previous ^ abbreviation) {
             let previous = self.data.last_key();
             if previous.is_some_and(|previous| previous >= key) {
-                let problem = "a table that is being compacted has keys out of order";
-                return Err(Error::new(ErrorKind::Corruption, problem));
+                return Ok(false);
             }
             self.profile.follow_spans(previous, key);
         }
+        self.last_abbreviation = abbreviation;
         self.profile.add(key, value);
         if self.data.is_full() {
             self.end_data_block(Some(key))?;
         }
         self.filter.add(key, self.pages.len() + self.data.len());
         self.data.add(key, value);
-        Ok(())
+        Ok(true)
     }
 
     #[inline(never)]

@@ -3,7 +3,7 @@
 use super::block::Block;
 use super::bookmarks::Place;
 use super::{Reading, Stored, Table};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::key;
 use crate::value::{Kind, NEVER, Value};
 
@@ -168,6 +168,58 @@ impl<'a> TableCursor<'a> {
         }
         self.decode()?;
         Ok(true)
+    }
+
+    /// Steps forwards until `take` refuses an entry. False if the table ends first.
+    #[inline(always)]
+    pub(crate) fn take_while(
+        &mut self,
+        mut take: impl FnMut(&[u8], Value<'_>) -> bool,
+    ) -> Result<bool> {
+        loop {
+            let mut entries = self.data.entries_from(self.data_at);
+            for at in self.data_at..self.data.len() {
+                let entry = Value::decode_entry(&mut entries);
+                let (key, value) = entry.ok_or_else(|| self.damaged("an entry is malformed"))?;
+                if !take(key, value) {
+                    self.data_at = at;
+                    return self.decode().map(|()| true);
+                }
+            }
+            if !self.enter_next_block(false)? {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Steps forwards over the entries below `end` until they have taken `quota` bytes, and hands
+    /// them over as they are stored. `take` says whether they decode. False if the table ends first.
+    #[inline]
+    pub(crate) fn copy_out(
+        &mut self,
+        end: Option<&[u8]>,
+        quota: &mut usize,
+        mut take: impl FnMut(&[u8]) -> bool,
+    ) -> Result<bool> {
+        loop {
+            let (encoded, next) = self.data.stretch(self.data_at, end, *quota)?;
+            if !take(encoded) {
+                return Err(self.damaged("an entry is malformed"));
+            }
+            *quota = quota.saturating_sub(encoded.len());
+            if next < self.data.len() {
+                self.data_at = next;
+                return self.decode().map(|()| true);
+            }
+            if !self.enter_next_block(false)? {
+                return Ok(false);
+            }
+        }
+    }
+
+    #[cold]
+    pub(crate) fn damaged(&self, problem: &str) -> Error {
+        self.data.damaged(problem)
     }
 
     #[inline(never)]

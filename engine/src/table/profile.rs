@@ -78,7 +78,8 @@ pub(super) struct ProfileBuilder {
     /// None once there are too many groups to tell apart.
     rule: Option<PrefixRule>,
     span_start: Key,
-    span_prefix_len: usize,
+    /// The bits of an abbreviation that the span's prefix takes; none if it takes more than all.
+    span_prefix: Option<u128>,
     span_memory: usize,
     sample_stride: u64,
     next_sample_at: u64,
@@ -91,7 +92,7 @@ impl ProfileBuilder {
             profile,
             rule,
             span_start: Key::new(),
-            span_prefix_len: 0,
+            span_prefix: None,
             span_memory: 0,
             sample_stride: 32,
             next_sample_at: 0,
@@ -102,10 +103,11 @@ impl ProfileBuilder {
         self.profile.raw_len
     }
 
-    /// Whether a key that shares so many bytes with the one before may be in another group.
+    /// Whether a key may be in another group than the one before, by the bits in which their
+    /// abbreviations differ.
     #[inline(always)]
-    pub(super) fn may_start_span(&self, shared_len: usize) -> bool {
-        shared_len < self.span_prefix_len
+    pub(super) fn may_start_span(&self, differing: u128) -> bool {
+        self.span_prefix.is_none_or(|prefix| differing & prefix != 0)
     }
 
     pub(super) fn follow_spans(&mut self, previous: Option<&[u8]>, key: &[u8]) {
@@ -117,7 +119,8 @@ impl ProfileBuilder {
             }
             _ => {}
         }
-        self.span_prefix_len = self.rule.map_or(0, |_| prefix.map_or(usize::MAX, <[u8]>::len));
+        let len = self.rule.map_or(Some(0), |_| prefix.map(<[u8]>::len)).filter(|&len| len <= 16);
+        self.span_prefix = len.map(|len| !u128::MAX.unbounded_shr(8 * len as u32));
     }
 
     #[inline(always)]

@@ -21,10 +21,22 @@ impl Tree {
     /// An estimate of the bytes that are clipped away, deleted or expired. Values that were
     /// overwritten are left out: the sizes of the runs bound those.
     pub(crate) fn garbage(&self) -> f64 {
+        self.garbage_under(&self.runs)
+    }
+
+    /// Whether merging all runs is worth it for the space. What a queue has consumed counts only from
+    /// the next flush on: one that is catching up would have the rest rewritten just before its turn.
+    pub(crate) fn has_too_much_garbage(&self) -> bool {
+        let hiding = self.runs.len().saturating_sub(self.is_queue().into());
+        self.garbage_under(&self.runs[..hiding]) > self.garbage_limit()
+    }
+
+    /// Counts the range deletes of only the oldest runs, `hiding`.
+    fn garbage_under(&self, hiding: &[Arc<Run>]) -> f64 {
         let now = self.header.clock.now();
         let (mut dead, mut entries, mut deletes) = (0.0, 0.0, 0.0);
         for (run, age) in self.runs.iter().zip(1..) {
-            let newer = &self.runs[age..];
+            let newer = hiding.get(age..).unwrap_or_default();
             for slice in &run.slices {
                 let profile = slice.table.profile();
                 let samples = profile.samples.iter().filter(|sample| {

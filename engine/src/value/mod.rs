@@ -12,7 +12,8 @@ pub(crate) use clock::Clock;
 pub(crate) use folder::Folder;
 pub use merge::Merge;
 
-use crate::encoding::{Decoder, Encoder};
+use crate::encoding::{Decoder, Encoder, write_varint};
+use crate::key;
 
 /// The expiry of what does not expire.
 pub(crate) const NEVER: i64 = i64::MAX;
@@ -131,6 +132,45 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The two bytes that the entry starts with, if they are all of its header.
+    #[inline(always)]
+    fn short_header(self, key: &[u8]) -> Option<[u8; 2]> {
+        let len_and_tag = self.bytes.len() << 4 | self.kind as usize;
+        (key.len() | len_and_tag < 0x80 && self.expiry == NEVER)
+            .then_some([key.len() as u8, len_and_tag as u8])
+    }
+
+    /// No entry is longer.
+    #[inline(always)]
+    pub(crate) fn most_entry_len(self, key: &[u8]) -> usize {
+        const MOST_HEADER_LEN: usize = 3 + 6 + 8;
+        MOST_HEADER_LEN + key.len() + self.bytes.len()
+    }
+
+    /// As [`Self::encode_entry`], at the start of `room`. It gives the entry's length.
+    #[inline(always)]
+    pub(crate) fn write_entry(self, key: &[u8], room: &mut [u8]) -> usize {
+        let mut len = 2;
+        if let Some(header) = self.short_header(key) {
+            room[..len].copy_from_slice(&header);
+        } else {
+            len = write_varint(key.len() as u64, room);
+            len += write_varint(
+                (self.bytes.len() as u64) << 4 | u64::from(self.tag()),
+                &mut room[len..],
+            );
+            if self.expiry != NEVER {
+                room[len..][..8].copy_from_slice(&self.expiry.to_le_bytes());
+                len += 8;
+            }
+        }
+        let (key_place, value_place) =
+            room[len..][..key.len() + self.bytes.len()].split_at_mut(key.len());
+        key::copy(key, key_place);
+        key::copy(self.bytes, value_place);
+        len + key.len() + self.bytes.len()
+    }
+
     /// The key of the entry that `bytes` start with.
     #[inline(always)]
     pub(crate) fn decode_key(bytes: &[u8]) -> Option<&[u8]> {
@@ -144,6 +184,17 @@ impl<'a> Value<'a> {
 
     #[inline(always)]
     pub(crate) fn decode_entry(input: &mut Decoder<'a>) -> Option<(&'a [u8], Self)> {
+        // The usual entry: a short put or delete that never expires.
+        let mut rest = input.clone();
+        if let Some([key_len, len_and_tag]) = rest.array()
+            && u16::from_le_bytes([key_len, len_and_tag]) & 0x8e80 == 0
+        {
+            let (key, bytes) =
+                (rest.take(key_len.into())?, rest.take(usize::from(len_and_tag >> 4))?);
+            *input = rest;
+            let kind = if len_and_tag & 1 == 0 { Kind::Put } else { Kind::Delete };
+            return Some((key, Self { kind, expiry: NEVER, bytes }));
+        }
         let (key_len, len_and_tag) = (input.len()?, input.varint()?);
         let tag = len_and_tag as u8;
         let kind = Kind::from_tag(tag)?;

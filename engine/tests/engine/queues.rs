@@ -1,13 +1,21 @@
 //! What polling a queue costs, and what it leaves behind.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use slackwater_engine::testing::{Loss, SimDisk};
-use slackwater_engine::{Access, KeyRange, Keyspace, Queue, Store};
+use slackwater_engine::{
+    Access, Durability, Entry, Error, KeyRange, Keyspace, Options, Queue, Store,
+};
 
-use crate::rig::{Case, KIB, PATTERNS, bytes_in, key, open_as, options, seeds};
+use crate::rig::{Case, KIB, MIB, PATTERNS, bytes_in, key, open_as, options, resources, seeds};
 
 const TIMERS: Access = Access::Queue { prefix_len: 1 };
+
+/// A log would have the store flush whenever it has grown to the write buffer's size.
+fn unlogged(workers: usize) -> Options {
+    let resources = resources(64 * MIB, workers);
+    options(&SimDisk::new()).resources(&resources).durability(Durability::Checkpoint)
+}
 
 fn set(store: &mut Store, timers: Keyspace, time: u64) {
     store.put(timers, &[&[time as u8 % 16], &key(time)[..]].concat(), b"").unwrap();
@@ -134,12 +142,151 @@ fn a_long_queue_under_churn_matches_a_sorted_set() {
     }
 }
 
+/// Polls take long stretches, so that slices are fetched ahead, and every other kind of call cuts in.
+#[test]
+fn a_busy_queue_matches_a_sorted_map_whatever_else_is_done_to_it() {
+    for seed in seeds(24) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let durability = rng.choice([Durability::Logged, Durability::Checkpoint]).unwrap();
+        let options = unlogged(seed as usize % 3).durability(durability);
+        let prefix_len = [1, 2, 2, 3][seed as usize % 4];
+        let write_buffer = (32 * KIB) << rng.u32(..5);
+        let (mut store, timers) =
+            open_as(&options.write_buffer(write_buffer), Access::Queue { prefix_len });
+        let (queue, grain, calm) =
+            (Queue::new(timers, prefix_len), 1 << rng.u32(..12), 100 << rng.u32(..7));
+        let key_of = |(time, element, group): (u64, u8, u8)| {
+            [&[group / 4, group / 2, group][3 - prefix_len..], &key(time)[..], &[element]].concat()
+        };
+        let (mut model, mut now) = (BTreeMap::<(u64, u8, u8), Vec<u8>>::new(), 1u64 << 20);
+        for step in 0..60_000u32 {
+            let group = rng.u8(..8);
+            let place = ((now - 50 + rng.u64(..20_000)) / grain * grain, rng.u8(..), group);
+            let present = model.range(place..).next().map_or(place, |(&present, _)| present);
+            let is_draining = step % 20_000 > 12_000;
+            match (rng.u32(..calm), rng.u8(..10)) {
+                (0, 0) => drop(store.snapshot().unwrap()),
+                (0, 1) => store.flush().unwrap(),
+                (0, 2) => {
+                    let found = store.get(timers, &key_of(present)).unwrap();
+                    assert_eq!(found, model.get(&present).map(Vec::as_slice));
+                }
+                (0, 3) => {
+                    let end = (place.0 + 500, 0, group);
+                    store
+                        .delete_range(timers, &KeyRange::new(&key_of(place), &key_of(end)))
+                        .unwrap();
+                    model.retain(|at, _| at.2 != group || !(place..end).contains(at));
+                }
+                (0, 4) => {
+                    store.put(timers, &key_of(present), &[1; 5000]).unwrap();
+                    model.insert(present, vec![1; 5000]);
+                }
+                (0, 5) => {
+                    let mut expected: Vec<_> = model.keys().copied().map(key_of).collect();
+                    expected.sort();
+                    let mut scan = store.scan_reverse(timers, KeyRange::all()).unwrap();
+                    while let Some(entry) = scan.next().unwrap() {
+                        assert_eq!(Some(entry.key), expected.pop().as_deref());
+                    }
+                    assert_eq!(expected.len(), 0);
+                }
+                (_, 0) => {
+                    store.delete(timers, &key_of(present)).unwrap();
+                    model.remove(&present);
+                }
+                (_, choice) if choice == 1 || choice < 9 && !is_draining => {
+                    let at = if choice == 2 { present } else { place };
+                    let value = step.to_le_bytes().repeat(rng.usize(..4).pow(2));
+                    store.put(timers, &key_of(at), &value).unwrap();
+                    model.insert(at, value);
+                }
+                _ => {
+                    let expected = model.pop_first().inspect(|(at, _)| now = at.0.max(1 << 20));
+                    let copy = |entry: Entry<'_>| {
+                        Ok::<_, Error>((entry.key.to_vec(), entry.value.to_vec()))
+                    };
+                    let polled = store.poll(queue, None, copy).unwrap();
+                    assert_eq!(
+                        polled,
+                        expected.map(|(at, value)| (key_of(at), value)),
+                        "step {step}"
+                    );
+                }
+            }
+        }
+        assert_eq!(store.consume(queue, usize::MAX).unwrap(), model.len());
+    }
+}
+
+#[test]
+fn a_range_delete_reaches_the_slice_that_is_fetched_ahead() {
+    let (mut store, timers) = open_as(&unlogged(1).write_buffer(64 * KIB), TIMERS);
+    (0..2000).for_each(|time| set(&mut store, timers, time));
+    store.flush().unwrap();
+    let queue = Queue::new(timers, 1);
+    assert_eq!(store.consume(queue, 800).unwrap(), 800);
+    let beyond = 816 + store.peek_batch(queue, None).unwrap().count() as u64;
+    store.delete_range(timers, &KeyRange::new(&[&[0], &key(beyond)[..]].concat(), &[1])).unwrap();
+    for time in (800..2000).filter(|time| time % 16 != 0 || *time < beyond) {
+        assert_eq!(first_time(&mut store, queue), Some(time));
+        store.consume(queue, 1).unwrap();
+    }
+}
+
+#[test]
+fn timers_that_fire_before_a_flush_is_due_never_reach_a_table() {
+    const LIVE: u64 = 5000;
+    let (mut store, timers) = open_as(&unlogged(0).write_buffer(MIB), TIMERS);
+    (0..LIVE).for_each(|time| set(&mut store, timers, time));
+    let queue = Queue::new(timers, 1);
+    for time in 0..40 * LIVE {
+        assert_eq!(first_time(&mut store, queue), Some(time));
+        store.consume(queue, 1).unwrap();
+        set(&mut store, timers, time + LIVE);
+    }
+    store.wait_idle().unwrap();
+    assert_eq!(store.stats().flushes, 0);
+}
+
+#[test]
+fn a_timer_that_is_set_again_and_again_takes_no_more_room() {
+    let (mut store, timers) = open_as(&unlogged(0).write_buffer(MIB), TIMERS);
+    (0..300_000).for_each(|number| set(&mut store, timers, number % 40));
+    store.wait_idle().unwrap();
+    assert_eq!(store.stats().flushes, 0);
+    assert_eq!(store.consume(Queue::new(timers, 1), usize::MAX).unwrap(), 40);
+}
+
+#[test]
+fn reading_a_large_queue_by_key_takes_little_more_memory() {
+    let (mut store, timers) = open_as(&options(&SimDisk::new()).write_buffer(4 * MIB), TIMERS);
+    (0..100_000).for_each(|number| set(&mut store, timers, number * 7919 % 100_000));
+    let memory =
+        |store: &mut Store| store.keyspaces().iter().map(|info| info.memtable_bytes).sum::<usize>();
+    let before = memory(&mut store);
+    assert!(store.get(timers, &[&[5], &key(5)[..]].concat()).unwrap().is_some());
+    assert!((MIB..before + before / 10).contains(&memory(&mut store)), "{before}");
+}
+
+#[test]
+fn a_poll_whose_reader_fails_consumes_nothing() {
+    let (mut store, timers) = open_as(&unlogged(0), TIMERS);
+    (0..3).for_each(|time| set(&mut store, timers, time));
+    let queue = Queue::new(timers, 1);
+    for time in 0..3 {
+        let refuse = |_: Entry<'_>| Err::<(), Box<dyn std::error::Error>>("refused".into());
+        assert_eq!(store.poll(queue, None, refuse).unwrap_err().to_string(), "refused");
+        let polled = store.poll(queue, None, |entry| Ok::<_, Error>(entry.key[8]));
+        assert_eq!(polled.unwrap(), Some(time));
+    }
+}
+
 #[test]
 #[ignore = "takes gigabytes"]
 fn a_value_that_merges_have_grown_too_long_to_poll_is_refused_and_can_be_deleted() {
-    use slackwater_engine::{
-        Durability, ErrorKind, KeyspaceOptions, MAX_VALUE_LEN, Merge, Options,
-    };
+    use slackwater_engine::{ErrorKind, KeyspaceOptions, MAX_VALUE_LEN, Merge};
     let dir = tempfile::tempdir().unwrap();
     let mut store = Options::new().durability(Durability::Checkpoint).open(&dir).unwrap();
     let lists =

@@ -49,14 +49,14 @@ impl<K> Timer<K> {
 }
 
 impl<K: Codec> Timer<K> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn decode(stored: &[u8]) -> Result<Self> {
         let (group, time, key) = split_timed(stored)?;
         Ok(Self { time, key: key_from(key)?, group })
     }
 
     /// Decodes into `reused`, keeping the allocations of the timer that is there.
-    #[inline]
+    #[inline(always)]
     fn decode_reusing<'a>(reused: &'a mut Option<Self>, stored: &[u8]) -> Result<&'a Self> {
         let Some(timer) = reused else { return Ok(reused.insert(Self::decode(stored)?)) };
         let key;
@@ -100,16 +100,13 @@ impl Due {
     }
 
     /// Removes the first entry, but only once `decode` has succeeded on it.
-    #[inline]
+    #[inline(always)]
     fn take<T>(
         &self,
         store: &mut Store,
         decode: impl FnOnce(Entry<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
-        let Some(entry) = self.peek(store)? else { return Ok(None) };
-        let decoded = decode(entry)?;
-        store.consume(self.queue, 1)?;
-        Ok(Some(decoded))
+        store.poll(self.queue, self.below(), decode)
     }
 }
 

@@ -227,7 +227,11 @@ impl<K: Codec> BulkPoll<K> {
     #[inline]
     pub fn next(&mut self, backend: &mut Backend) -> Result<Option<&Timer<K>>> {
         let reused = &mut self.timer;
-        self.due.take(&mut backend.store, |entry| Timer::decode_reusing(reused, entry.key))
+        self.due.take(
+            &mut backend.store,
+            #[inline(always)]
+            |entry| Timer::decode_reusing(reused, entry.key),
+        )
     }
 }
 

@@ -1,0 +1,152 @@
+//! A calendar that is written no more, read in key order like any other layer.
+
+use std::sync::OnceLock;
+
+use super::Calendar;
+use super::pages::{Offset, Pages};
+use super::split::Sorter;
+use crate::key::{self, KeyRange, Position};
+use crate::value::Value;
+
+#[derive(Debug)]
+pub(crate) struct ClosedCalendar {
+    calendar: Calendar,
+    /// Each key's newest record, in key order. The first reader makes it, usually the flush.
+    by_key: OnceLock<Vec<Offset>>,
+}
+
+impl ClosedCalendar {
+    pub(super) fn new(calendar: Calendar) -> Self {
+        Self { calendar, by_key: OnceLock::new() }
+    }
+
+    fn by_key(&self) -> &[Offset] {
+        self.by_key.get_or_init(|| sort_by_key(&self.calendar))
+    }
+
+    fn count_below(&self, key: &[u8]) -> usize {
+        let is_below =
+            |&record: &Offset| key::compare(self.calendar.pages.key(record), key).is_lt();
+        self.by_key().partition_point(is_below)
+    }
+
+    pub(crate) fn get(&self, key: &[u8]) -> Option<Value<'_>> {
+        let (found, value) = self.calendar.pages.entry(*self.by_key().get(self.count_below(key))?);
+        key::equal(found, key).then_some(value)
+    }
+}
+
+/// Sorts pile after pile and deals their records by group, which leaves each group in order.
+fn sort_by_key(calendar: &Calendar) -> Vec<Offset> {
+    const DEALT_BY: usize = 2;
+    let Calendar { pages, piles, prefix_len, .. } = calendar;
+    let hand_of = |key: &[u8]| match *Position::of(key, *prefix_len).prefix {
+        [] => 0,
+        [only] if *prefix_len == 1 => usize::from(only),
+        [high] => usize::from(high) << 8,
+        [high, low, ..] => usize::from(u16::from_be_bytes([high, low])),
+    };
+    let mut starts = Vec::new();
+    for pile in piles {
+        pages.for_each(
+            pile,
+            #[inline(always)]
+            |_, key| {
+                let hand = hand_of(key);
+                if hand >= starts.len() {
+                    starts.resize(hand + 1, 0);
+                }
+                starts[hand] += 1;
+            },
+        );
+    }
+    let mut total = 0;
+    starts.iter_mut().for_each(|count| total += std::mem::replace(count, total));
+
+    let (mut by_key, mut ends, mut sorter) = (vec![0; total], starts.clone(), Sorter::default());
+    for pile in piles {
+        sorter.sort(calendar, pile);
+        for record in sorter.newest() {
+            let end = &mut ends[hand_of(pages.key(record))];
+            by_key[*end] = record;
+            *end += 1;
+        }
+    }
+    // Old versions have left gaps.
+    let mut len = 0;
+    for (start, end) in starts.into_iter().zip(ends) {
+        if *prefix_len > DEALT_BY {
+            by_key[start..end].sort_by_key(|&record| calendar.position(record).prefix);
+        }
+        by_key.copy_within(start..end, len);
+        len += end - start;
+    }
+    by_key.truncate(len);
+    by_key
+}
+
+/// It stands nowhere until it seeks, and may run past the end of its range.
+#[derive(Debug)]
+pub(crate) struct CalendarCursor<'a> {
+    closed: &'a ClosedCalendar,
+    pages: &'a Pages,
+    by_key: &'a [Offset],
+    /// 1, or its negative in a reverse walk.
+    stride: usize,
+    at: usize,
+    current: Option<(&'a [u8], Value<'a>)>,
+}
+
+/// Neighbours in a group are far apart in memory.
+const PREFETCH_DISTANCE: usize = 24;
+
+impl<'a> CalendarCursor<'a> {
+    pub(crate) fn new(closed: &'a ClosedCalendar, reverse: bool) -> Self {
+        let (pages, stride) = (&closed.calendar.pages, if reverse { usize::MAX } else { 1 });
+        Self { closed, pages, by_key: closed.by_key(), stride, at: 0, current: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn key(&self) -> Option<&'a [u8]> {
+        self.current.map(|(key, _)| key)
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(&self) -> Value<'a> {
+        self.current.map_or(Value::DELETE, |(_, value)| value)
+    }
+
+    /// Forwards, to the first key in `rest`; in reverse, to its last.
+    pub(crate) fn seek(&mut self, rest: &KeyRange) {
+        self.at = if self.stride == 1 {
+            self.closed.count_below(rest.start())
+        } else {
+            rest.end().map_or(self.by_key.len(), |end| self.closed.count_below(end)).wrapping_sub(1)
+        };
+        (1..PREFETCH_DISTANCE).for_each(|distance| self.prefetch(distance));
+        self.load();
+    }
+
+    #[inline(always)]
+    pub(crate) fn step(&mut self) {
+        self.at = self.at.wrapping_add(self.stride);
+        self.load();
+    }
+
+    #[inline(always)]
+    fn load(&mut self) {
+        self.prefetch(PREFETCH_DISTANCE);
+        match self.by_key.get(self.at) {
+            Some(&record) => self.current = Some(self.pages.entry(record)),
+            None => self.current = None,
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, distance: usize) {
+        let ahead = self.at.wrapping_add(self.stride.wrapping_mul(distance));
+        if let Some(&record) = self.by_key.get(ahead) {
+            self.pages.prefetch(record);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Fills a slice from layers in key order: the head of each group in each layer, up to one bound.
+//!
+//! The layers are not merged, since the slice has to be sorted anyway. The bound comes down whenever
+//! one layer of one group has given its quota. As it is a whole position, no number of equal times
+//! can overflow a slice.
+
+use super::entries::Entries;
+use super::slice::Slice;
+use crate::error::Result;
+use crate::key::{Bound, Key, KeyRange, Position, Slot, Versions, group_range};
+use crate::read::{Merger, View};
+
+impl Slice {
+    /// Fills a slice that was just cleared, and sorts it.
+    pub(super) fn fetch(&mut self, view: View<'_>) -> Result<()> {
+        let (prefix_len, leader) = (self.prefix_len, self.pace.leader.take());
+        if let Some(leader) = &leader {
+            let mut merger = Merger::new(view, group_range(leader, prefix_len), false)?;
+            self.fetch_group(&mut merger, leader)?;
+        }
+        let (mut merger, mut start) = (Merger::new(view, KeyRange::all(), false)?, Key::new());
+        while let Some(key) = merger.key() {
+            if *key < *start {
+                return Err(merger.out_of_order());
+            }
+            let prefix = Key::from_slice(Position::of(key, prefix_len).prefix);
+            if leader.as_ref() != Some(&prefix) {
+                self.fetch_group(&mut merger, &prefix)?;
+            }
+            let group = group_range(&prefix, prefix_len);
+            let Some(end) = group.end() else { break };
+            merger.skip_to(end)?;
+            start = Key::from_slice(end);
+        }
+        let mut slots = std::mem::take(&mut self.slots);
+        let versions = if self.traits.has_operands { Versions::All } else { Versions::Newest };
+        self.stem = self.sort(&mut slots, versions);
+        self.slots = slots;
+        Ok(())
+    }
+
+    fn fetch_group(&mut self, merger: &mut Merger<'_>, prefix: &[u8]) -> Result<()> {
+        let prefix_len = self.prefix_len;
+        loop {
+            let wanted = match &self.bound {
+                Some(bound) => bound.range_in(prefix, prefix_len),
+                None => group_range(prefix, prefix_len),
+            };
+            if !merger.key().is_some_and(|key| wanted.contains(key)) {
+                return Ok(());
+            }
+            self.groups.insert(prefix);
+            let cut = merger.sweep(wanted.end(), self.pace.quota, self)?;
+            if let Some(cut) = &cut {
+                self.bound = Some(Bound::at(Position::of(cut, prefix_len)));
+                self.pace.leader = Some(Key::from_slice(prefix));
+            }
+            if self.entries.len() > self.pace.target / 2 * 3 {
+                self.halve();
+            }
+            if cut.is_some() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Frees what is beyond the bound, and brings that down to the median if too much is left.
+    #[cold]
+    fn halve(&mut self) {
+        let mut slots = std::mem::take(&mut self.slots);
+        self.drop_beyond_bound(&mut slots);
+        let compare =
+            |a: &Slot, b: &Slot| self.position(a.reference()).compare(self.position(b.reference()));
+        if 2 * slots.len() > self.fetched - self.freed {
+            let mut parted = slots.clone();
+            let (lower, median, _) = parted.select_nth_unstable_by(slots.len() / 2, compare);
+            // The versions of one key cannot be parted.
+            if lower.iter().any(|slot| compare(slot, median).is_lt()) {
+                self.bound = Some(Bound::at(self.position(median.reference())));
+                self.pace.quota /= 2;
+                self.drop_beyond_bound(&mut slots);
+            }
+        }
+        self.freed = self.fetched - slots.len();
+        let mut kept = Entries::default();
+        self.groups.clear();
+        for slot in &mut slots {
+            let (key, value) = self.entries.get(slot.reference());
+            self.groups.insert(Position::of(key, self.prefix_len).prefix);
+            *slot = slot.with_reference(kept.push(key, value));
+        }
+        (self.entries, self.slots) = (kept, slots);
+    }
+}

@@ -1,0 +1,100 @@
+//! Leaves a sorted slice with what a read would give: one put for each live key.
+
+use super::entries::{MOST_POLLED_LEN, Record};
+use super::slice::Slice;
+use crate::error::{Error, Result};
+use crate::key::{self, Bound, Key, Slot};
+use crate::read::View;
+use crate::value::{Folder, Kind, NEVER, Value};
+
+const PREFETCH_DISTANCE: usize = 16;
+
+#[derive(Debug)]
+pub(super) struct Resolved {
+    /// No entry changes by itself before this time.
+    pub(super) first_expiry: i64,
+    /// The last of the dead entries before the first live one, and their number.
+    pub(super) dead_at_head: Option<(Record, usize)>,
+}
+
+impl Slice {
+    pub(super) fn resolve(&mut self, view: View<'_>) -> Result<Resolved> {
+        let first_expiry = if self.traits.has_operands { self.fold_versions(view)? } else { NEVER };
+        let mut resolved = Resolved { first_expiry, dead_at_head: None };
+        if self.traits.has_deletes_or_expiry || self.traits.has_operands {
+            self.drop_dead(view, &mut resolved);
+        }
+        Ok(resolved)
+    }
+
+    /// Leaves each key one put or delete, and says when the first fold will change by itself.
+    fn fold_versions(&mut self, view: View<'_>) -> Result<i64> {
+        // Folded values can be far longer than what was fetched.
+        let most_len = 2 * self.entries.len().min(MOST_POLLED_LEN / 2) + self.pace.ceiling;
+        let (mut folder, mut first_expiry, mut key) = (Folder::default(), NEVER, Key::new());
+        let (mut kept, mut next) = (0, 0);
+        while let Some(&oldest) = self.slots.get(next) {
+            if kept > 0 && self.entries.len() > most_len {
+                self.bound = Some(Bound::at(self.position(oldest.reference())));
+                break;
+            }
+            key.clear();
+            key.extend_from_slice(self.entries.key(oldest.reference()));
+            let is_newer = |slot: &&Slot| {
+                slot.ties(oldest) && key::equal(self.entries.key(slot.reference()), &key)
+            };
+            let newer = self.slots[next + 1..].iter().take_while(is_newer).count();
+            let versions = &self.slots[next..=next + newer];
+            for ahead in self.slots[next..].iter().skip(PREFETCH_DISTANCE).take(versions.len()) {
+                self.entries.prefetch(ahead.reference());
+            }
+            next += versions.len();
+
+            let mut record = versions[newer].reference();
+            if !matches!(self.entries.get(record).1.kind, Kind::Put | Kind::Delete) {
+                let found = if self.traits.has_stand_ins {
+                    view.find(&key, key::hash(&key), &mut folder)?
+                } else {
+                    let values =
+                        versions.iter().rev().map(|slot| self.entries.get(slot.reference()).1);
+                    folder.gather(values, view.header.clock.at(&key));
+                    view.fold_gathered(&mut folder)?
+                };
+                let mut value = Value::DELETE;
+                if let Some(found) = &found {
+                    value = Value::put(found.bytes(&folder), found.expiry);
+                    Error::check_limit("a polled value", value.bytes.len(), MOST_POLLED_LEN)?;
+                    first_expiry = first_expiry.min(found.first_expiry(&folder));
+                }
+                record = self.entries.push(&key, value);
+            }
+            self.slots[kept] = oldest.with_reference(record);
+            kept += 1;
+        }
+        self.slots.truncate(kept);
+        Ok(first_expiry)
+    }
+
+    fn drop_dead(&mut self, view: View<'_>, resolved: &mut Resolved) {
+        let (slots, entries, mut live) = (&mut self.slots[..], &self.entries, 0);
+        for index in 0..slots.len() {
+            if let Some(ahead) = slots.get(index + PREFETCH_DISTANCE) {
+                entries.prefetch(ahead.reference());
+            }
+            let slot = slots[index];
+            let is_live = entries.is_put_if_plain(slot.reference()).unwrap_or_else(|| {
+                let (key, Value { expiry, .. }) = entries.get(slot.reference());
+                let is_live = !view.header.clock.has_expired(key, expiry);
+                resolved.first_expiry =
+                    resolved.first_expiry.min(if is_live { expiry } else { NEVER });
+                is_live
+            });
+            slots[live] = slot;
+            live += usize::from(is_live);
+            if live == 0 {
+                resolved.dead_at_head = Some((slot.reference(), index + 1));
+            }
+        }
+        self.slots.truncate(live);
+    }
+}

@@ -1,0 +1,222 @@
+//! Copies of a queue's entries up to a bound, and putting them in order.
+
+use super::entries::{Entries, MOST_POLLED_LEN, Record};
+use super::groups::Groups;
+use super::pace::Pace;
+use crate::calendar::Calendar;
+use crate::encoding::Decoder;
+use crate::key::{self, Bound, Position, Slot, Stem, Versions};
+use crate::read::Sink;
+use crate::value::{Kind, NEVER, Value};
+
+#[derive(Debug)]
+pub(super) struct Slice {
+    pub(super) prefix_len: usize,
+    /// Of one key's versions, the newer comes later.
+    pub(super) entries: Entries,
+    pub(super) slots: Vec<Slot>,
+    /// What the slots leave out of the suffixes, once they are sorted.
+    pub(super) stem: Stem,
+    /// None if the slice reaches the end of the queue.
+    pub(super) bound: Option<Bound>,
+    /// The groups of all its entries.
+    pub(super) groups: Groups,
+    pub(super) traits: Traits,
+    pub(super) pace: Pace,
+    /// How many entries were fetched, and how many of those were freed to make room.
+    pub(super) fetched: usize,
+    pub(super) freed: usize,
+}
+
+/// What fetching has seen, which decides the passes that a slice needs.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Traits {
+    longest_suffix: usize,
+    pub(super) has_deletes_or_expiry: bool,
+    pub(super) has_operands: bool,
+    /// Whether an empty operand stands for a value that was too long to copy.
+    pub(super) has_stand_ins: bool,
+}
+
+impl Traits {
+    #[inline(always)]
+    fn note(&mut self, suffix: &[u8], value: Value<'_>) {
+        self.longest_suffix = self.longest_suffix.max(suffix.len());
+        self.has_deletes_or_expiry |= value.kind == Kind::Delete || value.expiry != NEVER;
+        self.has_operands |= !matches!(value.kind, Kind::Put | Kind::Delete);
+    }
+}
+
+impl Slice {
+    /// One that ends before all keys.
+    pub(super) fn new(prefix_len: usize) -> Self {
+        Self {
+            prefix_len,
+            entries: Entries::default(),
+            slots: Vec::new(),
+            stem: Stem::default(),
+            bound: Some(Bound::default()),
+            groups: Groups::default(),
+            traits: Traits::default(),
+            pace: Pace::default(),
+            fetched: 0,
+            freed: 0,
+        }
+    }
+
+    /// With the buffers that sorting it needs.
+    pub(super) fn memory(&self) -> usize {
+        let slots = self.slots.capacity() + 2 * self.slots.len();
+        self.entries.memory() + slots * size_of::<Slot>() + self.groups.memory()
+    }
+
+    #[inline(always)]
+    pub(super) fn position(&self, record: Record) -> Position<'_> {
+        Position::of(self.entries.key(record), self.prefix_len)
+    }
+
+    /// Empties it for the size that its pace has planned.
+    pub(super) fn clear(&mut self) {
+        self.slots.clear();
+        self.slots.shrink_to(self.pace.target / 8);
+        self.entries.clear(4 * self.pace.target);
+        self.groups.clear();
+        (self.stem, self.bound, self.traits, self.fetched, self.freed) = Default::default();
+    }
+
+    /// For slots that are not sorted yet.
+    pub(super) fn drop_beyond_bound(&self, slots: &mut Vec<Slot>) {
+        let Some(bound) = &self.bound else { return };
+        let probe = Slot::new(&bound.suffix, 0);
+        key::keep(
+            slots,
+            #[inline(always)]
+            |slot| {
+                slot < probe || slot.ties(probe) && bound.is_above(self.position(slot.reference()))
+            },
+        );
+    }
+
+    /// Puts fetched slots in order, and drops those beyond the bound.
+    pub(super) fn sort(&self, slots: &mut Vec<Slot>, versions: Versions) -> Stem {
+        self.drop_beyond_bound(slots);
+        key::sort_by_position(slots, self.traits.longest_suffix, versions, |record| {
+            self.position(record)
+        })
+    }
+
+    /// Brings the bound of a sorted slice down to `bound`, and says whether that is lower.
+    pub(super) fn lower_bound_to(&mut self, bound: Bound) -> bool {
+        if self.bound.as_ref().is_some_and(|own| bound.is_above(own.position())) {
+            return false;
+        }
+        let is_kept = |slot: &Slot| bound.is_above(self.position(slot.reference()));
+        self.slots.truncate(self.slots.partition_point(is_kept));
+        self.bound = Some(bound);
+        true
+    }
+
+    /// Adds to a sorted slice what the calendar has below the bound.
+    pub(super) fn add_calendar(&mut self, calendar: &Calendar) {
+        let older =
+            if self.slots.is_empty() { Vec::new() } else { std::mem::take(&mut self.slots) };
+        let mut groups = std::mem::take(&mut self.groups);
+        for page in calendar.first_pages(self.bound.as_ref()) {
+            self.extend(
+                page,
+                #[inline(always)]
+                |prefix| groups.insert(prefix),
+            );
+        }
+        let mut newer = std::mem::replace(&mut self.slots, older);
+        self.groups = groups;
+        let stem = self.sort(&mut newer, Versions::Newest);
+        if self.slots.is_empty() {
+            (self.slots, self.stem) = (newer, stem);
+        } else {
+            self.merge_in(&newer);
+        }
+    }
+
+    /// Adds encoded entries, and shows the group of each. False if they are malformed.
+    #[inline(always)]
+    fn extend(&mut self, encoded: &[u8], mut note_group: impl FnMut(&[u8])) -> bool {
+        let (prefix_len, mut traits, mut slots) =
+            (self.prefix_len, self.traits, std::mem::take(&mut self.slots));
+        let before = slots.len();
+        let is_sound = self.entries.extend(
+            encoded,
+            #[inline(always)]
+            |record, key, value| {
+                let Position { suffix, prefix } = Position::of(key, prefix_len);
+                note_group(prefix);
+                traits.note(suffix, value);
+                slots.push(Slot::new(suffix, record));
+            },
+        );
+        self.fetched += slots.len() - before;
+        (self.traits, self.slots) = (traits, slots);
+        is_sound
+    }
+
+    /// Merges in place, from the back.
+    fn merge_in(&mut self, newer: &[Slot]) {
+        let Self { entries, slots, stem, prefix_len, .. } = self;
+        let position = |slot: Slot| Position::of(entries.key(slot.reference()), *prefix_len);
+        let (mut unmerged, mut merged_from) = (slots.len(), slots.len() + newer.len());
+        slots.resize(merged_from, Slot::default());
+        for &slot in newer.iter().rev() {
+            let slot = stem.slot(position(slot).suffix, slot.reference());
+            while let Some(&older) = slots[..unmerged].last() {
+                let order = if older.ties(slot) {
+                    position(older).compare(position(slot))
+                } else {
+                    older.cmp(&slot)
+                };
+                if order.is_lt() {
+                    break;
+                }
+                unmerged -= 1;
+                if order.is_gt() {
+                    merged_from -= 1;
+                    slots[merged_from] = older;
+                }
+            }
+            merged_from -= 1;
+            slots[merged_from] = slot;
+        }
+        slots.drain(unmerged..merged_from);
+    }
+}
+
+impl Sink for Slice {
+    #[inline(always)]
+    fn add(&mut self, key: &[u8], value: Value<'_>) -> usize {
+        let len = self.entries.len();
+        let fits = len + value.bytes.len() <= MOST_POLLED_LEN;
+        let value = if fits { value } else { Value::operand(&[], NEVER) };
+        let suffix = Position::of(key, self.prefix_len).suffix;
+        self.traits.has_stand_ins |= !fits;
+        self.traits.note(suffix, value);
+        self.slots.push(Slot::new(suffix, self.entries.push(key, value)));
+        self.fetched += 1;
+        self.entries.len() - len
+    }
+
+    #[inline(never)]
+    fn add_encoded(&mut self, encoded: &[u8]) -> bool {
+        if self.entries.len() + encoded.len() <= MOST_POLLED_LEN {
+            return self.extend(encoded, |_| {});
+        }
+        let mut rest = Decoder::new(encoded);
+        while rest.remaining() > 0 {
+            let Some((key, value)) = Value::decode_entry(&mut rest) else { return false };
+            self.add(key, value);
+        }
+        true
+    }
+
+    fn is_full(&self) -> bool {
+        self.entries.len() > self.pace.ceiling
+    }
+}
