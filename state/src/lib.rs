@@ -26,6 +26,7 @@
 //! | use state from many tasks | [`AsyncBackend`], [`Turn`] |
 //! | survive a crash | [`Backend::checkpoint`], [`Checkpoint::export`] |
 //! | change the parallelism | [`KeyGroups`], [`Options::restore`] |
+//! | commit offsets of records that finish out of order | [`offsets`] |
 
 #![forbid(unsafe_code)]
 
@@ -37,6 +38,7 @@ mod error;
 mod handle;
 mod key;
 mod keyed;
+pub mod offsets;
 mod time;
 mod timer;
 

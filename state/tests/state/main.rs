@@ -13,6 +13,8 @@ mod codecs;
 mod expiry;
 mod keyed;
 mod model;
+mod offsets;
+mod offsets_model;
 mod rescaling;
 mod rig;
 mod sync_model;
