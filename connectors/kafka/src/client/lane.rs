@@ -1,0 +1,106 @@
+//! The records of one partition.
+//!
+//! Each partition has a queue of its own, and is paused by not reading that: librdkafka stops
+//! fetching for a full queue. Its `pause` would throw the queue away, to be fetched again.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use rdkafka::Message as _;
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::error::KafkaError;
+
+use super::{Client, Context, headers};
+use crate::bell::Bell;
+use crate::{Error, ErrorKind, Message, Offset, Partition, Position, Result};
+
+pub(crate) struct Lane {
+    pub(crate) partition: Partition,
+    /// Past all that has been taken from the queue.
+    pub(crate) position: Option<Position>,
+    /// Whether the last thing in the queue was word that the broker had no more.
+    pub(crate) is_at_end: bool,
+    pub(super) may_have_passed_markers: bool,
+    may_have_more: Arc<AtomicBool>,
+    queue: PartitionQueue<Context>,
+    client: Client,
+}
+
+impl Lane {
+    /// Make it before the partition is assigned, and after any earlier lane for it is dropped.
+    pub(crate) fn new(
+        client: &Client,
+        partition: Partition,
+        position: Option<Position>,
+        reader: Arc<Bell>,
+    ) -> Result<Self> {
+        let queue = client.0.split_partition_queue(partition.topic(), partition.number);
+        let mut queue = queue.ok_or_else(|| Error::closed("it has no queue").at(&partition))?;
+        let may_have_more = Arc::new(AtomicBool::new(true));
+        let flag = may_have_more.clone();
+        queue.set_nonempty_callback(move || {
+            flag.store(true, Ordering::Relaxed);
+            reader.ring();
+        });
+        Ok(Self {
+            partition,
+            position,
+            is_at_end: false,
+            may_have_passed_markers: false,
+            may_have_more,
+            queue,
+            client: client.clone(),
+        })
+    }
+
+    pub(crate) fn may_have_more(&self) -> bool {
+        self.may_have_more.load(Ordering::Relaxed)
+    }
+
+    /// The next record, without waiting. After an error the lane must not be read again.
+    pub(crate) fn next(&mut self) -> Result<Option<Message>> {
+        while self.may_have_more() {
+            // The queue's lock orders this before the callback for anything that the poll misses.
+            self.may_have_more.store(false, Ordering::Relaxed);
+            let Some(event) = self.queue.poll(Duration::ZERO) else { continue };
+            self.may_have_more.store(true, Ordering::Relaxed);
+            self.is_at_end = matches!(event, Err(KafkaError::PartitionEOF(_)))
+                || self.is_at_end && event.is_err();
+            self.may_have_passed_markers = self.is_at_end;
+            let record = match event {
+                Ok(record) => record,
+                Err(KafkaError::PartitionEOF(_)) => continue,
+                Err(error) => match self.client.context().judge(&error) {
+                    Ok(()) => continue,
+                    Err(error) => return Err(self.blame(error)),
+                },
+            };
+            let offset = record.offset().max(0).unsigned_abs();
+            // librdkafka pauses for a rebalance, and may then resume one record early.
+            if self.position > Some(Position(offset)) {
+                continue;
+            }
+            self.position = Some(Position(offset + 1));
+            return Ok(Some(Message {
+                partition: self.partition.clone(),
+                offset: Offset(offset),
+                timestamp: record.timestamp().to_millis(),
+                key: record.key().map(Vec::from),
+                value: record.payload().map(Vec::from),
+                headers: headers::copy(&record),
+            }));
+        }
+        Ok(None)
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        match self.position.filter(|_| error.kind() == ErrorKind::OutOfRange) {
+            Some(position) => error.at(format_args!(
+                "{} cannot go on from offset {position}, as retention or truncation has removed records",
+                self.partition
+            )),
+            None => error.at(&self.partition),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! All that touches librdkafka, but for its settings.
+
+mod context;
+mod faults;
+mod headers;
+mod lane;
+mod queries;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{Offset as Native, TopicPartitionList};
+
+use self::context::Context;
+pub(crate) use self::context::{Change, Rebalance};
+pub(crate) use self::lane::Lane;
+pub(crate) use self::queries::{Edge, no_position};
+use crate::{Config, Error, Partition, Position, Result};
+
+/// Dropping the last clone or [`Lane`] leaves the group, which blocks while the brokers are away.
+#[derive(Clone)]
+pub(crate) struct Client(Arc<BaseConsumer<Context>>);
+
+impl Client {
+    pub(crate) fn new(config: &Config) -> Result<Self> {
+        let created = config.native()?.create_with_context(Context::new(config));
+        created.map(|native| Self(Arc::new(native))).map_err(|error| faults::refusal(config, error))
+    }
+
+    fn context(&self) -> &Context {
+        self.0.context()
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.context().config
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    /// Waits up to `timeout` for logs, errors and rebalances. An error from here is for good.
+    pub(crate) fn serve(&self, timeout: Duration) -> Result<()> {
+        self.serve_one(timeout).map(drop)
+    }
+
+    /// As `serve`, for all that has queued up.
+    pub(crate) fn serve_backlog(&self) -> Result<()> {
+        // With no time at all, a poll would return after one log line.
+        while self.serve_one(Duration::from_millis(10))? {}
+        Ok(())
+    }
+
+    fn serve_one(&self, timeout: Duration) -> Result<bool> {
+        match self.0.poll(timeout) {
+            None => Ok(false),
+            Some(Err(error)) => self.context().judge(&error).map(|()| true),
+            Some(Ok(_)) => Err(Error::closed("librdkafka delivered a record out of turn")),
+        }
+    }
+
+    pub(crate) fn subscribe(&self, topics: &[&str]) -> Result<()> {
+        self.0.subscribe(topics).map_err(|error| self.context().explain(&error))
+    }
+
+    /// Starts to read partitions outside any group.
+    pub(crate) fn read_from(&self, starts: &[(Partition, Position)]) -> Result<()> {
+        let assigned = self.0.incremental_assign(&position_list(starts)?);
+        assigned.map_err(|error| self.context().explain(&error))
+    }
+
+    /// Blocks until librdkafka has an answer or has stopped retrying.
+    ///
+    /// It reports an error only if every partition was refused. Brokers refuse by group or by
+    /// topic, so `positions` must be of one topic.
+    pub(crate) fn commit(&self, positions: &[(Partition, Position)]) -> Result<()> {
+        let outcome = self.0.commit(&position_list(positions)?, CommitMode::Sync);
+        outcome.map_err(|error| faults::of_commit(&error))
+    }
+
+    /// How far each lane that is at its end has been read, counting transaction markers.
+    /// No lane may be polled meanwhile.
+    pub(crate) fn catch_up<'a>(&self, lanes: impl Iterator<Item = &'a mut Lane>) {
+        let mut lanes = lanes.filter(|lane| lane.may_have_passed_markers).peekable();
+        let Some(Ok(positions)) = lanes.peek().map(|_| self.0.position()) else { return };
+        for lane in lanes {
+            let found = positions.find_partition(lane.partition.topic(), lane.partition.number);
+            lane.position = lane.position.max(found.and_then(|entry| position_of(entry.offset())));
+            lane.may_have_passed_markers = false;
+        }
+    }
+}
+
+fn position_list(positions: &[(Partition, Position)]) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::with_capacity(positions.len());
+    for (partition, position) in positions {
+        let added =
+            list.add_partition_offset(partition.topic(), partition.number, native(*position));
+        added.map_err(|error: KafkaError| Error::invalid(error).at(partition))?;
+    }
+    Ok(list)
+}
+
+fn native(position: Position) -> Native {
+    Native::Offset(i64::try_from(position.0).unwrap_or(i64::MAX))
+}
+
+fn position_of(offset: Native) -> Option<Position> {
+    match offset {
+        Native::Offset(offset) => offset.try_into().ok().map(Position),
+        _ => None,
+    }
+}

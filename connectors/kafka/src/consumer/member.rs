@@ -1,0 +1,99 @@
+//! The thread that keeps a consumer in its group and carries out rebalances.
+
+use std::convert::Infallible;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::lanes::Lanes;
+use crate::bell::deadline_in;
+use crate::client::{Change, Client, Lane, Rebalance};
+use crate::committer::Committer;
+use crate::{Error, ErrorKind, Result};
+
+const ROUND: Duration = Duration::from_millis(100);
+
+pub(super) struct Member {
+    client: Client,
+    committer: Arc<Committer>,
+    lanes: Arc<Mutex<Lanes>>,
+    revoke_timeout: Duration,
+}
+
+impl Member {
+    pub(super) fn new(
+        client: &Client,
+        committer: &Arc<Committer>,
+        lanes: &Arc<Mutex<Lanes>>,
+        revoke_timeout: Duration,
+    ) -> Self {
+        let (client, committer, lanes) = (client.clone(), committer.clone(), lanes.clone());
+        Self { client, committer, lanes, revoke_timeout }
+    }
+
+    /// `is_member` is dropped once the group has been left.
+    pub(super) fn run(self, is_member: mpsc::Sender<()>) {
+        let mut open = None;
+        self.committer.supervise(|| self.serve(&mut open));
+        self.lanes.lock().remove(|_| true);
+        self.client.agree_to_all(open);
+        // Leaving comes after the commit in flight.
+        while self.client.is_shared() {
+            thread::sleep(ROUND / 10);
+        }
+        drop(self);
+        drop(is_member);
+    }
+
+    fn serve(&self, open: &mut Option<Rebalance>) -> Result<Infallible> {
+        loop {
+            self.client.serve(ROUND)?;
+            self.lanes.lock().pass_markers(&self.client, &self.committer)?;
+            *open = open.take().or_else(|| self.client.next_rebalance());
+            let Some(rebalance) = open else { continue };
+            match rebalance.change {
+                Change::Assign => match self.assign(rebalance) {
+                    Err(error) if error.kind() == ErrorKind::Unreachable => {
+                        tracing::warn!("cannot find where to start yet: {error}");
+                        continue;
+                    }
+                    outcome => outcome?,
+                },
+                Change::Revoke | Change::Lose => self.revoke(rebalance),
+            }
+            open.take().map_or(Ok(()), |rebalance| self.client.answer(&rebalance))?;
+        }
+    }
+
+    fn assign(&self, assignment: &mut Rebalance) -> Result<()> {
+        let deadline = deadline_in(self.client.config().timeout);
+        let starts = self.client.find_starts(assignment, deadline)?;
+        let mut lanes = self.lanes.lock();
+        for (partition, (committed, start)) in assignment.partitions().into_iter().zip(starts) {
+            lanes.remove(|other| *other == partition);
+            let reader = self.committer.reader.clone();
+            lanes.add(Lane::new(&self.client, partition.clone(), start, reader)?);
+            let tracker = &mut self.committer.lock().tracker;
+            tracker.assign(partition.clone(), committed);
+            // A start at the latest record is committed, or the next owner would start later still.
+            if let Some(start) = start {
+                tracker.reach(&partition, start, self.committer.now()).map_err(Error::closed)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn revoke(&self, revocation: &Rebalance) {
+        let partitions = revocation.partitions();
+        self.lanes.lock().remove(|partition| partitions.contains(partition));
+        if revocation.change == Change::Revoke {
+            let flush = self.committer.start_flush(|partition| partitions.contains(partition));
+            if let Err(error) = self.committer.wait_for(flush, deadline_in(self.revoke_timeout)) {
+                tracing::warn!("the next owner will get some records again: {error}");
+            }
+        }
+        self.committer.revoke(&partitions);
+    }
+}

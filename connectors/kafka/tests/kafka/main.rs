@@ -1,0 +1,12 @@
+//! The connector against librdkafka's own broker, over the real protocol on loopback.
+
+#![expect(clippy::unwrap_used, reason = "a failed step is a failed test")]
+
+mod cluster;
+mod commits;
+mod event_time;
+mod groups;
+mod pausing;
+mod raw;
+mod refusals;
+mod source;
