@@ -6,14 +6,16 @@ use clap::builder::PossibleValuesParser;
 use clap::{Parser, value_parser};
 
 use crate::contestants::Contestant;
+use crate::table::Table;
+use crate::trials;
 use crate::workloads::{self, Size};
 
 /// Measures Slackwater beside other storage engines, and fails if their answers differ.
 #[derive(Debug, Parser)]
 #[command(name = "compare", bin_name = "benches/compare")]
 pub(crate) struct Arguments {
-    /// Workloads to run [default: all]
-    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|w| w.name)))]
+    /// Workloads to run [default: all but async, command and soak]
+    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|w| w.name).chain(trials::ALL.map(|(name, _)| name))))]
     pub(crate) workloads: Vec<String>,
 
     /// A tenth of the operations, for iterating
@@ -32,25 +34,41 @@ pub(crate) struct Arguments {
     #[arg(long)]
     pub(crate) json: bool,
 
+    /// Print only the tables that sum up all workloads
+    #[arg(long, conflicts_with = "json")]
+    pub(crate) summary: bool,
+
+    /// Draw the ratios into this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) chart: Option<PathBuf>,
+
+    /// Run nothing, and report on rows that --json printed earlier
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "only", "foreground"])]
+    pub(crate) replay: Option<PathBuf>,
+
+    /// Instead of comparing, time Slackwater at this size and at ten times it
+    #[arg(long, conflicts_with_all = ["tenfold", "replay", "chart", "foreground"])]
+    pub(crate) growth: bool,
+
     /// Run only these contestants, as in slackwater,rocksdb/range-deletes
     #[arg(long, value_name = "ENGINE[/VARIANT]", value_delimiter = ',')]
     pub(crate) only: Vec<String>,
 
-    /// Also run the peers' variants that are known to be slower than their best
+    /// Also run the peers' variants that are not expected to be their best
     #[arg(long)]
     all_variants: bool,
 
-    /// How many runs each median is taken from
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(3..))]
-    pub(crate) runs: u16,
+    /// How many runs each median is taken from [default: 3, and 1 with --tiny]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(3..))]
+    runs: Option<u16>,
 
     /// Stop a peer's run after this long, and compare on the part that it finished
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
     pub(crate) cap: u64,
 
     /// Where stores are made and removed again [default: beside the harness, under target/]
     #[arg(long)]
-    pub(crate) dir: Option<PathBuf>,
+    dir: Option<PathBuf>,
 
     /// Run one contestant on one workload once, in this process, for a profiler
     #[arg(long, conflicts_with = "runs")]
@@ -71,6 +89,20 @@ impl Arguments {
         }
     }
 
+    pub(crate) fn runs(&self) -> u16 {
+        self.runs.unwrap_or(if self.tiny { 1 } else { 3 })
+    }
+
+    /// By default not the system's temporary directory, which is often in memory.
+    pub(crate) fn dir(&self) -> std::io::Result<PathBuf> {
+        self.dir.clone().map_or_else(|| Ok(std::env::current_exe()?.with_file_name("")), Ok)
+    }
+
+    pub(crate) fn print(&self, table: &Table) -> anyhow::Result<()> {
+        let out = &mut std::io::stdout();
+        if self.json { table.json(out) } else { table.markdown(out) }
+    }
+
     /// An outpaced variant needs `--all-variants` or its full name.
     pub(crate) fn selects(&self, contestant: &Contestant) -> bool {
         let engine_is_wanted =
@@ -80,16 +112,22 @@ impl Arguments {
     }
 
     /// The arguments of a child process that makes one run with these settings.
-    pub(crate) fn for_child(&self, workload: &str, contestant: &str) -> Vec<std::ffi::OsString> {
+    pub(crate) fn for_child(
+        &self,
+        workload: &str,
+        contestant: &str,
+        size: Size,
+    ) -> Vec<std::ffi::OsString> {
         let cap = self.cap.to_string();
         let fixed = ["--child", workload, "--only", contestant, "--cap", &cap];
-        let size = [
-            self.quick.then_some("--quick"),
-            self.tiny.then_some("--tiny"),
-            self.tenfold.then_some("--tenfold"),
-        ];
+        let size = match size {
+            Size::Tiny => Some("--tiny"),
+            Size::Quick => Some("--quick"),
+            Size::Full => None,
+            Size::Tenfold => Some("--tenfold"),
+        };
         let dir = self.dir.iter().flat_map(|dir| ["--dir".into(), dir.into()]);
-        fixed.into_iter().chain(size.into_iter().flatten()).map(Into::into).chain(dir).collect()
+        fixed.into_iter().chain(size).map(Into::into).chain(dir).collect()
     }
 }
 

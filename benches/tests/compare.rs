@@ -52,12 +52,52 @@ fn the_foreground_runs_one_contestant() {
 }
 
 #[test]
+fn saved_rows_give_the_summary_and_the_chart() {
+    let dir = tempfile::tempdir().unwrap();
+    let (saved, chart) = (dir.path().join("rows"), dir.path().join("chart.svg"));
+    let template = rows(&compare("--json --only slackwater update-hot")).remove(0);
+    let lines = [
+        ("slackwater", "ours", 8e6, 1.0),
+        ("rocksdb", "slow", 8e6, 1.0),
+        ("rocksdb", "fast", 2e6, 4.0),
+        ("redb", "only", 1e6, 8.0),
+        ("memory", "limit", 16e6, 0.5),
+        ("rocksdb", "slow", 0.5e6, 16.0),
+    ]
+    .map(|(engine, variant, speed, ratio)| {
+        let mut row = template.clone();
+        (row["engine"], row["variant"]) = (engine.into(), variant.into());
+        (row["ops_per_s"], row["ratio"]) = (speed.into(), ratio.into());
+        row.to_string()
+    });
+    std::fs::write(&saved, lines.join("\n")).unwrap();
+
+    let output =
+        compare(&format!("--summary --replay {} --chart {}", saved.display(), chart.display()));
+    let summary = String::from_utf8(output.stdout).unwrap().replace(' ', "");
+    assert!(
+        summary.contains("|update-hot|8.000|2.000|1.000|16.000|rocksdb/fast|4.0|"),
+        "{summary}"
+    );
+    assert!(std::fs::read_to_string(chart).unwrap().contains(">4.0× <"));
+}
+
+#[test]
+fn growth_holds_two_sizes_against_each_other() {
+    let row = rows(&compare("--json --growth update-hot")).remove(0);
+    let [small, large, growth] =
+        ["ns/op", "ns/op at ten times the size", "growth"].map(|name| row[name].as_f64().unwrap());
+    assert!((large / small / growth - 1.0).abs() < 0.2, "{row}");
+}
+
+#[test]
 fn bad_arguments_are_refused_by_name() {
     for (arguments, complaint) in [
         ("timers", "timers-drain"),
         ("--only memory/hash-map timers-drain", "called memory/hash-map"),
         ("--foreground update-hot", "takes one contestant"),
         ("--foreground --only memory", "takes one workload"),
+        ("--replay no-such-file", "no-such-file"),
         ("--runs 2", "--runs"),
     ] {
         let output = compare(arguments);

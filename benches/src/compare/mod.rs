@@ -1,19 +1,22 @@
 //! Runs the contestants in turn, each in a process of its own, and reports on them.
 
+mod chart;
 mod report;
 mod summary;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use self::summary::Entrant;
+use self::summary::{Entrant, Row};
 use crate::arguments::Arguments;
 use crate::contestants::{self, Contestant};
-use crate::measure::{self, Run};
-use crate::workloads::{self, Workload};
+use crate::measure::{self, Run, median};
+use crate::table::Table;
+use crate::workloads::{self, Size, Workload};
 
 /// A workload and the contestants chosen for it.
 struct Heat {
@@ -22,6 +25,7 @@ struct Heat {
 }
 
 pub(crate) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
+    let mut all_rows = Vec::new();
     for Heat { workload, contestants } in choose(arguments)? {
         let mut entrants: Vec<_> = contestants
             .into_iter()
@@ -33,13 +37,78 @@ pub(crate) fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
             interleave(arguments, workload, &mut entrants)?;
         }
         let rows = summary::summarise(workload, &entrants)?;
-        if arguments.json {
-            report::json(&rows, out)
-        } else {
-            report::table(workload.name, &rows, out)
-        }?;
+        print_details(arguments, &rows, out)?;
+        all_rows.extend(rows);
     }
-    Ok(())
+    conclude(arguments, &all_rows, out)
+}
+
+/// Reports on saved rows. Of a contestant that ran a workload more than once, the last row counts.
+pub(crate) fn replay(arguments: &Arguments, path: &Path, out: &mut impl Write) -> Result<()> {
+    let read = || -> Result<Vec<Row>> {
+        let text = std::fs::read_to_string(path)?;
+        Ok(serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<_, _>>()?)
+    };
+    let mut rows: Vec<Row> = Vec::new();
+    for row in read().with_context(|| format!("cannot read the rows in {}", path.display()))? {
+        let is_same = |old: &Row| {
+            (&old.workload, &old.engine, &old.variant) == (&row.workload, &row.engine, &row.variant)
+        };
+        rows.retain(|old| !is_same(old));
+        rows.push(row);
+    }
+    rows.sort_by_key(|row| workloads::ALL.iter().position(|known| known.name == row.workload));
+    for rows in rows.chunk_by(|a, b| a.workload == b.workload) {
+        print_details(arguments, rows, out)?;
+    }
+    conclude(arguments, &rows, out)
+}
+
+fn print_details(arguments: &Arguments, rows: &[Row], out: &mut impl Write) -> Result<()> {
+    if arguments.json {
+        rows.iter().try_for_each(|row| Ok(writeln!(out, "{}", serde_json::to_string(row)?)?))
+    } else if arguments.summary {
+        Ok(())
+    } else {
+        report::details(rows).markdown(out)
+    }
+}
+
+fn conclude(arguments: &Arguments, rows: &[Row], out: &mut impl Write) -> Result<()> {
+    if !arguments.json && !arguments.foreground {
+        report::overview(rows).markdown(out)?;
+        report::costs(rows).markdown(out)?;
+    }
+    let Some(path) = &arguments.chart else { return Ok(()) };
+    std::fs::write(path, chart::svg(rows))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Slackwater's time for an operation, at the chosen size and at ten times that.
+pub(crate) fn growth(arguments: &Arguments) -> Result<Table> {
+    let sizes =
+        [arguments.size(), arguments.size().tenfold().context("--tenfold is the largest size")?];
+    let mut table = Table::new(&["workload", "ns/op", "ns/op at ten times the size", "growth"]);
+    for Heat { workload, contestants } in choose(arguments)? {
+        let Some(ours) = contestants.into_iter().find(|c| c.is_ours()) else { continue };
+        let mut runs = [Vec::new(), Vec::new()];
+        for _ in 0..arguments.runs() {
+            for (runs, size) in runs.iter_mut().zip(sizes) {
+                runs.push(run_in_child(arguments, workload, ours, size)?.end());
+            }
+        }
+        let [small, large] = runs.map(|ends| {
+            median(&ends, |end| 1e9 * end.seconds * workload.steps_per_operation / end.steps as f64)
+        });
+        let growth = format!("{:.2}", large / small);
+        table.push([
+            workload.name.to_owned(),
+            format!("{small:.0}"),
+            format!("{large:.0}"),
+            growth,
+        ]);
+    }
+    Ok(table)
 }
 
 /// Makes one run, in this process, of the single workload and contestant that the arguments choose.
@@ -54,12 +123,8 @@ pub(crate) fn run_only_contestant(arguments: &Arguments) -> Result<Run> {
             list(contestants.iter().copied())
         )
     };
-    // Not the system's temporary directory, which is often in memory.
-    let dir = match &arguments.dir {
-        Some(dir) => dir.clone(),
-        None => std::env::current_exe()?.with_file_name(""),
-    };
-    measure::run(workload, contestant, arguments.size(), Duration::from_secs(arguments.cap), &dir)
+    let cap = Duration::from_secs(arguments.cap);
+    measure::run(workload, contestant, arguments.size(), cap, &arguments.dir()?)
 }
 
 fn choose(arguments: &Arguments) -> Result<Vec<Heat>> {
@@ -92,17 +157,9 @@ fn list<'a>(contestants: impl Iterator<Item = &'a Contestant>) -> String {
 
 /// Every contestant runs once in each round, so that a slow spell of the machine hits them alike.
 fn interleave(arguments: &Arguments, workload: &Workload, entrants: &mut [Entrant]) -> Result<()> {
-    for round in 1..=arguments.runs {
+    for _ in 0..arguments.runs() {
         for Entrant { contestant, runs } in &mut *entrants {
-            let what = format!("{} {contestant}, run {round} of {}", workload.name, arguments.runs);
-            let run =
-                run_in_child(arguments, workload, contestant).with_context(|| what.clone())?;
-            eprintln!(
-                "{what}: {:.2} s{}",
-                run.end().seconds,
-                if run.capped { " (capped)" } else { "" }
-            );
-            runs.push(run);
+            runs.push(run_in_child(arguments, workload, contestant, arguments.size())?);
         }
     }
     Ok(())
@@ -112,11 +169,15 @@ fn run_in_child(
     arguments: &Arguments,
     workload: &Workload,
     contestant: &Contestant,
+    size: Size,
 ) -> Result<Run> {
+    let what = format!("{} {contestant}", workload.name);
     let output = Command::new(std::env::current_exe()?)
-        .args(arguments.for_child(workload.name, &contestant.to_string()))
+        .args(arguments.for_child(workload.name, &contestant.to_string(), size))
         .stderr(Stdio::inherit())
         .output()?;
-    ensure!(output.status.success(), "the run ended with {}", output.status);
-    Ok(serde_json::from_slice(&output.stdout)?)
+    ensure!(output.status.success(), "{what} ended with {}", output.status);
+    let run: Run = serde_json::from_slice(&output.stdout)?;
+    eprintln!("{what}: {:.2} s{}", run.end().seconds, if run.capped { " (capped)" } else { "" });
+    Ok(run)
 }

@@ -1,13 +1,11 @@
 //! Checks that a workload's runs agree, and reduces them to one row a contestant.
 
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::contestants::Contestant;
-use crate::measure::{Milestone, Run};
+use crate::measure::{MIB, Milestone, Run, median};
 use crate::workloads::Workload;
-
-const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Debug)]
 pub(super) struct Entrant {
@@ -16,11 +14,11 @@ pub(super) struct Entrant {
 }
 
 /// Medians over a contestant's runs. The field names are those of `--json`.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Row {
-    pub(super) workload: &'static str,
-    pub(super) engine: &'static str,
-    pub(super) variant: &'static str,
+    pub(super) workload: String,
+    pub(super) engine: String,
+    pub(super) variant: String,
     pub(super) ops_per_s: f64,
     /// Taken at the furthest point that every run of the workload reached.
     pub(super) checksum: String,
@@ -37,8 +35,6 @@ pub(super) struct Row {
     pub(super) capped: bool,
     /// This contestant's time over Slackwater's for the same steps.
     pub(super) ratio: Option<f64>,
-    #[serde(skip)]
-    pub(super) is_peer: bool,
 }
 
 pub(super) fn summarise(workload: &Workload, entrants: &[Entrant]) -> Result<Vec<Row>> {
@@ -50,9 +46,9 @@ pub(super) fn summarise(workload: &Workload, entrants: &[Entrant]) -> Result<Vec
         |run: &Run| run.end().steps as f64 / workload.steps_per_operation / run.end().seconds;
 
     let rows = entrants.iter().map(|Entrant { contestant, runs }| Row {
-        workload: workload.name,
-        engine: contestant.engine,
-        variant: contestant.variant,
+        workload: workload.name.to_owned(),
+        engine: contestant.engine.to_owned(),
+        variant: contestant.variant.to_owned(),
         ops_per_s: median(runs, ops_per_s).round(),
         checksum: format!("{:016x}", runs[0].milestones[reached_by_all - 1].checksum),
         peak_anon_mib: median(runs, |run| run.peak_anon_bytes as f64 / MIB),
@@ -71,7 +67,6 @@ pub(super) fn summarise(workload: &Workload, entrants: &[Entrant]) -> Result<Vec
             / runs.iter().map(ops_per_s).fold(f64::MAX, f64::min),
         capped: runs.iter().any(|run| run.capped),
         ratio: ours.map(|ours| median(runs, |run| time_ratio(run, &ours.runs))),
-        is_peer: contestant.is_peer(),
     });
     Ok(rows.collect())
 }
@@ -98,12 +93,6 @@ fn check_agreement(entrants: &[Entrant]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn median(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
-    let mut figures: Vec<_> = runs.iter().map(figure).collect();
-    figures.sort_by(f64::total_cmp);
-    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
 }
 
 #[cfg(test)]

@@ -1,12 +1,16 @@
 //! The engines under test. Each module lists its variants; a new engine adds its list to [`all`].
 
+#[cfg(feature = "peers")]
+mod fjall;
 mod memory;
-#[cfg(any(feature = "peers", test))]
+#[cfg(feature = "peers")]
 mod peer;
+#[cfg(feature = "peers")]
+mod redb;
 #[cfg(feature = "peers")]
 mod rocksdb;
 mod sessions;
-mod slackwater;
+pub(crate) mod slackwater;
 
 use std::fmt;
 use std::path::Path;
@@ -24,6 +28,10 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Contestant> {
         slackwater::CONTESTANTS,
         #[cfg(feature = "peers")]
         rocksdb::CONTESTANTS,
+        #[cfg(feature = "peers")]
+        fjall::CONTESTANTS,
+        #[cfg(feature = "peers")]
+        redb::CONTESTANTS,
         memory::CONTESTANTS,
     ];
     engines.into_iter().flatten()
@@ -63,6 +71,11 @@ impl Contestant {
 
     const fn only(self, only: &'static [&'static str]) -> Self {
         Self { only, ..self }
+    }
+
+    #[cfg(feature = "peers")]
+    const fn outpaced(self) -> Self {
+        Self { is_outpaced: true, ..self }
     }
 
     pub(crate) fn can_run(&self, workload: &Workload) -> bool {
@@ -109,7 +122,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::roles::Timer;
+    use crate::roles::{Tally, Timer};
 
     /// Holds a queue equal to an ordered set, with more repeats, misses and late timers than any workload has.
     pub(super) fn check_against_a_set(timers: &mut dyn Timers, name: &str) {
@@ -136,6 +149,21 @@ mod tests {
         }
         let rest: Vec<_> = std::iter::from_fn(|| timers.poll(i64::MAX).unwrap()).collect();
         assert_eq!(rest, Vec::from_iter(model), "{name}");
+    }
+
+    #[test]
+    fn a_batch_sees_its_own_earlier_updates() {
+        for contestant in all() {
+            if let Open::Tallies(open) = contestant.open {
+                let dir = tempfile::tempdir().unwrap();
+                let mut tallies = open(dir.path()).unwrap();
+                tallies.load(300).unwrap();
+                let mut results = [Tally::default(); 4];
+                tallies.add_many(&[(129, 1), (2, 5), (129, 10), (300, 7)], &mut results).unwrap();
+                let results = results.map(|tally| (tally.count, tally.sum));
+                assert_eq!(results, [(2, 130), (2, 7), (3, 140), (1, 7)], "{contestant}");
+            }
+        }
     }
 
     #[test]

@@ -11,8 +11,7 @@ use crate::roles::{SESSION_GAP_MS, Store, Tally, Timer, Timers, Window, Windows}
 /// A key's open sessions, in order.
 pub(super) type KeySessions = SmallVec<[Window; 1]>;
 
-pub(super) trait SessionTable {
-    /// Settling them settles the table.
+pub(super) trait SessionTable: Store {
     fn timers(&mut self) -> &mut impl Timers;
 
     fn edit<T>(&mut self, key: u64, change: impl FnOnce(&mut KeySessions) -> T) -> Result<T>;
@@ -22,7 +21,7 @@ pub(super) struct Sessions<T>(pub(super) T);
 
 impl<T: SessionTable> Store for Sessions<T> {
     fn settle(&mut self) -> Result<()> {
-        self.0.timers().settle()
+        self.0.settle()
     }
 }
 

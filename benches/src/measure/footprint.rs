@@ -89,6 +89,17 @@ pub(super) fn disk_bytes(path: &Path) -> io::Result<u64> {
     Ok(files(path)?.iter().map(|(_, len)| len).sum())
 }
 
+/// Brings a store's files into the page cache, whatever its way of writing them left there.
+pub(super) fn warm(dir: &Path) -> io::Result<()> {
+    for (path, _) in files(dir)? {
+        match fs::File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            file => drop(io::copy(&mut file?, &mut io::sink())?),
+        }
+    }
+    Ok(())
+}
+
 /// Drops a closed store's files from the page cache, which lets go only of pages that are synced.
 pub(super) fn evict(dir: &Path) -> io::Result<()> {
     for (path, _) in files(dir)? {

@@ -1,6 +1,6 @@
 //! One run of one contestant on one workload, in this process.
 
-mod footprint;
+pub(crate) mod footprint;
 mod meter;
 
 use std::path::Path;
@@ -15,6 +15,8 @@ pub(crate) use self::meter::{Checksum, Meter, Milestone};
 use crate::contestants::{Contestant, Open, Opener};
 use crate::roles::Store;
 use crate::workloads::{Drive, Script, Size, Workload};
+
+pub(crate) const MIB: f64 = (1 << 20) as f64;
 
 /// What one run measured.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -40,6 +42,17 @@ impl Run {
     }
 }
 
+pub(crate) fn median<T>(items: &[T], figure: impl Fn(&T) -> f64) -> f64 {
+    let mut figures: Vec<_> = items.iter().map(figure).collect();
+    figures.sort_by(f64::total_cmp);
+    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
+}
+
+pub(crate) fn scratch_dir(parent: &Path) -> Result<tempfile::TempDir> {
+    let dir = tempfile::Builder::new().prefix("store-").tempdir_in(parent);
+    dir.with_context(|| format!("cannot make a store in {}", parent.display()))
+}
+
 /// Runs the workload on a new store under `parent_dir`, and removes the store again.
 pub(crate) fn run(
     workload: &Workload,
@@ -48,10 +61,7 @@ pub(crate) fn run(
     cap: Duration,
     parent_dir: &Path,
 ) -> Result<Run> {
-    let dir = tempfile::Builder::new()
-        .prefix("store-")
-        .tempdir_in(parent_dir)
-        .with_context(|| format!("cannot make a store in {}", parent_dir.display()))?;
+    let dir = scratch_dir(parent_dir)?;
     let setting = Setting { workload, contestant, size, cap, dir: dir.path() };
     let run = match (workload.drive, contestant.open) {
         (Drive::Timers(script), Open::Timers(open)) => setting.perform(script, open),
@@ -92,6 +102,8 @@ impl Setting<'_> {
             drop(store);
             footprint::evict(self.dir)?;
             store = open(self.dir)?;
+        } else {
+            footprint::warm(self.dir)?;
         }
 
         let (memory, read_before) = (MemoryWatch::start(), footprint::read_bytes()?);

@@ -97,6 +97,10 @@ pub(crate) enum Size {
 }
 
 impl Size {
+    pub(crate) fn tenfold(self) -> Option<Self> {
+        [Self::Quick, Self::Full, Self::Tenfold].into_iter().find(|&size| size > self)
+    }
+
     pub(crate) fn of(self, full: u64) -> u64 {
         match self {
             Self::Tiny => full / 100,
@@ -108,6 +112,6 @@ impl Size {
 }
 
 /// A well-mixed word that depends only on `seed`.
-fn scrambled(seed: u64) -> u64 {
+pub(crate) fn scrambled(seed: u64) -> u64 {
     fastrand::Rng::with_seed(seed).u64(..)
 }

@@ -111,6 +111,8 @@ struct TimedMap {
     timers: TimeBuckets,
 }
 
+impl Store for TimedMap {}
+
 impl SessionTable for TimedMap {
     fn timers(&mut self) -> &mut impl Timers {
         &mut self.timers

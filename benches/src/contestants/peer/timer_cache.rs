@@ -4,37 +4,13 @@
 //! is read once for many polls and a seek never crosses a fired timer. Writes go in batches.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use anyhow::Result;
 
-use super::GROUP_LEN;
 use super::tournament::Tournament;
+use super::{Change, GROUP_LEN, OrderedStore, SUBKEY_LEN, stored_pair};
 use crate::contestants::memory::time_buckets::set_in_sorted;
 use crate::roles::{GROUPS, Store, Timer, Timers, group_of};
-
-/// `group | time with its sign bit flipped | key`, all big-endian.
-pub(crate) type TimerKey = [u8; GROUP_LEN + 16];
-
-pub(crate) enum Change {
-    Put(TimerKey),
-    Delete(TimerKey),
-    DeleteRange(Range<TimerKey>),
-}
-
-/// An ordered set of timer keys.
-pub(crate) trait TimerTable: Store {
-    /// Applies one batch. Its keys ascend strictly, and it holds either range deletes or none.
-    fn write(&mut self, changes: impl Iterator<Item = Change>) -> Result<()>;
-
-    /// Visits the first `limit` keys in `range`, which lies in one group.
-    fn read(
-        &mut self,
-        range: Range<TimerKey>,
-        limit: usize,
-        visit: impl FnMut(&TimerKey),
-    ) -> Result<()>;
-}
 
 /// How fired timers leave the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,9 +22,26 @@ pub(crate) enum Firing {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Tuning {
     pub(crate) cached_per_group: usize,
+    /// A group that has most of the timers doubles its share, up to this.
+    pub(crate) most_cached: usize,
     /// Changes in a write batch.
     pub(crate) batch_len: usize,
     pub(crate) firing: Firing,
+}
+
+impl Tuning {
+    /// The longer a sorted batch, the closer its inserts lie. This one takes 32 MiB, which the budget still holds.
+    pub(crate) const BULK: Self = Self {
+        cached_per_group: 2048,
+        most_cached: 1 << 18,
+        batch_len: 1 << 20,
+        firing: Firing::DeleteRanges,
+    };
+    /// The batch stands in for the write buffer, and takes its 64 MiB.
+    pub(crate) const INGESTING: Self =
+        Self { cached_per_group: 4096, batch_len: 1 << 21, ..Self::BULK };
+    /// Leaves the write buffer's share of the budget to a window's state.
+    pub(crate) const BESIDE_STATE: Self = Self { batch_len: 1 << 19, ..Self::BULK };
 }
 
 pub(crate) struct TimerCache<T> {
@@ -69,6 +62,8 @@ struct Group {
     /// The seek hint. It never moves back: a timer below it goes into the cache.
     unread: u128,
     may_have_unread: bool,
+    /// Timers fired since the last refill.
+    fired: usize,
     /// Registrations (true) and removals, oldest first.
     unwritten: Vec<(u128, bool)>,
     /// The lowest timer that has fired but is still in the store.
@@ -81,7 +76,7 @@ impl Group {
     }
 }
 
-impl<T: TimerTable> TimerCache<T> {
+impl<T: OrderedStore> TimerCache<T> {
     pub(crate) fn new(table: T, tuning: Tuning) -> Self {
         let groups = std::iter::repeat_with(Group::default).take(GROUPS).collect();
         Self { table, tuning, groups, firsts: Tournament::new(), unwritten: 0, starved: false }
@@ -115,7 +110,11 @@ impl<T: TimerTable> TimerCache<T> {
             group.unwritten.sort_by_key(|&(rank, _)| rank);
             group.unwritten.dedup_by_key(|&mut (rank, _)| rank);
             let change = move |(rank, live)| {
-                if live { Change::Put(stored(id, rank)) } else { Change::Delete(stored(id, rank)) }
+                if live {
+                    Change::Put(stored(id, rank), [])
+                } else {
+                    Change::Delete(stored(id, rank))
+                }
             };
             group.unwritten.drain(..).map(change)
         }))
@@ -128,24 +127,34 @@ impl<T: TimerTable> TimerCache<T> {
             let fired =
                 group.lowest_fired.take()?..group.cached.front().copied().unwrap_or(group.unread);
             (!fired.is_empty())
-                .then(|| Change::DeleteRange(stored(id, fired.start)..stored(id, fired.end)))
+                .then(|| Change::<_>::DeleteRange(stored(id, fired.start)..stored(id, fired.end)))
         }))
     }
 
     /// Tops up every group and not just the starved one, so that batches are seldom cut short.
     fn refill(&mut self) -> Result<()> {
         self.write_all()?;
+        let Tuning { cached_per_group, most_cached, .. } = self.tuning;
+        let all_fired: usize = self.groups.iter().map(|group| group.fired).sum();
         for (group, id) in self.groups.iter_mut().zip(0..) {
-            let room = self.tuning.cached_per_group.saturating_sub(group.cached.len());
+            let fired = std::mem::take(&mut group.fired);
+            let share = if 2 * fired > all_fired { 2 * fired } else { 0 };
+            let share = share.clamp(cached_per_group, most_cached);
+            let room = share.saturating_sub(group.cached.len());
             if !group.may_have_unread || room == 0 {
                 continue;
             }
-            self.table.read(stored(id, group.unread)..stored(id, u128::MAX), room, |key| {
-                let [_, _, rank @ ..] = *key;
-                group.cached.push_back(u128::from_be_bytes(rank));
-                group.unread = u128::from_be_bytes(rank) + 1;
-            })?;
-            group.may_have_unread = group.cached.len() == self.tuning.cached_per_group;
+            self.table.scan(
+                &stored(id, group.unread)..&stored(id, u128::MAX),
+                room,
+                |key, _| {
+                    let rank = u128::from_be_bytes(key[GROUP_LEN..].try_into()?);
+                    group.cached.push_back(rank);
+                    group.unread = rank + 1;
+                    Ok(())
+                },
+            )?;
+            group.may_have_unread = group.cached.len() == share;
             self.firsts.set(id, group.cached.front().copied());
         }
         self.starved = false;
@@ -153,14 +162,14 @@ impl<T: TimerTable> TimerCache<T> {
     }
 }
 
-impl<T: TimerTable> Store for TimerCache<T> {
+impl<T: OrderedStore> Store for TimerCache<T> {
     fn settle(&mut self) -> Result<()> {
         self.write_all()?;
         self.table.settle()
     }
 }
 
-impl<T: TimerTable> Timers for TimerCache<T> {
+impl<T: OrderedStore> Timers for TimerCache<T> {
     fn register(&mut self, timer: Timer) -> Result<()> {
         self.set(timer, true)
     }
@@ -180,6 +189,7 @@ impl<T: TimerTable> Timers for TimerCache<T> {
         };
         let group = &mut self.groups[usize::from(id)];
         group.cached.pop_front();
+        group.fired += 1;
         self.firsts.set(id, group.cached.front().copied());
         self.starved = group.is_starved();
         match self.tuning.firing {
@@ -200,54 +210,30 @@ fn timer_at(rank: u128) -> Timer {
     Timer { time: (rank >> 64) as i64 ^ i64::MIN, key: rank as u64 }
 }
 
-fn stored(group: u16, rank: u128) -> TimerKey {
-    let mut key = TimerKey::default();
-    key[..GROUP_LEN].copy_from_slice(&group.to_be_bytes());
-    key[GROUP_LEN..].copy_from_slice(&rank.to_be_bytes());
-    key
+/// `group | time with its sign bit flipped | key`
+fn stored(group: u16, rank: u128) -> [u8; SUBKEY_LEN] {
+    stored_pair(group, (rank >> 64) as u64, rank as u64)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
+    use crate::contestants::redb::Tree;
     use crate::contestants::tests::check_against_a_set;
-
-    impl Store for BTreeSet<TimerKey> {}
-
-    impl TimerTable for BTreeSet<TimerKey> {
-        fn write(&mut self, changes: impl Iterator<Item = Change>) -> Result<()> {
-            for change in changes {
-                match change {
-                    Change::Put(key) => drop(self.insert(key)),
-                    Change::Delete(key) => drop(self.remove(&key)),
-                    Change::DeleteRange(range) => self.extract_if(range, |_| true).for_each(drop),
-                }
-            }
-            Ok(())
-        }
-
-        fn read(
-            &mut self,
-            range: Range<TimerKey>,
-            limit: usize,
-            visit: impl FnMut(&TimerKey),
-        ) -> Result<()> {
-            self.range(range).take(limit).for_each(visit);
-            Ok(())
-        }
-    }
 
     #[test]
     fn any_tuning_gives_an_ordered_set_and_leaves_no_fired_timer_stored() {
         for firing in [Firing::DeleteEach, Firing::DeleteRanges] {
             for (cached_per_group, batch_len) in [(1, 100), (16, 7), (1000, 1000)] {
-                let tuning = Tuning { cached_per_group, batch_len, firing };
-                let mut timers = TimerCache::new(BTreeSet::new(), tuning);
+                let tuning = Tuning { cached_per_group, most_cached: 1000, batch_len, firing };
+                let dir = tempfile::tempdir().unwrap();
+                let mut timers = TimerCache::new(Tree::open(dir.path(), 1 << 20).unwrap(), tuning);
                 check_against_a_set(&mut timers, &format!("{tuning:?}"));
                 timers.settle().unwrap();
-                assert_eq!(timers.table.len(), 0, "{tuning:?}");
+                timers
+                    .table
+                    .scan(&[]..&[0xff], 1, |key, _| panic!("{tuning:?} left {key:?}"))
+                    .unwrap();
             }
         }
     }
