@@ -38,10 +38,6 @@ fn bytes(files: &[CheckpointFile]) -> u64 {
 }
 
 impl Info {
-    fn tally(&self) -> Tally {
-        self.saved.feeds.iter().map(|feed| feed.tally).sum()
-    }
-
     /// The name, description and tables of each, by name.
     fn keyspaces(&self) -> impl Iterator<Item = (&str, &str, Vec<CheckpointFile>)> {
         let mut states: Vec<_> = self.checkpoint.states().collect();
@@ -50,7 +46,7 @@ impl Info {
     }
 
     fn to_json(&self) -> Value {
-        let (saved, Tally { read, late, rejected }) = (&self.saved, self.tally());
+        let (saved, Tally { read, late, rejected }) = (&self.saved, self.saved.tally());
         let inputs = saved.feeds.iter().map(|feed| {
             json!({
                 "name": feed.name,
@@ -96,7 +92,7 @@ impl Display for Info {
         let saved = &self.saved;
         writeln!(f, "job         {}", saved.recipe)?;
         writeln!(f, "status      {}", if saved.is_finished { "finished" } else { "not finished" })?;
-        writeln!(f, "rows        {}", self.tally().line(saved.emitted))?;
+        writeln!(f, "rows        {}", self.saved.tally().line(saved.emitted))?;
         match saved.watermark {
             i64::MIN => writeln!(f, "watermark   none yet")?,
             i64::MAX => writeln!(f, "watermark   the end of the input")?,

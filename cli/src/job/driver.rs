@@ -12,7 +12,7 @@ use crate::input::Fill;
 use crate::options::{AtEnd, JobOptions};
 use crate::output::{Output, Sink};
 use crate::resume::Saved;
-use crate::watch::{Status, Watchers};
+use crate::watch::{LastCheckpoint, Status, Watchers};
 
 /// How often a busy job looks at the clock, and a waiting one at its input.
 const TICK: Duration = Duration::from_millis(50);
@@ -37,7 +37,7 @@ pub(super) struct Driver<'a, 'f, J> {
     /// The `changes` at the last checkpoint.
     saved_changes: Option<u64>,
     checkpoints: u64,
-    checkpoint_at_ms: Option<i64>,
+    last_checkpoint: Option<LastCheckpoint>,
     state: &'a mut State,
 }
 
@@ -53,7 +53,7 @@ impl<'a, 'f, J: Job> Driver<'a, 'f, J> {
         let mut driver = Self {
             emitted: saved.map_or(0, |saved| saved.emitted),
             is_finished: saved.is_some_and(|saved| saved.is_finished),
-            checkpoint_at_ms: saved.map(|saved| saved.taken_at_ms),
+            last_checkpoint: saved.map(LastCheckpoint::of),
             saved_changes: None,
             checkpoints: 0,
             job,
@@ -147,7 +147,7 @@ impl<'a, 'f, J: Job> Driver<'a, 'f, J> {
         match fill {
             Err(stop) => return Ok(Some(Ending::InputFailed(stop))),
             Ok(Fill::More | Fill::Quiet) => {}
-            Ok(Fill::CaughtUp) if run.follow => thread::sleep(TICK / 2),
+            Ok(Fill::CaughtUp) if self.feeds[side].is_followed => thread::sleep(TICK / 2),
             Ok(Fill::Ended) if run.at_end == AtEnd::Flush => self.feeds[side].pace.end(),
             // The other side is left unread too, as a run over the grown input would leave it.
             Ok(Fill::CaughtUp | Fill::Ended) => return Ok(Some(Ending::Kept)),
@@ -208,7 +208,7 @@ impl<'a, 'f, J: Job> Driver<'a, 'f, J> {
         let Some(resumable) = &mut self.state.resumable else { return Ok(()) };
         let Some((checkpoint, saved)) = resumable.checkpoints.wait()? else { return Ok(()) };
         self.checkpoints += 1;
-        self.checkpoint_at_ms = Some(saved.taken_at_ms);
+        self.last_checkpoint = Some(LastCheckpoint::of(&saved));
         self.feeds.iter_mut().try_for_each(|feed| feed.source.commit(&checkpoint))
     }
 
@@ -219,7 +219,7 @@ impl<'a, 'f, J: Job> Driver<'a, 'f, J> {
                 emitted: self.emitted,
                 watermark: self.job.operator().watermark(),
                 checkpoints: self.checkpoints,
-                checkpoint_at_ms: self.checkpoint_at_ms,
+                last_checkpoint: self.last_checkpoint,
             });
         }
     }

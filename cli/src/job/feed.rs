@@ -44,6 +44,16 @@ impl<'a> FeedOptions<'a> {
         Self { window_length: length.into(), ..self }
     }
 
+    /// A pipe that is closed has no more to come.
+    fn is_followed(&self, job: &JobOptions) -> bool {
+        let is_pipe = self.path == "-" || self.path.metadata().is_ok_and(|about| !about.is_file());
+        job.run.follow && !is_pipe
+    }
+
+    fn option(&self, name: &str) -> String {
+        format!("--{}{name}", if self.side == 0 { "" } else { "right-" })
+    }
+
     fn name(&self) -> String {
         if self.path == "-" { "standard input".into() } else { self.path.display().to_string() }
     }
@@ -86,6 +96,7 @@ pub(crate) struct Feed<'a> {
     pub(crate) keys: Vec<Column>,
     pub(super) style: TimeStyle,
     pub(super) pace: Pace,
+    pub(super) is_followed: bool,
     pub(super) tally: Tally,
     time: Column,
     key: Key,
@@ -119,6 +130,7 @@ impl<'a> Feed<'a> {
             tally: saved.map(|saved| saved.tally).unwrap_or_default(),
             time: input.column(options.time)?,
             key: Key::new(),
+            is_followed: options.is_followed(job),
             shown: 0,
             late: None,
             rejects: None,
@@ -161,10 +173,9 @@ impl<'a> Feed<'a> {
 
     /// For late and for rejected rows.
     pub(super) fn targets(&self) -> [Target<'a>; 2] {
-        let FeedOptions { side, late, rejects, .. } = self.options;
-        let prefix = if side == 0 { "--" } else { "--right-" };
+        let FeedOptions { late, rejects, .. } = self.options;
         [("late", late, self.tally.late), ("rejects", rejects, self.tally.rejected)]
-            .map(|(name, path, rows)| Target { option: format!("{prefix}{name}"), path, rows })
+            .map(|(name, path, rows)| Target { option: self.options.option(name), path, rows })
     }
 
     pub(super) fn write_headers(&mut self) -> Result<()> {
@@ -210,6 +221,10 @@ impl<'a> Feed<'a> {
                     tell("further rejections are only counted");
                 }
                 set_aside(&mut self.rejects)?;
+            }
+            Err(Stop::BadRow(message)) => {
+                let option = self.options.option("rejects");
+                return Err(Stop::BadRow(format!("{message}\n{option} FILE sets such rows aside")));
             }
             Err(stop) => return Err(stop),
         }
@@ -263,10 +278,11 @@ fn open_source(
     if let Some(max_jump) = job.max_jump {
         clock = clock.with_max_jump(max_jump)?;
     }
-    let may_grow = job.run.follow || job.run.at_end == AtEnd::Keep;
+    let is_followed = options.is_followed(job);
+    let may_grow = is_followed || job.run.at_end == AtEnd::Keep;
     let is_growing = may_grow && !saved.is_some_and(|saved| saved.has_ended);
     let opening = Opening { path: options.path, job, wanted, is_growing, bookmark: None };
-    let keep_waiting = |fill| job.run.follow || fill != Fill::CaughtUp;
+    let keep_waiting = |fill| is_followed || fill != Fill::CaughtUp;
     match FileSource::open(opening, clock, saved.map(|saved| &saved.place), keep_waiting) {
         Ok(Some(source)) => Ok(Box::new(source)),
         Ok(None) => Err(Stop::TooEarly(format!("{} has no whole header yet", options.name()))),

@@ -95,7 +95,7 @@ fn tell_of_resuming(state: &State) {
     if saved.is_finished {
         return tell("the job has finished already");
     }
-    let read: u64 = saved.feeds.iter().map(|feed| feed.tally.read).sum();
+    let read = saved.tally().read;
     let caveat = match saved.files.iter().any(|file| file.option == "--output") {
         true => "",
         false => "; any results after that are written again",

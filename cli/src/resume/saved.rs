@@ -7,7 +7,7 @@ use slackwater_windowing::state::Checkpoint;
 
 use super::stage::Written;
 use crate::error::{Result, Stop};
-use crate::job::SavedFeed;
+use crate::job::{SavedFeed, Tally};
 use crate::options::Recipe;
 
 const MAGIC: &[u8; 4] = b"SWJB";
@@ -26,6 +26,11 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
+    /// Of all inputs.
+    pub(crate) fn tally(&self) -> Tally {
+        self.feeds.iter().map(|feed| feed.tally).sum()
+    }
+
     pub(super) fn encode(&self) -> Result<Vec<u8>> {
         let mut bytes = [&MAGIC[..], &VERSION.to_le_bytes()].concat();
         serde_json::to_writer(&mut bytes, self).map_err(|error| Stop::at("a checkpoint", error))?;

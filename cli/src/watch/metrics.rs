@@ -18,9 +18,11 @@ pub(super) fn page(status: &Status, stats: &Stats) -> String {
         page.add("watermark_seconds", "The event time up to which results are out.", watermark);
     }
     page.add("checkpoints_total", "Checkpoints completed by this run.", status.checkpoints);
-    if let Some(taken_at) = status.checkpoint_at_ms {
-        let age = (Timestamp::now().as_millisecond() - taken_at).max(0) as f64 / 1e3;
+    if let Some(last) = status.last_checkpoint {
+        let age = (Timestamp::now().as_millisecond() - last.taken_at_ms).max(0) as f64 / 1e3;
         page.add("checkpoint_age_seconds", "Time since the last checkpoint was taken.", age);
+        let read: u64 = status.inputs.iter().map(|input| input.tally.read).sum();
+        page.add("checkpoint_lag_rows", "Rows read since then.", read - last.rows_read);
     }
     page.add("memory_used_bytes", "Memory that state takes.", stats.memory_used);
     page.add("memory_budget_bytes", "Memory that state may take.", stats.memory_budget);

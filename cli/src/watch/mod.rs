@@ -14,6 +14,7 @@ pub(crate) use self::bar::above_bar;
 use crate::error::Result;
 use crate::job::Tally;
 use crate::options::JobOptions;
+use crate::resume::Saved;
 
 #[derive(Default)]
 pub(crate) struct Status {
@@ -22,8 +23,20 @@ pub(crate) struct Status {
     pub(crate) watermark: i64,
     /// How many this run has completed.
     pub(crate) checkpoints: u64,
-    /// When the last was taken, by this run or an earlier one.
-    pub(crate) checkpoint_at_ms: Option<i64>,
+    /// Of this run or an earlier one.
+    pub(crate) last_checkpoint: Option<LastCheckpoint>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct LastCheckpoint {
+    taken_at_ms: i64,
+    rows_read: u64,
+}
+
+impl LastCheckpoint {
+    pub(crate) fn of(saved: &Saved) -> Self {
+        Self { taken_at_ms: saved.taken_at_ms, rows_read: saved.tally().read }
+    }
 }
 
 pub(crate) struct InputStatus {

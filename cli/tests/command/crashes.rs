@@ -167,13 +167,13 @@ fn the_other_jobs_survive_kills() {
 /// in the middle of an append, and with rare ones a staged file or a table does.
 #[test]
 fn a_full_disk_stops_the_job_and_it_resumes_once_there_is_room() {
-    for (job, interval, failing) in [
-        ("sort in.csv --delay 3s", "2ms", ""),
-        ("sort in.csv --delay 3s", "1h", "state, staging for out: "),
-        ("sort in.csv --delay 1d", "1h", ".table"),
+    for (job, interval, memory, failing) in [
+        ("sort in.csv --delay 3s", "2ms", "64MiB", ""),
+        ("sort in.csv --delay 3s", "1h", "64MiB", "state, staging for out: "),
+        ("sort in.csv --delay 1d", "1h", "1MiB", ".table"),
     ] {
         let mut trial = Trial::new(job);
-        let line = trial.line.replace("2ms", interval);
+        let line = trial.line.replace("2ms", interval).replace("1MiB", memory);
         for blocks in [1, 40, 200, 600] {
             let mut command = Command::new("sh");
             command.args(["-c", &format!("ulimit -f {blocks} && exec \"$@\""), "sh"]);

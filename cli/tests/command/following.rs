@@ -89,13 +89,13 @@ fn a_join_does_not_wait_for_an_idle_side() {
 fn a_slow_reader_makes_no_row_late() {
     let rows: String = (0..60_000).map(|n| format!("{n},a long enough row\n")).collect();
     let folder = Folder::with(format!("ts,note\n{rows}"));
-    let mut job = folder.start("sort in.csv --time ts --time-format ms --follow --idle 1ms");
+    let mut job =
+        folder.start("sort in.csv --time ts --time-format ms --follow --idle 1ms --state s");
     let mut results = BufReader::new(job.child.stdout.take().unwrap()).lines();
     results.next().unwrap().unwrap();
     std::thread::sleep(std::time::Duration::from_millis(300));
     assert!(results.take(60_000).map(Result::unwrap).eq(rows.lines()));
     assert!(job.stop(SIGTERM).contains("60000 rows read, 60000 emitted, 0 late"));
-    assert!(!folder.holds_state());
 }
 
 #[test]

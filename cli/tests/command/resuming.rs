@@ -161,6 +161,7 @@ fn a_job_that_stopped_at_a_bad_row_goes_on_with_rejects() {
     let (folder, line) = kept();
     folder.append("in.csv", "12,a,oops\n");
     folder.fails(&line, 1, "line 5, column \"v\"");
+    folder.fails(&line, 1, "--rejects FILE sets such rows aside");
     folder.fails(&line, 1, "the job goes on from its last checkpoint in state");
     finish(&folder, &format!("{line} --rejects rejects"));
     assert_eq!(folder.read("rejects"), lines("ts,k,v 12,a,oops"));

@@ -1,5 +1,5 @@
 //! Jobs far larger than their memory. Each checks its result and its peak of anonymous memory, and
-//! prints that with its time, for a tenth of the rows and for all:
+//! prints that with its times, for a tenth of the rows and for all:
 //!
 //! ```sh
 //! cargo test --release -p slackwater --test command -- --ignored --nocapture --test-threads 1
@@ -20,6 +20,13 @@ fn anonymous_kib(process: u32) -> Option<u64> {
     status.split_once("RssAnon:")?.1.split_whitespace().next()?.parse().ok()
 }
 
+/// That of all its threads. Linux counts it in hundredths of a second.
+fn processor_time(process: u32) -> Option<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    let ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+    ticks.map(|ticks| Some(Duration::from_millis(10) * ticks.parse().ok()?)).sum()
+}
+
 /// Row `n` has the time and value `n`. `expected` gives the number of results and the last of them.
 fn measure(job: &str, all_rows: u64, keys: u64, expected: impl Fn(u64) -> (u64, String)) {
     for rows in [all_rows / 10, all_rows] {
@@ -29,13 +36,15 @@ fn measure(job: &str, all_rows: u64, keys: u64, expected: impl Fn(u64) -> (u64, 
         let options =
             format!("--time ts --time-format ms --key k --memory {BUDGET_MIB}MiB -o out.csv");
 
-        let (started, mut peak_kib) = (Instant::now(), 0);
+        let (started, mut peak_kib, mut busy) = (Instant::now(), 0, Duration::ZERO);
         let mut child = folder.command(&format!("{job} {options}")).spawn().unwrap();
         while child.try_wait().unwrap().is_none() {
             peak_kib = peak_kib.max(anonymous_kib(child.id()).unwrap_or(0));
+            busy = processor_time(child.id()).unwrap_or(busy);
             thread::sleep(Duration::from_millis(5));
         }
-        println!("{job}: {rows} rows, {:.1?}, {} MiB", started.elapsed(), peak_kib.div_ceil(1024));
+        let (elapsed, peak_mib) = (started.elapsed(), peak_kib.div_ceil(1024));
+        println!("{job}: {rows} rows, {elapsed:.1?}, {busy:.2?} of processor, {peak_mib} MiB");
 
         assert!(child.wait().unwrap().success());
         assert!((1..=(BUDGET_MIB + SLACK_MIB) << 10).contains(&peak_kib));
@@ -85,9 +94,11 @@ fn a_hot_key_on_both_sides_of_an_interval_join() {
 #[test]
 #[ignore = "takes long"]
 fn millions_of_open_windows() {
-    let job = "aggregate in.csv --window tumble:1d --agg count(*)";
-    measure(job, 6_000_000, u64::MAX, |rows| {
-        let last_key_as_text = "9".repeat(rows.ilog10() as usize);
-        (rows, format!("{last_key_as_text},0,86400000,1"))
-    });
+    for state in ["", " --state state --checkpoint-every 1s"] {
+        let job = format!("aggregate in.csv --window tumble:1d --agg count(*){state}");
+        measure(&job, 6_000_000, u64::MAX, |rows| {
+            let last_key_as_text = "9".repeat(rows.ilog10() as usize);
+            (rows, format!("{last_key_as_text},0,86400000,1"))
+        });
+    }
 }

@@ -29,6 +29,7 @@ fn metrics_tell_of_rows_time_checkpoints_and_memory() {
     wait_until(|| {
         page = get(address, "/metrics");
         page.contains("\nslackwater_checkpoint_age_seconds ")
+            && page.contains("\nslackwater_checkpoint_lag_rows 0\n")
             && page.contains("_read_total{")
             && page.contains("\"} 4\n")
     });
