@@ -40,7 +40,8 @@ fn a_closed_store_has_no_fetch_left_that_holds_its_tables() {
         let scene = Scene::new(1, Durability::Checkpoint);
         let (mut store, timers) = open_queue(&scene);
         loom::explore();
-        assert_eq!(poll(&mut store, timers), Some(0));
+        let polled: Vec<_> = (0..4).filter_map(|_| poll(&mut store, timers)).collect();
+        assert_eq!(polled, [0, 2, 4, 6]);
         store.close().unwrap();
         assert_eq!(scene.resources.memory_used(), 0);
         loom::stop_exploring();
