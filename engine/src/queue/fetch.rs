@@ -71,7 +71,7 @@ impl Slice {
         self.drop_beyond_bound(&mut slots);
         let compare =
             |a: &Slot, b: &Slot| self.position(a.reference()).compare(self.position(b.reference()));
-        if 2 * slots.len() > self.fetched - self.freed {
+        if 2 * slots.len() > self.counts.fetched - self.counts.freed {
             let mut parted = slots.clone();
             let (lower, median, _) = parted.select_nth_unstable_by(slots.len() / 2, compare);
             // The versions of one key cannot be parted.
@@ -81,7 +81,7 @@ impl Slice {
                 self.drop_beyond_bound(&mut slots);
             }
         }
-        self.freed = self.fetched - slots.len();
+        self.counts.freed = self.counts.fetched - slots.len();
         let mut kept = Entries::default();
         self.groups.clear();
         for slot in &mut slots {

@@ -14,7 +14,7 @@ pub(super) struct Pace {
     pub(super) ceiling: usize,
     /// The group that set the last bound. It goes first, so that the others stop early.
     pub(super) leader: Option<Key>,
-    /// The last slice's entries, their bytes, and how many were consumed.
+    /// The last slice's live entries, the bytes of all their versions, and how many were consumed.
     pub(super) entries: usize,
     pub(super) bytes: usize,
     pub(super) taken: usize,
@@ -24,9 +24,11 @@ impl Pace {
     pub(super) fn plan(&mut self, groups: usize, most: usize) {
         const LEAST: usize = 4 << 10;
         const USUAL_ENTRY: usize = 24;
-        let entry = self.bytes.checked_div(self.entries).unwrap_or(0).max(USUAL_ENTRY);
+        let used = self.bytes * self.taken.min(self.entries) / self.entries.max(1);
         // Each group costs a seek, however little is taken from it.
-        let wanted = (2 * self.taken * entry).max(self.target / 2).max(groups * 8 * USUAL_ENTRY);
+        let wanted = (2 * used.max(self.taken * USUAL_ENTRY))
+            .max(self.target / 2)
+            .max(groups * 8 * USUAL_ENTRY);
         self.target = wanted.min(most).max(LEAST);
         let scaled = self.quota * self.target / self.bytes.max(1);
         self.quota = scaled.min(4 * self.quota).clamp(USUAL_ENTRY, self.target);

@@ -6,7 +6,7 @@ use super::pace::Pace;
 use super::prefetch::{Prefetch, Sources};
 use super::read_ahead::ReadAhead;
 use super::resolve::Resolved;
-use super::slice::Slice;
+use super::slice::{Counts, Slice};
 use crate::calendar::Calendar;
 use crate::error::Result;
 use crate::keyspace::Header;
@@ -80,11 +80,12 @@ impl ReadAhead {
         const MOST_DEAD: usize = 16;
         let slice = &mut self.slice;
         calendar.inspect(|calendar| slice.add_calendar(calendar));
-        let (kept, held) = (slice.slots.len(), slice.fetched - slice.freed);
-        (slice.pace.entries, slice.pace.bytes) = (kept, slice.entries.len() * kept / held.max(1));
-        view.reading.count(|gauges| gauges.entries_visited.add(slice.fetched as u64));
+        let Counts { fetched, freed, useful } = slice.counts;
+        view.reading.count(|gauges| gauges.entries_visited.add(fetched as u64));
+        slice.pace.bytes = slice.entries.len() * useful / (fetched - freed).max(1);
 
         let Resolved { first_expiry, dead_at_head } = slice.resolve(view)?;
+        slice.pace.entries = slice.slots.len();
         let is_stuck = slice.slots.is_empty() && slice.bound.is_some();
         self.first_expiry = first_expiry;
         if let Some((last, count)) =

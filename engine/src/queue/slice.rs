@@ -23,9 +23,16 @@ pub(super) struct Slice {
     pub(super) groups: Groups,
     pub(super) traits: Traits,
     pub(super) pace: Pace,
-    /// How many entries were fetched, and how many of those were freed to make room.
+    pub(super) counts: Counts,
+}
+
+/// Of entries, with each version.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Counts {
     pub(super) fetched: usize,
+    /// Those of them that were freed to make room, and those that turned out to be below the bound.
     pub(super) freed: usize,
+    pub(super) useful: usize,
 }
 
 /// What fetching has seen, which decides the passes that a slice needs.
@@ -59,8 +66,7 @@ impl Slice {
             groups: Groups::default(),
             traits: Traits::default(),
             pace: Pace::default(),
-            fetched: 0,
-            freed: 0,
+            counts: Counts::default(),
         }
     }
 
@@ -81,7 +87,7 @@ impl Slice {
         self.slots.shrink_to(self.pace.target / 8);
         self.entries.clear(4 * self.pace.target);
         self.groups.clear();
-        (self.stem, self.bound, self.traits, self.fetched, self.freed) = Default::default();
+        (self.stem, self.bound, self.traits, self.counts) = Default::default();
     }
 
     /// For slots that are not sorted yet.
@@ -98,8 +104,9 @@ impl Slice {
     }
 
     /// Puts fetched slots in order, and drops those beyond the bound.
-    pub(super) fn sort(&self, slots: &mut Vec<Slot>, versions: Versions) -> Stem {
+    pub(super) fn sort(&mut self, slots: &mut Vec<Slot>, versions: Versions) -> Stem {
         self.drop_beyond_bound(slots);
+        self.counts.useful += slots.len();
         key::sort_by_position(slots, self.traits.longest_suffix, versions, |record| {
             self.position(record)
         })
@@ -111,7 +118,9 @@ impl Slice {
             return false;
         }
         let is_kept = |slot: &Slot| bound.is_above(self.position(slot.reference()));
-        self.slots.truncate(self.slots.partition_point(is_kept));
+        let kept = self.slots.partition_point(is_kept);
+        self.counts.useful = self.counts.useful * kept / self.slots.len().max(1);
+        self.slots.truncate(kept);
         self.bound = Some(bound);
         true
     }
@@ -154,7 +163,7 @@ impl Slice {
                 slots.push(Slot::new(suffix, record));
             },
         );
-        self.fetched += slots.len() - before;
+        self.counts.fetched += slots.len() - before;
         (self.traits, self.slots) = (traits, slots);
         is_sound
     }
@@ -199,7 +208,7 @@ impl Sink for Slice {
         self.traits.has_stand_ins |= !fits;
         self.traits.note(suffix, value);
         self.slots.push(Slot::new(suffix, self.entries.push(key, value)));
-        self.fetched += 1;
+        self.counts.fetched += 1;
         self.entries.len() - len
     }
 

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use slackwater_engine::testing::{Loss, SimDisk};
 use slackwater_engine::{
-    Access, Durability, Entry, Error, KeyRange, Keyspace, Options, Queue, Store,
+    Access, Durability, Entry, Error, KeyRange, Keyspace, KeyspaceOptions, Merge, Options, Queue,
+    ReadMode, Store,
 };
 
-use crate::rig::{Case, KIB, MIB, PATTERNS, bytes_in, key, open_as, options, resources, seeds};
+use crate::rig::{
+    Case, DIR, KIB, MIB, PATTERNS, bytes_in, key, open_as, options, resources, seeds,
+};
 
 const TIMERS: Access = Access::Queue { prefix_len: 1 };
 
@@ -99,6 +102,35 @@ fn sparse_layers_above_a_dense_one_do_not_starve_the_slices() {
     assert_eq!(store.consume(Queue::new(timers, 1), DENSE as usize).unwrap(), DENSE as usize);
     let visited = store.stats().entries_visited - before;
     assert!(visited < 20 * DENSE, "{visited}");
+}
+
+/// As a window does whose accumulators have spilled several times.
+#[test]
+fn slices_grow_and_need_no_lookups_when_each_key_has_operands_in_many_layers() {
+    const KEYS: u64 = 20_000;
+    let options = unlogged(0).read_mode(ReadMode::Positional);
+    let mut store = options.open(DIR).unwrap();
+    let lists =
+        store.keyspace("lists", KeyspaceOptions::new(TIMERS).merge(Merge::append())).unwrap();
+    for layer in 0..5 {
+        for time in 0..KEYS {
+            store.merge(lists, &[&[time as u8 % 16], &key(time)[..]].concat(), &[layer]).unwrap();
+        }
+        store.flush().unwrap();
+    }
+    let (queue, mut slices) = (Queue::new(lists, 1), 0);
+    let blocks_read = |store: &mut Store| store.stats().cache_hits + store.stats().cache_misses;
+    let before = blocks_read(&mut store);
+    loop {
+        let batch = store.peek_batch(queue, None).unwrap();
+        let count = batch.inspect(|entry| assert_eq!(entry.value, [0, 1, 2, 3, 4])).count();
+        if store.consume(queue, count).unwrap() == 0 {
+            break;
+        }
+        slices += 1;
+    }
+    assert!((2..30).contains(&slices), "{slices}");
+    assert!(blocks_read(&mut store) - before < KEYS);
 }
 
 /// Histories rarely put thousands of entries near the head of one queue, as timer services do.
@@ -286,7 +318,7 @@ fn a_poll_whose_reader_fails_consumes_nothing() {
 #[test]
 #[ignore = "takes gigabytes"]
 fn a_value_that_merges_have_grown_too_long_to_poll_is_refused_and_can_be_deleted() {
-    use slackwater_engine::{ErrorKind, KeyspaceOptions, MAX_VALUE_LEN, Merge};
+    use slackwater_engine::{ErrorKind, MAX_VALUE_LEN};
     let dir = tempfile::tempdir().unwrap();
     let mut store = Options::new().durability(Durability::Checkpoint).open(&dir).unwrap();
     let lists =
