@@ -11,7 +11,7 @@ use memmap2::MmapMut;
 const MAPPED_FROM: usize = 256 << 10;
 /// From this size it asks for huge pages, which spare random access most of its TLB misses.
 const HUGE_FROM: usize = 4 << 20;
-const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 pub(crate) struct Region {
     /// The owner's bytes, so that reading them does not branch on the kind of owner.

@@ -1,9 +1,10 @@
 //! Reading one key.
 
-use super::{Layer, View};
+use super::{Layer, Layers, View};
 use crate::error::Result;
 use crate::key;
-use crate::table::{Held, Stored};
+use crate::memtable::Memtable;
+use crate::table::{Held, Stored, Table};
 use crate::value::{Folder, Kind};
 
 /// A key's value.
@@ -117,26 +118,52 @@ impl<'a> View<'a> {
     /// Hashes the keys and starts loading what finding them will touch, so the misses overlap.
     pub(crate) fn prefetch(&self, keys: &[impl AsRef<[u8]>]) -> [u64; View::PREFETCHED_KEYS] {
         let mut hashes = [0; View::PREFETCHED_KEYS];
-        keys.iter().zip(&mut hashes).for_each(|(key, hash)| *hash = key::hash(key.as_ref()));
-        let each_key = || keys.iter().map(AsRef::as_ref).zip(hashes);
-        for layer in self.each_layer() {
-            each_key().for_each(|(key, hash)| match layer {
-                Layer::Memtable(memtable) => memtable.prefetch_index(hash),
-                Layer::Calendar(_) => {}
-                Layer::Run(run) => {
-                    run.table_for(key).into_iter().for_each(|table| table.prefetch_filter(hash))
-                }
-            });
+        for (key, hash) in keys.iter().zip(&mut hashes) {
+            *hash = key::hash(key.as_ref());
+            self.active.inspect(|active| active.prefetch_index(*hash));
+            self.layers.prefetch_indexes(key.as_ref(), *hash);
         }
-        for (key, hash) in each_key() {
-            self.each_layer().any(|layer| match layer {
-                Layer::Memtable(memtable) => memtable.prefetch_record(hash),
-                Layer::Calendar(_) => false,
-                Layer::Run(run) => {
-                    run.table_for(key).is_some_and(|table| table.prefetch_entry(hash))
-                }
-            });
+        for (key, hash) in keys.iter().zip(hashes) {
+            if !self.active.is_some_and(|active| active.prefetch_record(hash)) {
+                self.layers.prefetch_entry(key.as_ref(), hash);
+            }
         }
         hashes
+    }
+}
+
+impl Layers {
+    /// Starts loading what each layer's index has for the key, so that a lookup waits for memory once
+    /// and not once for each layer.
+    #[inline(always)]
+    pub(crate) fn prefetch_indexes(&self, key: &[u8], hash: u64) {
+        if !self.is_empty() {
+            self.prefetch_each_index(key::abbreviate(key), hash);
+        }
+    }
+
+    fn prefetch_each_index(&self, abbreviation: u128, hash: u64) {
+        self.indexed_memtables().for_each(|memtable| memtable.prefetch_index(hash));
+        self.likely_tables(abbreviation).for_each(|table| table.prefetch_filter(hash));
+    }
+
+    fn prefetch_entry(&self, key: &[u8], hash: u64) {
+        if !self.indexed_memtables().any(|memtable| memtable.prefetch_record(hash)) {
+            self.likely_tables(key::abbreviate(key)).any(|table| table.prefetch_entry(hash));
+        }
+    }
+
+    #[inline(always)]
+    fn indexed_memtables(&self) -> impl Iterator<Item = &Memtable> {
+        self.memtables.iter().filter_map(|frozen| match frozen.layer() {
+            Layer::Memtable(memtable) => Some(memtable),
+            _ => None,
+        })
+    }
+
+    /// Newest first.
+    #[inline(always)]
+    fn likely_tables(&self, abbreviation: u128) -> impl Iterator<Item = &Table> {
+        self.runs.iter().rev().filter_map(move |run| run.likely_table_for(abbreviation))
     }
 }

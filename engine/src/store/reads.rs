@@ -11,7 +11,8 @@ impl Store {
     /// The key's value, borrowed from where it is stored.
     #[inline]
     pub fn get(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<Option<&[u8]>> {
-        Ok(self.find(keyspace, key, key::hash(key))?.map(|(value, _)| value))
+        let hash = self.prefetch(keyspace, key)?;
+        Ok(self.find(keyspace, key, hash)?.map(|(value, _)| value))
     }
 
     /// As [`get`](Self::get), with the time at which the value expires.
@@ -21,9 +22,8 @@ impl Store {
         keyspace: Keyspace,
         key: &'a [u8],
     ) -> Result<Option<Entry<'a>>> {
-        Ok(self
-            .find(keyspace, key, key::hash(key))?
-            .map(|(value, expiry)| Entry::new(key, value, expiry)))
+        let hash = self.prefetch(keyspace, key)?;
+        Ok(self.find(keyspace, key, hash)?.map(|(value, expiry)| Entry::new(key, value, expiry)))
     }
 
     /// Calls `visit` with each key's index and value in turn, with their memory accesses overlapped.
@@ -43,6 +43,14 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// Gives the key's hash.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, keyspace: Keyspace, key: &[u8]) -> Result<u64> {
+        let hash = key::hash(key);
+        self.spaces.get(keyspace)?.layers.prefetch_indexes(key, hash);
+        Ok(hash)
     }
 
     fn find(&mut self, keyspace: Keyspace, key: &[u8], hash: u64) -> Result<Option<(&[u8], i64)>> {

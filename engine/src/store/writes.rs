@@ -4,7 +4,7 @@
 use super::Store;
 use crate::background::Shared;
 use crate::error::{Error, ErrorKind, Result};
-use crate::key::{self, KeyRange};
+use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
 use crate::log::Op;
 use crate::read::View;
@@ -128,7 +128,8 @@ impl Store {
         key: &[u8],
         change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
-        self.update_hashed(keyspace, key, key::hash(key), change)
+        let hash = self.prefetch(keyspace, key)?;
+        self.update_hashed(keyspace, key, hash, change)
     }
 
     /// As [`update`](Self::update) for each key in turn, with their memory accesses overlapped.

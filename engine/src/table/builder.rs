@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::fs::{FileWriter, UniqueId};
 use crate::key::{self, RangeSet};
 use crate::keyspace::Access;
+use crate::raw;
 use crate::resources::Charge;
 use crate::value::{NEVER, Value};
 
@@ -45,7 +46,9 @@ impl TableBuilder {
             Access::Prefix(rule) => FilterKind::Bloom(Some(rule)),
             Access::Queue { .. } => FilterKind::None,
         };
-        let chunk_len = (allowance / 8).min(1 << 20).next_multiple_of(PAGE_LEN);
+        // Linux can cache what is written in whole huge pages as such, and then maps it as such. That
+        // spares lookups their TLB misses.
+        let chunk_len = (allowance / 8).min(raw::HUGE_PAGE).next_multiple_of(PAGE_LEN);
         Self {
             id,
             pages: PageWriter { file, chunk_len, pending: Vec::new(), checksums: Vec::new() },

@@ -48,6 +48,8 @@ pub(crate) struct Run {
     pub(crate) id: u64,
     /// In key order, and never none.
     pub(crate) slices: Vec<Slice>,
+    /// Each slice's start and end, abbreviated.
+    bounds: Vec<[u128; 2]>,
     pub(crate) has_range_deletes: bool,
     /// An estimate of what is visible, before compression.
     pub(crate) bytes: u64,
@@ -62,7 +64,12 @@ impl Run {
     pub(crate) fn with_id(id: u64, slices: Vec<Slice>) -> Option<Arc<Self>> {
         let has_range_deletes = slices.iter().any(|slice| !slice.table.range_deletes().is_empty());
         let bytes = slices.iter().map(Slice::bytes).fold(0, u64::saturating_add);
-        (!slices.is_empty()).then(|| Arc::new(Self { id, slices, has_range_deletes, bytes }))
+        let abbreviated = |Slice { range, .. }: &Slice| {
+            [key::abbreviate(range.start()), range.end().map_or(u128::MAX, key::abbreviate)]
+        };
+        let bounds = slices.iter().map(abbreviated).collect();
+        (!slices.is_empty())
+            .then(|| Arc::new(Self { id, slices, bounds, has_range_deletes, bytes }))
     }
 
     /// The run with `replacement` in place of all that it holds in `range`.
@@ -82,14 +89,43 @@ impl Run {
         Self::with_id(self.id, below.chain(replacement).chain(above).collect())
     }
 
+    /// How many slices surely end before any key of this abbreviation.
+    #[inline(always)]
+    fn count_surely_below(&self, abbreviation: u128) -> usize {
+        self.bounds.partition_point(|[_, end]| *end < abbreviation)
+    }
+
     /// How many slices end at or before `key`.
     #[inline]
     fn count_below(&self, key: &[u8]) -> usize {
+        let abbreviation = key::abbreviate(key);
+        let below = self.count_surely_below(abbreviation);
+        if self.bounds.get(below).is_none_or(|[_, end]| *end > abbreviation) {
+            return below;
+        }
         self.slices.partition_point(|slice| !key::is_before(key, slice.range.end()))
     }
 
-    #[inline]
+    /// The table that probably has a key of this abbreviation, if any does.
+    #[inline(always)]
+    pub(crate) fn likely_table_for(&self, abbreviation: u128) -> Option<&Table> {
+        self.slices.get(self.count_surely_below(abbreviation)).map(|slice| &*slice.table)
+    }
+
+    #[inline(always)]
     pub(crate) fn table_for(&self, key: &[u8]) -> Option<&Table> {
+        let abbreviation = key::abbreviate(key);
+        let at = self.count_surely_below(abbreviation);
+        let [start, end] = *self.bounds.get(at)?;
+        if start < abbreviation && abbreviation < end {
+            Some(&self.slices[at].table)
+        } else {
+            self.search_table_for(key)
+        }
+    }
+
+    #[inline(never)]
+    fn search_table_for(&self, key: &[u8]) -> Option<&Table> {
         let slice = self.slices.get(self.count_below(key))?;
         key::compare(slice.range.start(), key).is_le().then_some(&slice.table)
     }
