@@ -1,7 +1,7 @@
 //! A file that only grows: it is compared with what the job has written, and then appended to.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use same_file::Handle;
@@ -86,10 +86,11 @@ impl Segment {
     pub(super) fn append_rest(&self) -> Result<()> {
         let Self { written, destination, folder } = self;
         let (staged_path, len) = (written.staged_path(folder), destination.len()?);
-        let Some(mut staged) = written.open_staged(folder)? else {
+        let Some(staged) = written.open_staged(folder)? else {
             let gone = || Stop::at(staged_path.display(), "the file is gone");
             return if len == written.after.len { Ok(()) } else { Err(gone()) };
         };
+        let mut staged = BufReader::with_capacity(256 << 10, staged);
         staged
             .seek(SeekFrom::Current(len.saturating_sub(written.before.len).cast_signed()))
             .and_then(|_| io::copy(&mut staged, &mut &destination.file))

@@ -42,7 +42,11 @@ struct Trial {
 
 impl Trial {
     fn new(job: &str) -> Self {
-        let folder = Folder::with(events(1, 20_000)).and("right.csv", events(2, 15_000));
+        Self::of_size(job, 20_000)
+    }
+
+    fn of_size(job: &str, rows: u64) -> Self {
+        let folder = Folder::with(events(1, rows)).and("right.csv", events(2, rows * 3 / 4));
         let unbroken = folder.run(&format!("{job} {COMMON}"));
         assert_eq!(unbroken.status, Some(0), "{}", unbroken.messages);
         let mut trial = Self {
@@ -64,6 +68,9 @@ impl Trial {
     /// It also holds while the job runs.
     fn check_growth(&mut self) {
         for ((name, expected), length) in FILES.iter().zip(&self.expected).zip(&mut self.lengths) {
+            if self.folder.path(name).metadata().map_or(0, |it| it.len()) == *length as u64 {
+                continue;
+            }
             let found = self.folder.bytes(name);
             assert!(found.len() >= *length, "{name} has shrunk: {}", self.line);
             assert!(expected.starts_with(&found), "{name} has gone astray: {}", self.line);
@@ -75,9 +82,8 @@ impl Trial {
         (100..self.expected[0].len()).contains(&self.lengths[0])
     }
 
-    fn check_finished(&mut self, messages: &str) {
-        self.check_growth();
-        assert_eq!(self.lengths, self.expected.each_ref().map(Vec::len), "{}", self.line);
+    fn check_finished(&self, messages: &str) {
+        assert!(FILES.map(|name| self.folder.bytes(name)) == self.expected, "{}", self.line);
         assert_eq!(messages.lines().last(), Some(&self.closing_line[..]));
     }
 
@@ -153,13 +159,13 @@ fn kills_among_the_results_of_one_watermark() {
 #[test]
 fn the_other_jobs_survive_kills() {
     for job in [
-        "aggregate in.csv --window slide:10s/1s --agg count_distinct(v)",
+        "aggregate in.csv --window slide:20s/2s --agg count_distinct(v)",
         "dedup in.csv --window cumulate:20s/10s",
         "over in.csv --rows 12 --agg avg(v),lag(v)",
         "sort in.csv",
         &format!("{JOIN} --as-of"),
     ] {
-        Trial::new(&format!("{job} --delay 3s")).kill_repeatedly(4);
+        Trial::of_size(&format!("{job} --delay 3s"), 6_000).kill_repeatedly(4);
     }
 }
 

@@ -63,6 +63,33 @@ fn an_output_that_is_touched_while_the_job_runs_stops_it_and_loses_nothing() {
 }
 
 #[test]
+fn nothing_is_appended_for_a_checkpoint_that_fails() {
+    let (folder, job) = following();
+    fs::rename(folder.path("state/store"), folder.path("away")).unwrap();
+    folder.append("in.csv", "20,a,4\n");
+    job.fails("state/store");
+    assert_eq!(folder.read("out"), FIRST);
+
+    fs::rename(folder.path("away"), folder.path("state/store")).unwrap();
+    let _job = folder.start(&format!("{SUM} {FOLLOW}"));
+    folder.wait_for("out", &format!("{FIRST}a,10,20,2\n"));
+}
+
+#[test]
+fn an_append_that_was_cut_short_is_completed_if_what_is_there_is_right() {
+    let (folder, job) = following();
+    folder.append("out", "a,19");
+    folder.append("in.csv", "20,a,4\n");
+    job.fails("out was altered while the job ran");
+    let line = format!("{SUM} {FOLLOW}");
+    folder.start(&line).fails("out has been altered since the job wrote it");
+
+    folder.write("out", format!("{FIRST}a,10"));
+    let _job = folder.start(&line);
+    folder.wait_for("out", &format!("{FIRST}a,10,20,2\n"));
+}
+
+#[test]
 fn idleness_closes_the_last_windows_once_and_later_rows_for_them_are_late() {
     let folder = Folder::with(lines("ts,k,v 1,a,1 2,b,2"));
     let line = format!("{SUM} {FOLLOW} --idle 20ms --late late");
