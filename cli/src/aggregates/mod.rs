@@ -8,7 +8,7 @@ use slackwater_windowing::{self as windowing, Serde};
 
 use self::part::Part;
 use crate::error::{Result, Stop};
-use crate::input::{Column, Input, Record};
+use crate::input::{Column, Reader, Record};
 use crate::number::Decimal;
 use crate::options::{Call, CallList, Function};
 use crate::output::Output;
@@ -65,7 +65,7 @@ impl Calls {
         self.0.iter().any(|call| call.function == Function::Lag)
     }
 
-    pub(crate) fn reader(&self, input: &Input) -> Result<ArgumentReader> {
+    pub(crate) fn reader(&self, input: &Reader) -> Result<ArgumentReader> {
         let bind = |call: &Call| {
             Ok((call.function, call.column.as_ref().map(|name| input.column(name)).transpose()?))
         };

@@ -5,6 +5,8 @@ mod csv;
 mod format;
 mod header;
 mod json;
+#[cfg(feature = "kafka")]
+mod messages;
 mod names;
 mod opening;
 mod reader;
@@ -20,8 +22,11 @@ use std::time::Duration;
 use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "kafka")]
+pub(crate) use self::messages::{Learnt, Messages};
 use self::opening::{Opener, fill_within};
-use self::reader::{Extent, Layout, Reader};
+pub(crate) use self::reader::Reader;
+use self::reader::{Extent, Layout};
 pub(crate) use self::record::{Record, Value};
 pub(crate) use self::source::Fill;
 use self::source::{Position, Source};
@@ -112,21 +117,8 @@ impl Input {
         self.source.progress()
     }
 
-    pub(crate) fn column(&self, name: &str) -> Result<Column> {
-        self.reader.column(name)
-    }
-
-    /// Every column that is passed on, with its name, which is spelled as in the options if it is there.
-    pub(crate) fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
-        self.reader.columns()
-    }
-
-    /// What a file of rows that are set aside starts with, if anything.
-    pub(crate) fn header_text(&self) -> &[u8] {
-        match &self.reader.layout {
-            Layout::Csv(header) => &header.text,
-            Layout::Json(_) => b"",
-        }
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.reader
     }
 
     pub(crate) fn identity(&self) -> Option<&Handle> {

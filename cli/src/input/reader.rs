@@ -34,7 +34,7 @@ pub(super) enum Syntax {
     Json(Box<Fields>),
 }
 
-pub(super) struct Reader {
+pub(crate) struct Reader {
     /// The input's, for messages.
     pub(super) name: String,
     pub(super) layout: Layout,
@@ -49,6 +49,8 @@ pub(super) struct Reader {
     /// The latest record's cells, and what is wrong with it.
     pub(super) cells: Cells,
     pub(super) defect: Option<(Option<Column>, Cause)>,
+    /// That of the latest record, if it is a message. Its line is then its offset.
+    pub(super) partition: Option<i32>,
 }
 
 /// A stretch of text that is a record, or blank.
@@ -85,6 +87,7 @@ impl Reader {
             writes_json: matches!(job.results_format(), Ok(OutputFormat::Jsonl)),
             cells: Cells::default(),
             defect: None,
+            partition: None,
             has_garbled_name,
             layout,
             syntax,
@@ -92,17 +95,26 @@ impl Reader {
         }
     }
 
-    pub(super) fn column(&self, name: &str) -> Result<Column> {
+    pub(crate) fn column(&self, name: &str) -> Result<Column> {
         let column = names::find(self.layout.names(), name).map(Column);
         column.map_err(|cause| Stop::at(&self.name, cause))
     }
 
-    pub(super) fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
+    /// Every column that is passed on, with its name, which is spelled as in the options if it is there.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
         let passed = match &self.layout {
             Layout::Csv(header) => header.names.len(),
             Layout::Json(keys) => keys.passed,
         };
         self.spellings[..passed].iter().enumerate().map(|(index, name)| (Column(index), &name[..]))
+    }
+
+    /// What a file of rows that are set aside starts with, if anything.
+    pub(crate) fn header_text(&self) -> &[u8] {
+        match &self.layout {
+            Layout::Csv(header) => &header.text,
+            Layout::Json(_) => b"",
+        }
     }
 
     /// Splits the record at the start of `text` into cells. `None` if it may go on.
@@ -134,7 +146,10 @@ impl Reader {
 
     #[cold]
     pub(super) fn place(&self, line: u64, column: Option<Column>) -> String {
-        let mut place = format!("{}, line {line}", self.name);
+        let mut place = match self.partition {
+            Some(partition) => format!("{}, partition {partition}, offset {line}", self.name),
+            None => format!("{}, line {line}", self.name),
+        };
         if let Some(name) = column.and_then(|Column(index)| self.layout.names().get(index)) {
             place += &format!(", column {}", Quoted(name.as_bytes()));
         }

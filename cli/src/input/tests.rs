@@ -28,7 +28,7 @@ fn open(path: &Path, is_growing: bool, bookmark: Option<&Bookmark>) -> Result<Op
 
 /// Up to `limit` rows, each as its line, key and number.
 fn rows(input: &mut Input, limit: usize) -> Result<Vec<String>> {
-    let (key, value, mut rows) = (input.column("k")?, input.column("v")?, Vec::new());
+    let (key, value, mut rows) = (input.reader.column("k")?, input.reader.column("v")?, Vec::new());
     while rows.len() < limit {
         if let Some(record) = input.next_buffered() {
             record.check()?;

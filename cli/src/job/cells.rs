@@ -1,7 +1,7 @@
 //! Cells as they are stored: the key of a row, and the cells that pass through to the output.
 
 use crate::error::Result;
-use crate::input::{Column, Input, Record, Value};
+use crate::input::{Column, Reader, Record, Value};
 use crate::output::Output;
 
 /// The key cells as typed, in an encoding that keeps their order.
@@ -62,7 +62,7 @@ impl Packer {
         Self { columns: columns.into_iter().collect(), packed: Packed::new() }
     }
 
-    pub(crate) fn of_all(input: &Input) -> Self {
+    pub(crate) fn of_all(input: &Reader) -> Self {
         Self::new(input.columns().map(|(column, _)| column))
     }
 

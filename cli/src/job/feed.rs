@@ -9,10 +9,10 @@ use slackwater_windowing::{self as windowing, Arrival, Backend, BoundedDelay, Er
 use super::cells::{Key, read_key};
 use super::pace::Pace;
 use super::source::{FileSource, Place, Source};
-use super::{State, Tally};
+use super::{State, Tally, topic};
 use crate::error::{Result, Stop, tell};
-use crate::input::{Column, Fill, Input, Opening, Record};
-use crate::options::{AtEnd, JobOptions};
+use crate::input::{Column, Fill, Opening, Reader, Record};
+use crate::options::{AtEnd, JobOptions, kafka_address};
 use crate::output::Sink;
 use crate::resume::Target;
 use crate::time::{TimeMemory, TimeStyle};
@@ -120,7 +120,7 @@ impl<'a> Feed<'a> {
             wanted.push(column);
         }
         let saved = state.saved().and_then(|saved| saved.feeds.get(options.side));
-        let source = open_source(&options, job, &wanted, saved)?;
+        let source = open_source(&options, job, &wanted, &state.backend, saved)?;
         let input = source.input();
         let watermark = source.watermark().max(saved.map_or(i64::MIN, |saved| saved.watermark));
         let mut feed = Self {
@@ -167,7 +167,7 @@ impl<'a> Feed<'a> {
         self.options.name()
     }
 
-    pub(crate) fn input(&self) -> &Input {
+    pub(crate) fn input(&self) -> &Reader {
         self.source.input()
     }
 
@@ -256,7 +256,7 @@ impl<'a> Feed<'a> {
     }
 
     pub(super) fn status(&self) -> InputStatus {
-        let (bytes_read, bytes_in_all) = self.input().progress();
+        let (bytes_read, bytes_in_all) = self.source.progress();
         InputStatus {
             name: self.options.name(),
             tally: self.tally,
@@ -264,6 +264,7 @@ impl<'a> Feed<'a> {
             is_idle: self.pace.is_idle(),
             bytes_read,
             bytes_in_all,
+            partitions: self.source.partitions(),
         }
     }
 }
@@ -272,11 +273,15 @@ fn open_source(
     options: &FeedOptions<'_>,
     job: &JobOptions,
     wanted: &[&str],
+    backend: &Backend,
     saved: Option<&SavedFeed>,
 ) -> Result<Box<dyn Source>> {
     let mut clock = BoundedDelay::new(job.delay)?;
     if let Some(max_jump) = job.max_jump {
         clock = clock.with_max_jump(max_jump)?;
+    }
+    if let Some(address) = kafka_address(options.path) {
+        return topic::open((address, options.side), job, wanted, clock, (backend, saved));
     }
     let is_followed = options.is_followed(job);
     let may_grow = is_followed || job.run.at_end == AtEnd::Keep;

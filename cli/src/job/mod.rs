@@ -7,6 +7,8 @@ mod pace;
 mod source;
 mod state;
 mod tally;
+#[cfg_attr(not(feature = "kafka"), path = "topic/absent.rs")]
+mod topic;
 
 use slackwater_windowing::{Arrival, Backend, Operator};
 
@@ -72,7 +74,7 @@ fn open_files(
     let path = options.output.as_deref();
     let format = options.results_format()?;
     let mut files = Files::default();
-    feeds.iter().filter_map(|feed| feed.input().identity()).for_each(|it| files.note_input(it));
+    feeds.iter().filter_map(|feed| feed.source.identity()).for_each(|it| files.note_input(it));
     let rows = state.saved().map_or(0, |saved| saved.emitted);
     let mut targets = vec![Target { option: "--output".into(), path, rows }];
     targets.extend(feeds.iter().flat_map(Feed::targets));

@@ -3,18 +3,32 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use same_file::Handle;
 use serde::{Deserialize, Serialize};
 use slackwater_windowing::state::Checkpoint;
 use slackwater_windowing::{Backend, BoundedDelay};
 
 use crate::error::{Result, Stop};
-use crate::input::{Bookmark, Fill, Input, Opening, Record};
+use crate::input::{Bookmark, Fill, Input, Opening, Reader, Record};
+use crate::watch::PartitionStatus;
 
 /// One or more sequences of records, each with a clock of its own.
 pub(super) trait Source {
-    fn input(&self) -> &Input;
+    fn input(&self) -> &Reader;
 
-    /// The next record at hand, and the clock of its sequence. It never waits.
+    /// The file that it reads, if it reads one.
+    fn identity(&self) -> Option<&Handle> {
+        None
+    }
+
+    /// The bytes read, and how many there are if that is known.
+    fn progress(&self) -> (u64, Option<u64>);
+
+    fn partitions(&self) -> Vec<PartitionStatus> {
+        Vec::new()
+    }
+
+    /// The next record at hand, and the clock for `--max-jump`. It never waits.
     fn next(&mut self) -> Option<(Record<'_>, &BoundedDelay)>;
 
     /// Takes in the time of the record last given, and gives the watermark.
@@ -72,13 +86,21 @@ impl FileSource {
     }
 }
 
-fn unstorable(error: serde_json::Error) -> Stop {
+pub(super) fn unstorable(error: serde_json::Error) -> Stop {
     Stop::at("the stored position of an input", error)
 }
 
 impl Source for FileSource {
-    fn input(&self) -> &Input {
-        &self.input
+    fn input(&self) -> &Reader {
+        self.input.reader()
+    }
+
+    fn identity(&self) -> Option<&Handle> {
+        self.input.identity()
+    }
+
+    fn progress(&self) -> (u64, Option<u64>) {
+        self.input.progress()
     }
 
     fn next(&mut self) -> Option<(Record<'_>, &BoundedDelay)> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use slackwater_windowing::Zone;
 
-use super::{DialectOptions, OutputFormat, Recipe, RunOptions, quantity};
+use super::{DialectOptions, KafkaOptions, OutputFormat, Recipe, RunOptions, quantity};
 use crate::time::TimeFormat;
 
 #[derive(Debug, Args)]
@@ -63,6 +63,9 @@ pub(crate) struct JobOptions {
 
     #[command(flatten)]
     pub(crate) dialect: DialectOptions,
+
+    #[command(flatten)]
+    pub(crate) kafka: KafkaOptions,
 
     #[arg(skip)]
     pub(crate) recipe: Recipe,

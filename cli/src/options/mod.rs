@@ -3,6 +3,7 @@
 mod aggregates;
 mod dialect;
 mod job;
+mod kafka;
 mod order;
 mod quantity;
 mod recipe;
@@ -18,6 +19,7 @@ use clap_complete::Shell;
 pub(crate) use self::aggregates::{Call, CallList, Function};
 pub(crate) use self::dialect::{DialectOptions, InputFormat};
 pub(crate) use self::job::JobOptions;
+pub(crate) use self::kafka::{KafkaOptions, kafka_address};
 pub(crate) use self::order::OrderTerm;
 pub(crate) use self::recipe::Recipe;
 pub(crate) use self::results::OutputFormat;

@@ -10,8 +10,18 @@ use super::{Command, Verb};
 use crate::error::{Result, Stop};
 
 /// These may differ from run to run, and are never stored.
-const FREE: &[&str] =
-    &["state", "checkpoint-every", "at-end", "follow", "idle", "metrics", "memory", "max-record"];
+const FREE: &[&str] = &[
+    "state",
+    "checkpoint-every",
+    "at-end",
+    "follow",
+    "idle",
+    "metrics",
+    "memory",
+    "max-record",
+    "group",
+    "kafka-option",
+];
 
 /// These, like the inputs, name files that may move and are known by their contents.
 const FILES: &[&str] = &["output", "late", "rejects", "right-late", "right-rejects"];

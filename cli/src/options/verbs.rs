@@ -10,7 +10,8 @@ use slackwater_windowing::{JoinKind, Keep};
 use super::window::{Shape, WindowOptions};
 use super::{CallList, JobOptions, OrderTerm, quantity};
 
-const INPUT: &str = "A CSV or TSV file with a header, or - for standard input";
+const INPUT: &str =
+    "A CSV, TSV or JSON Lines file, - for standard input, or kafka://HOST:PORT/TOPIC";
 
 #[derive(Debug, Args)]
 pub(crate) struct AggregateOptions {

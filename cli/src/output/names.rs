@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::error::{Result, Stop};
-use crate::input::Input;
+use crate::input::Reader;
 
 pub(crate) const BOUNDS: [&str; 2] = ["window_start", "window_end"];
 
 /// The input's columns and then `added`. An input column that has an added name, as in the output
 /// of another job, gets `input_` in front.
-pub(crate) fn passed_through(input: &Input, added: &[&str]) -> Vec<String> {
+pub(crate) fn passed_through(input: &Reader, added: &[&str]) -> Vec<String> {
     let own: Vec<_> = input.columns().map(|(_, name)| name.to_owned()).collect();
     let added = owned(added);
     [set_apart(&own, &added, "input_"), added].concat()

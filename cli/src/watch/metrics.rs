@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use jiff::Timestamp;
 use slackwater_windowing::state::Stats;
 
-use super::{InputStatus, Status};
+use super::{InputStatus, PartitionStatus, Status};
 
 /// A metric whose name ends in `_total` is a counter, and any other a gauge.
 struct Page(String);
@@ -13,6 +13,9 @@ struct Page(String);
 pub(super) fn page(status: &Status, stats: &Stats) -> String {
     let mut page = Page(String::new());
     page.add_inputs(&status.inputs);
+    if status.inputs.iter().any(|input| !input.partitions.is_empty()) {
+        page.add_partitions(&status.inputs);
+    }
     page.add("rows_emitted_total", "Results.", status.emitted);
     if let Some(watermark) = seconds(status.watermark) {
         page.add("watermark_seconds", "The event time up to which results are out.", watermark);
@@ -54,11 +57,8 @@ impl Page {
 
     fn add_inputs(&mut self, inputs: &[InputStatus]) {
         let mut add = |name, help, value: fn(&InputStatus) -> Option<f64>| {
-            // Both sides of a join may be one file.
-            let samples = inputs.iter().zip(["left", "right"]).filter_map(|(input, side)| {
-                let side = if inputs.len() > 1 { format!(",side=\"{side}\"") } else { "".into() };
-                Some((format!("{{input=\"{}\"{side}}}", escaped(&input.name)), value(input)?))
-            });
+            let samples = labelled(inputs)
+                .filter_map(|(labels, input)| Some((format!("{{{labels}}}"), value(input)?)));
             self.add_labelled(name, help, samples);
         };
         add("rows_read_total", "Rows read.", |input| Some(input.tally.read as f64));
@@ -69,6 +69,35 @@ impl Page {
         add("input_watermark_seconds", "Its own watermark.", |input| seconds(input.watermark));
         add("input_idle", "1 while it is idle.", |input| Some(u8::from(input.is_idle).into()));
     }
+
+    fn add_partitions(&mut self, inputs: &[InputStatus]) {
+        let mut add = |name, help, value: fn(&PartitionStatus) -> Option<f64>| {
+            let samples = labelled(inputs).flat_map(|(labels, input)| {
+                input.partitions.iter().filter_map(move |partition| {
+                    Some((
+                        format!("{{{labels},partition=\"{}\"}}", partition.number),
+                        value(partition)?,
+                    ))
+                })
+            });
+            self.add_labelled(name, help, samples);
+        };
+        add("partition_offset", "The next offset to read.", |it| Some(it.offset as f64));
+        add("partition_lag", "Offsets that are left to read.", |it| Some(it.lag as f64));
+        add("partition_watermark_seconds", "Its own watermark.", |it| seconds(it.watermark));
+        add("partition_idle", "1 while it is idle.", |it| Some(it.is_idle.into()));
+        add("partition_holds_time_back", "1 if the watermark waits for it.", |it| {
+            Some(it.holds_time_back.into())
+        });
+    }
+}
+
+fn labelled(inputs: &[InputStatus]) -> impl Iterator<Item = (String, &InputStatus)> {
+    // Both sides of a join may be one file.
+    inputs.iter().zip(["left", "right"]).map(|(input, side)| {
+        let side = if inputs.len() > 1 { format!(",side=\"{side}\"") } else { "".into() };
+        (format!("input=\"{}\"{side}", escaped(&input.name)), input)
+    })
 }
 
 /// `None` before the first row and after the last.

@@ -46,6 +46,16 @@ pub(crate) struct InputStatus {
     pub(crate) is_idle: bool,
     pub(crate) bytes_read: u64,
     pub(crate) bytes_in_all: Option<u64>,
+    pub(crate) partitions: Vec<PartitionStatus>,
+}
+
+pub(crate) struct PartitionStatus {
+    pub(crate) number: i32,
+    pub(crate) offset: u64,
+    pub(crate) lag: u64,
+    pub(crate) watermark: i64,
+    pub(crate) is_idle: bool,
+    pub(crate) holds_time_back: bool,
 }
 
 pub(crate) struct Watchers {

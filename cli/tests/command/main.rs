@@ -8,6 +8,8 @@ mod following;
 mod forms;
 mod inspecting;
 mod json;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod memory;
 mod refusals;
 mod results;

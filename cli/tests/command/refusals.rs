@@ -110,3 +110,9 @@ fn a_full_disk_is_reported() {
         "/dev/full: No space",
     );
 }
+
+#[test]
+#[cfg(not(feature = "kafka"))]
+fn a_build_without_kafka_says_how_to_get_it() {
+    Folder::with("").fails("sort kafka://127.0.0.1:0/t --time ts", 2, "--features kafka");
+}

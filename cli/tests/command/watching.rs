@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::folder::{Folder, lines};
 use crate::running::wait_until;
 
-fn get(address: &str, path: &str) -> String {
+pub(crate) fn get(address: &str, path: &str) -> String {
     let (mut server, mut response) = (TcpStream::connect(address).unwrap(), String::new());
     write!(server, "GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n").unwrap();
     server.read_to_string(&mut response).unwrap();

@@ -1,0 +1,72 @@
+//! Records that come one at a time, each a JSON object.
+
+use std::cell::Cell;
+
+use serde::{Deserialize, Serialize};
+
+use super::Record;
+use super::json::Survey;
+use super::reader::{Layout, Reader, Syntax};
+use crate::error::{Result, Stop};
+use crate::number::Notation;
+use crate::options::JobOptions;
+
+/// All that earlier messages have decided about how later ones are read.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Learnt {
+    layout: Layout,
+    notations: Vec<Notation>,
+}
+
+impl Learnt {
+    /// The columns are the keys of `samples`.
+    pub(crate) fn from_samples(
+        name: &str,
+        samples: &[Vec<u8>],
+        wanted: &[&str],
+        job: &JobOptions,
+    ) -> Result<Self> {
+        let mut survey = Survey::new(wanted);
+        samples.iter().for_each(|sample| survey.add(sample));
+        let keys = survey.finish(&job.dialect.json_keys).map_err(|cause| Stop::at(name, cause))?;
+        Ok(Self { layout: Layout::Json(keys), notations: Vec::new() })
+    }
+}
+
+pub(crate) struct Messages {
+    reader: Reader,
+    text: Vec<u8>,
+}
+
+impl Messages {
+    pub(crate) fn new(name: &str, learnt: Learnt, wanted: &[&str], job: &JobOptions) -> Self {
+        let reader = Reader::new(name, learnt.layout, wanted, job);
+        reader.notations.iter().zip(learnt.notations).for_each(|(cell, learnt)| cell.set(learnt));
+        Self { reader, text: Vec::new() }
+    }
+
+    pub(crate) fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    pub(crate) fn learnt(&self) -> Learnt {
+        let notations = self.reader.notations.iter().map(Cell::get).collect();
+        Learnt { layout: self.reader.layout.clone(), notations }
+    }
+
+    pub(crate) fn read(&mut self, partition: i32, offset: u64, message: &[u8]) -> Record<'_> {
+        let Self { reader, text } = self;
+        let split = match &mut reader.syntax {
+            Syntax::Json(fields) => fields.split(message, &mut reader.cells),
+            Syntax::Csv(_) => Err("the job's state is that of a CSV input".into()),
+        };
+        (reader.partition, reader.defect) =
+            (Some(partition), split.err().map(|cause| (None, cause)));
+        // It must be one line wherever it is written. The cells keep their places.
+        text.clear();
+        text.extend(
+            message.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }),
+        );
+        Record { reader, text, line: offset }
+    }
+}

@@ -1,0 +1,18 @@
+//! What a build without the feature `kafka` has in its place.
+
+use slackwater_windowing::{Backend, BoundedDelay};
+
+use super::SavedFeed;
+use super::source::Source;
+use crate::error::{Result, Stop};
+use crate::options::JobOptions;
+
+pub(super) fn open(
+    _: (&str, usize),
+    _: &JobOptions,
+    _: &[&str],
+    _: BoundedDelay,
+    _: (&Backend, Option<&SavedFeed>),
+) -> Result<Box<dyn Source>> {
+    Err(Stop::Usage("this build cannot read Kafka; build it with --features kafka".into()))
+}

@@ -1,0 +1,188 @@
+//! A Kafka topic of JSON messages as an input.
+
+mod connect;
+mod open;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use slackwater_kafka::{self as kafka, ErrorKind, Message};
+use slackwater_windowing::state::Checkpoint;
+use slackwater_windowing::{Backend, BoundedDelay};
+
+pub(super) use self::open::open;
+use super::source::{Place, Source, unstorable};
+use crate::error::{Result, Stop, tell};
+use crate::input::{Fill, Learnt, Messages, Reader, Record};
+use crate::watch::PartitionStatus;
+
+const COMMIT_LIMIT: Duration = Duration::from_secs(10);
+/// The brokers confirm a quiet topic at least once a second. After this, they may be away.
+const CONFIRMED_FOR: Duration = Duration::from_secs(2);
+
+/// What a checkpoint keeps besides the connector's positions.
+#[derive(Serialize, Deserialize)]
+struct Bookmark {
+    topic: String,
+    learnt: Learnt,
+    largest: Option<i64>,
+}
+
+struct Topic {
+    name: String,
+    /// What the names of its positions start with.
+    prefix: String,
+    /// `None` if it was read to its end by an earlier run.
+    source: Option<kafka::Source>,
+    messages: Messages,
+    follows: bool,
+    /// For `--max-jump`, which goes by the whole topic. The watermark goes by partition.
+    clock: BoundedDelay,
+    watermark: i64,
+    /// What `fill` has found, or `next` has failed with, and the job has not seen yet.
+    ahead: Option<kafka::Result<Message>>,
+    current: Option<Message>,
+    /// How long the topic was last confirmed to have been quiet, and when.
+    quiet: Option<(Duration, Instant)>,
+    bytes_read: u64,
+    has_failed: bool,
+    has_told_of_commits: bool,
+}
+
+impl Topic {
+    fn poll(&mut self, patience: Duration) {
+        if self.ahead.is_none() {
+            self.ahead = self.source.as_mut().and_then(|source| source.poll(patience).transpose());
+        }
+    }
+
+    fn advance(&mut self) -> i64 {
+        let Some(source) = &self.source else { return self.watermark };
+        let (watermark, quiet) = (source.watermark(), source.idle_for().unwrap_or_default());
+        if watermark != i64::MIN && watermark != i64::MAX {
+            let quiet_ms = i64::try_from(quiet.as_millis()).unwrap_or(i64::MAX);
+            self.watermark =
+                self.watermark.max(watermark.saturating_add(quiet_ms).min(i64::MAX - 1));
+        }
+        self.watermark
+    }
+
+    /// Waiting for a backlog or for absent brokers is not quiet time.
+    fn is_quiet(&mut self) -> bool {
+        let idle_for = self.source.as_ref().and_then(kafka::Source::idle_for);
+        if idle_for != self.quiet.map(|(quiet, _)| quiet) {
+            self.quiet = idle_for.map(|quiet| (quiet, Instant::now()));
+        }
+        self.quiet.is_some_and(|(_, confirmed_at)| confirmed_at.elapsed() < CONFIRMED_FOR)
+    }
+}
+
+impl Source for Topic {
+    fn input(&self) -> &Reader {
+        self.messages.reader()
+    }
+
+    fn next(&mut self) -> Option<(Record<'_>, &BoundedDelay)> {
+        self.poll(Duration::ZERO);
+        let message = self.current.insert(self.ahead.take_if(|ahead| ahead.is_ok())?.ok()?);
+        let text = message.value().unwrap_or_default();
+        self.bytes_read += text.len() as u64;
+        Some((
+            self.messages.read(message.partition().number(), message.offset().0, text),
+            &self.clock,
+        ))
+    }
+
+    fn observe(&mut self, time: i64) -> i64 {
+        self.clock.observe(time);
+        if let Some((source, message)) = self.source.as_mut().zip(self.current.as_ref()) {
+            source.observe(message, time);
+        }
+        self.advance()
+    }
+
+    fn watermark(&self) -> i64 {
+        self.watermark
+    }
+
+    fn fill(&mut self, patience: Duration) -> Result<Fill> {
+        // The job must see a watermark before the next message, as it would after a restart.
+        let before = self.watermark;
+        if self.advance() == before {
+            self.poll(patience);
+            self.advance();
+        }
+        if let Some(Err(error)) = self.ahead.take_if(|ahead| ahead.is_err()) {
+            self.has_failed = !self.follows || error.kind() != ErrorKind::Unreachable;
+            if self.has_failed {
+                return Err(connect::stop(error));
+            }
+            tell(format_args!("{error}; still trying"));
+        }
+        Ok(if self.source.as_ref().is_none_or(kafka::Source::is_finished) {
+            Fill::Ended
+        } else if self.is_quiet() {
+            Fill::Quiet
+        } else {
+            Fill::More
+        })
+    }
+
+    fn save(&mut self, backend: &mut Backend) -> Result<Place> {
+        for (name, position) in self.source.iter_mut().flat_map(kafka::Source::positions) {
+            backend.set_position(&name, position);
+        }
+        let name_of = |number: i32| format!("{}/{number}", self.prefix);
+        if let Some(Ok(unseen)) = &self.ahead {
+            backend.set_position(&name_of(unseen.partition().number()), unseen.offset().0);
+        }
+        let offset = |number| {
+            Some((format!("partition {number} offset"), backend.position(&name_of(number))?))
+        };
+        let (topic, learnt) = (self.name.clone(), self.messages.learnt());
+        let bookmark =
+            serde_json::to_value(Bookmark { topic, learnt, largest: self.clock.largest() });
+        Ok(Place {
+            position: BTreeMap::from_iter((0..).map_while(offset)),
+            bookmark: bookmark.map_err(unstorable)?,
+        })
+    }
+
+    fn commit(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        let Some(source) = &self.source else { return Ok(()) };
+        let error = source.commit_error();
+        if let Some(error) = error.as_ref().filter(|_| !self.has_told_of_commits) {
+            tell(format_args!("{error}; still trying"));
+        }
+        self.has_told_of_commits = error.is_some();
+        source.commit(checkpoint);
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<()> {
+        match self.source.take().map(|source| source.close(COMMIT_LIMIT).wait()) {
+            // The input's own failure is the one to report.
+            Some(Err(error)) if !self.has_failed => {
+                Err(Stop::at("the results are saved, but --group is behind them", error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn progress(&self) -> (u64, Option<u64>) {
+        (self.bytes_read, None)
+    }
+
+    fn partitions(&self) -> Vec<PartitionStatus> {
+        let status = |it: kafka::PartitionStatus| PartitionStatus {
+            number: it.partition.number(),
+            offset: it.position.0,
+            lag: it.end.0 - it.position.0,
+            watermark: it.watermark,
+            is_idle: it.is_idle,
+            holds_time_back: it.holds_time_back,
+        };
+        self.source.iter().flat_map(kafka::Source::status).map(status).collect()
+    }
+}

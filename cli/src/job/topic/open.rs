@@ -1,0 +1,133 @@
+//! Connects to a topic, at the place that the last checkpoint names.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use slackwater_kafka::{self as kafka, Config, ErrorKind, SourceOptions};
+use slackwater_windowing::{Backend, BoundedDelay};
+
+use super::connect::{self, stop};
+use super::{Bookmark, COMMIT_LIMIT, Topic};
+use crate::error::{Result, Stop, tell};
+use crate::input::{Learnt, Messages};
+use crate::job::SavedFeed;
+use crate::job::source::Source;
+use crate::options::{AtEnd, JobOptions};
+
+/// The columns are the keys of the messages that start within this many bytes.
+const SAMPLED_BYTES: usize = 1 << 20;
+const SECOND: Duration = Duration::from_secs(1);
+
+pub(in crate::job) fn open(
+    (address, side): (&str, usize),
+    job: &JobOptions,
+    wanted: &[&str],
+    mut clock: BoundedDelay,
+    (backend, saved): (&Backend, Option<&SavedFeed>),
+) -> Result<Box<dyn Source>> {
+    let (config, topic) = connect::settings(address, job)?;
+    let bookmark = saved.map(|saved| bookmark(saved, topic)).transpose()?;
+    let prefix = format!("{}kafka:{topic}", if side == 0 { "" } else { "right-" });
+    let connect = || connect(&config, topic, &prefix, job, backend);
+    let source = match (saved.is_some_and(|saved| saved.has_ended), &job.kafka.group) {
+        (false, _) => Some(connect()?),
+        (true, None) => None,
+        // What the topic has gained since is no part of the job. Its last commit may be missing.
+        (true, Some(_)) => {
+            let closed =
+                connect().and_then(|source| source.close(COMMIT_LIMIT).wait().map_err(stop));
+            if let Err(Stop::Failure(cause) | Stop::Mismatch(cause) | Stop::Usage(cause)) = closed {
+                tell(format_args!("--group may be behind the results: {cause}"));
+            }
+            None
+        }
+    };
+    if job.kafka.group.is_some() && job.run.state.is_none() {
+        tell("without --state there are no checkpoints, so nothing is committed to --group");
+    }
+    let name = format!("kafka://{address}");
+    if let Some(largest) = bookmark.as_ref().and_then(|bookmark| bookmark.largest) {
+        clock.observe(largest);
+    }
+    let learnt = match bookmark {
+        Some(bookmark) => bookmark.learnt,
+        None => Learnt::from_samples(&name, &samples(&config, topic, job)?, wanted, job)?,
+    };
+    Ok(Box::new(Topic {
+        messages: Messages::new(&name, learnt, wanted, job),
+        name: topic.into(),
+        follows: job.run.follow,
+        watermark: saved.map_or(i64::MIN, |saved| saved.watermark),
+        ahead: None,
+        current: None,
+        quiet: None,
+        bytes_read: 0,
+        has_failed: false,
+        has_told_of_commits: false,
+        prefix,
+        source,
+        clock,
+    }))
+}
+
+fn bookmark(saved: &SavedFeed, topic: &str) -> Result<Bookmark> {
+    let found = Bookmark::deserialize(&saved.place.bookmark).ok().filter(|it| it.topic == topic);
+    found.ok_or_else(|| Stop::Mismatch(format!("the job was reading {}. Give it that", saved.name)))
+}
+
+fn connect(
+    config: &Config,
+    topic: &str,
+    prefix: &str,
+    job: &JobOptions,
+    backend: &Backend,
+) -> Result<kafka::Source> {
+    let at_end = match (job.run.follow, job.run.at_end) {
+        (true, _) => kafka::AtEnd::Follow,
+        (false, AtEnd::Flush) => kafka::AtEnd::Flush,
+        (false, AtEnd::Keep) => kafka::AtEnd::Keep,
+    };
+    let delay = Duration::from_millis(job.delay.unsigned_abs());
+    let mut options = SourceOptions::new().name(prefix).at_end(at_end).delay(delay);
+    if let Some(idle) = job.run.idle.filter(|_| job.run.follow) {
+        options = options.idle_after(idle).survey_every(SECOND.min(idle / 4));
+    }
+    let config = job.kafka.group.iter().fold(config.clone(), Config::group);
+    let source = options.open(&config, topic, backend.positions()).map_err(stop)?;
+    // A crash may have come between that checkpoint and its commit.
+    backend.checkpoints()?.last().into_iter().for_each(|last| source.commit(last));
+    Ok(source)
+}
+
+/// The topic's first messages, by a reader of their own. If it has none, `--follow` waits for some.
+fn samples(config: &Config, topic: &str, job: &JobOptions) -> Result<Vec<Vec<u8>>> {
+    let config = config.clone().option("auto.offset.reset", "earliest");
+    let open = |at_end| {
+        SourceOptions::new().at_end(at_end).open(&config, topic, [("", 0); 0]).map_err(stop)
+    };
+    let (mut source, mut samples, mut bytes) = (open(kafka::AtEnd::Keep)?, Vec::new(), 0);
+    let mut is_waiting = false;
+    while bytes < SAMPLED_BYTES {
+        match source.poll(if is_waiting && bytes > 0 { Duration::ZERO } else { SECOND }) {
+            Ok(Some(message)) => {
+                let text = message.value().unwrap_or_default();
+                bytes += text.len() + 1;
+                samples.push(text.to_vec());
+            }
+            Ok(None) if bytes > 0 && (is_waiting || source.is_finished()) => break,
+            Ok(None) if !source.is_finished() => {}
+            Ok(None) if job.run.follow => {
+                (source, is_waiting) = (open(kafka::AtEnd::Follow)?, true)
+            }
+            Ok(None) if job.run.at_end == AtEnd::Keep => {
+                return Err(Stop::TooEarly(format!("{topic} has no messages yet")));
+            }
+            Ok(None) => break,
+            Err(error) if job.run.follow && error.kind() == ErrorKind::Unreachable => {
+                tell(format_args!("{error}; still trying"));
+            }
+            Err(error) => return Err(stop(error)),
+        }
+    }
+    Ok(samples)
+}

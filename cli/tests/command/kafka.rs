@@ -1,0 +1,273 @@
+//! `kafka://` input, from librdkafka's own broker on loopback.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use crate::folder::{Folder, lines};
+use crate::running::{SIGTERM, wait_until};
+use crate::watching::get;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+const TOTALS: &str =
+    "--time ts --time-format ms --key k --window tumble:1s --agg n=count(*),s=sum(v)";
+const KEPT: &str = "--state state --checkpoint-every 20ms --group g -o out.csv";
+const HEADER: &str = "k,window_start,window_end,n,s";
+
+/// A broker with a topic `t`.
+struct Broker {
+    url: String,
+    producer: BaseProducer,
+    mock: MockCluster<'static, DefaultProducerContext>,
+}
+
+impl Broker {
+    fn new(partitions: i32) -> Self {
+        let mock = MockCluster::new(1).unwrap();
+        mock.create_topic("t", partitions, 1).unwrap();
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", mock.bootstrap_servers());
+        config.set("enable.idempotence", "true").set("batch.num.messages", "50");
+        Self {
+            url: format!("kafka://{}/t", mock.bootstrap_servers()),
+            producer: config.create().unwrap(),
+            mock,
+        }
+    }
+
+    fn send(&self, partition: i32, messages: impl IntoIterator<Item = impl AsRef<[u8]>>) {
+        for message in messages {
+            let record =
+                BaseRecord::<(), _>::to("t").partition(partition).payload(message.as_ref());
+            self.producer.send(record).unwrap();
+        }
+        self.producer.flush(PATIENCE).unwrap();
+    }
+
+    fn send_times(&self, partition: i32, times: &[i64]) {
+        self.send(partition, times.iter().map(|time| format!(r#"{{"ts":{time},"k":"a","v":1}}"#)));
+    }
+
+    /// The sum of the group's offsets.
+    fn committed(&self) -> i64 {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", self.mock.bootstrap_servers()).set("group.id", "g");
+        let (reader, mut list) =
+            (config.create::<BaseConsumer>().unwrap(), TopicPartitionList::new());
+        let topic = reader.fetch_metadata(Some("t"), PATIENCE).unwrap();
+        list.add_partition_range("t", 0, topic.topics()[0].partitions().len() as i32 - 1);
+        let offsets = reader.committed_offsets(list, PATIENCE).unwrap().to_topic_map();
+        offsets.into_values().map(|it| if let Offset::Offset(at) = it { at } else { 0 }).sum()
+    }
+}
+
+fn rows_in_checkpoint(folder: &Folder) -> i64 {
+    let info = folder.run("state info state --json").results;
+    let info: serde_json::Value = serde_json::from_str(&info).unwrap_or_default();
+    info["rows"]["read"].as_i64().unwrap_or(0)
+}
+
+#[test]
+fn after_kills_in_the_middle_of_a_topic_each_window_appears_once() {
+    let (broker, mut random) = (Broker::new(3), fastrand::Rng::with_seed(1));
+    let (mut totals, mut malformed) = (BTreeMap::<_, (u64, u64)>::new(), 0);
+    // The partitions go through time at different speeds, each a little out of order.
+    for (partition, count) in [(0, 6_000), (1, 3_000), (2, 1_000)] {
+        let message = |index: i64| {
+            if random.u8(..100) == 0 {
+                malformed += 1;
+                return format!("not JSON {index}");
+            }
+            let (ts, k, v) =
+                (index * 60_000 / count + random.i64(0..200), random.u8(..5), random.u64(..100));
+            let total = totals.entry((ts / 1_000 * 1_000, k)).or_default();
+            *total = (total.0 + 1, total.1 + v);
+            format!(r#"{{"ts":{ts},"k":"k{k}","v":{v}}}"#)
+        };
+        broker.send(partition, (0..count).map(message));
+    }
+    let row = |((start, k), (n, s)): (&(i64, u8), &(u64, u64))| {
+        format!("k{k},{start},{},{n},{s}\n", start + 1_000)
+    };
+    let expected = format!("{HEADER}\n{}", String::from_iter(totals.iter().map(row)));
+
+    let folder = Folder::with("");
+    let line = format!("aggregate {} {TOTALS} --delay 200ms --rejects bad {KEPT}", broker.url);
+    // With small fetches and slow answers, the job cannot be through before it is killed.
+    let slowly = "--kafka-option max.partition.fetch.bytes=1";
+    for _ in 0..3 {
+        let written = folder.bytes("out.csv").len().max(100);
+        broker.mock.broker_round_trip_time(1, Duration::from_millis(20)).unwrap();
+        let job = folder.start(&format!("{line} {slowly}"));
+        wait_until(|| folder.bytes("out.csv").len() > written + 300);
+        drop(job);
+        broker.mock.broker_round_trip_time(1, Duration::ZERO).unwrap();
+        assert!(expected.starts_with(&folder.read("out.csv")));
+        let read = rows_in_checkpoint(&folder);
+        assert!(broker.committed() <= read && read < 10_000, "{read}");
+    }
+    let closing =
+        format!("10000 rows read, {} emitted, 0 late, {malformed} rejected", totals.len());
+    folder.fails(&line, 0, &closing);
+    assert_eq!(folder.read("out.csv"), expected);
+    assert_eq!((folder.read("bad").lines().count(), broker.committed()), (malformed, 10_000));
+
+    broker.send_times(0, &[99_000]);
+    folder.fails(&line, 0, "the job has finished already");
+    assert_eq!((folder.read("out.csv"), broker.committed()), (expected, 10_000));
+}
+
+#[test]
+fn a_followed_topic_waits_for_its_slowest_partition_and_the_metrics_name_it() {
+    let (broker, folder) = (Broker::new(2), Folder::with(""));
+    broker.send_times(0, &[100, 5_000]);
+    broker.send_times(1, &[200, 1_500]);
+    let line = format!("aggregate {} {TOTALS} {KEPT} --follow", broker.url);
+    let mut job = folder.start(&format!("{line} --metrics 127.0.0.1:0"));
+    let message = job.next_message();
+    folder.wait_for("out.csv", &lines(&format!("{HEADER} a,0,1000,2,2")));
+    let samples = [
+        ("holds_time_back", 0, "0"),
+        ("holds_time_back", 1, "1"),
+        ("watermark_seconds", 0, "4.999"),
+        ("lag", 1, "0"),
+    ];
+    wait_until(|| {
+        let page = get(message.split('/').nth(2).unwrap(), "/metrics");
+        samples.iter().all(|(name, partition, value)| {
+            page.contains(&format!(
+                "_partition_{name}{{input=\"{}\",partition=\"{partition}\"}} {value}\n",
+                broker.url
+            ))
+        })
+    });
+    broker.mock.broker_down(1).unwrap();
+    broker.mock.broker_up(1).unwrap();
+    broker.send_times(1, &[1_600, 2_000]);
+    folder.wait_for("out.csv", &lines(&format!("{HEADER} a,0,1000,2,2 a,1000,2000,2,2")));
+    job.stop(SIGTERM);
+    assert_eq!(broker.committed(), 6);
+
+    let _job = folder.start(&format!("{line} --idle 100ms"));
+    let all = "a,0,1000,2,2 a,1000,2000,2,2 a,2000,3000,1,1 a,5000,6000,1,1";
+    folder.wait_for("out.csv", &lines(&format!("{HEADER} {all}")));
+}
+
+#[test]
+fn kept_windows_go_on_over_the_grown_topic_unless_retention_has_come_first() {
+    let (broker, folder) = (Broker::new(2), Folder::with(""));
+    let line = format!("aggregate {} {TOTALS} {KEPT} --at-end keep", broker.url);
+    folder.fails(&line, 0, "t has no messages yet");
+    broker.send_times(0, &[100]);
+    broker.send_times(1, &[200, 3_000]);
+    folder.results(&line);
+    broker.send_times(0, &[300, 1_000]);
+    folder.fails(&line, 0, "5 rows read, 1 emitted, 0 late");
+    assert_eq!(folder.read("out.csv"), lines(&format!("{HEADER} a,0,1000,3,3")));
+    assert!(
+        folder.results("state info state").contains("partition 0 offset 3, partition 1 offset 2")
+    );
+
+    folder.fails(&line.replace("/t ", "/u "), 1, "the job was reading kafka://");
+    broker.send(1, vec![" ".repeat(100_000); 80]);
+    folder.fails(&line, 1, "t/1 cannot go on from offset 2: retention has removed");
+}
+
+#[test]
+fn messages_are_rows_whatever_their_line_breaks_and_bad_ones_are_named() {
+    let (broker, folder) = (Broker::new(1), Folder::with(""));
+    let pretty = "{\n\"ts\": 2,\r\n\"at\": {\n\"x\": 1}\n}";
+    broker
+        .send(0, [pretty.as_bytes(), b"{\"ts\":3,\"at\":\"a\nb\"}", b"", b"\xff", br#"{"ts":1}"#]);
+    let line = format!("sort {} --time ts --time-format ms --output-format jsonl", broker.url);
+    folder.fails(&line, 1, &format!("{}, partition 0, offset 1: ", broker.url));
+    let results = folder.results(&format!("{line} --rejects bad --late late"));
+    assert_eq!(results.replace(' ', ""), "{\"ts\":2,\"at\":{\"x\":1}}\n");
+    assert_eq!(folder.bytes("bad"), b"{\"ts\":3,\"at\":\"a b\"}\n\n\xff\n");
+    assert_eq!(folder.read("late"), "{\"ts\":1}\n");
+}
+
+#[test]
+fn a_topic_joins_with_a_file_or_with_itself() {
+    let (broker, folder) = (Broker::new(1), Folder::with(lines("ts,k,name 0,a,ada")));
+    broker.send_times(0, &[1, 2]);
+    let (url, options) = (&broker.url, "--time ts --time-format ms --key k");
+    let joined = folder.results(&format!("join {url} in.csv {options} --as-of"));
+    assert_eq!(joined, lines("k,left_ts,v,right_ts,name a,1,1,0,ada a,2,1,0,ada"));
+    let line = format!("join {url} {url} {options} --between=0..0 --state state -o out.csv");
+    folder.results(&format!("{line} --at-end keep"));
+    broker.send_times(0, &[3]);
+    folder.fails(&line, 0, "6 rows read, 3 emitted");
+}
+
+#[test]
+fn a_refused_commit_fails_the_run_and_the_next_one_makes_it() {
+    let (broker, folder) = (Broker::new(1), Folder::with(""));
+    broker.send_times(0, &[1]);
+    let denied = RDKafkaRespErr::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+    broker.mock.request_errors(RDKafkaApiKey::OffsetCommit, &[denied]);
+    let line = format!(
+        "aggregate {} {TOTALS} --state state --checkpoint-every 1h --group g -o out.csv",
+        broker.url
+    );
+    folder.fails(&line, 1, "the results are saved, but --group is behind them");
+    assert_eq!(broker.committed(), 0);
+    folder.results(&line);
+    assert_eq!(
+        (folder.read("out.csv"), broker.committed()),
+        (lines(&format!("{HEADER} a,0,1000,1,1")), 1)
+    );
+}
+
+#[test]
+fn secrets_are_neither_shown_nor_stored() {
+    let broker = Broker::new(1);
+    broker.send_times(0, &[1]);
+    let folder = Folder::with("")
+        .and("good", "# a comment\nsasl.password = hunter2\n")
+        .and("bad", "\nhunter2");
+    let line =
+        |input: &str, option| format!("aggregate {input} {TOTALS} {KEPT} --kafka-option {option}");
+    let with_user = broker.url.replace("//", "//ada:hunter2@");
+    for (line, status, cause) in [
+        (line(&broker.url, "sasl.password:hunter2"), 2, "number 1 is not of the form NAME=VALUE"),
+        (line(&broker.url, "sasl.pasword=hunter2"), 2, "no option sasl.pasword"),
+        (line(&broker.url, "@bad"), 2, "bad, line 2, is not of the form"),
+        (line(&with_user, "@good"), 2, "credentials go in --kafka-option"),
+        (line(&broker.url, "sasl.password=hunter2 --kafka-option debug=all"), 0, "1 rows read"),
+        (line(&broker.url, "@good"), 0, "finished already"),
+    ] {
+        let outcome = folder.run(&line);
+        let said = outcome.messages;
+        assert!(outcome.status == Some(status) && said.contains(cause), "{line}: {said}");
+        assert!(!said.contains("hunter2"), "{said}");
+    }
+    let (mut paths, mut stored) = (vec![folder.path("state")], Vec::new());
+    while let Some(path) = paths.pop() {
+        match fs::read_dir(&path) {
+            Ok(entries) => paths.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => stored.extend(fs::read(path).unwrap()),
+        }
+    }
+    let stored = String::from_utf8_lossy(&stored);
+    assert!(stored.contains("tumble:1s") && !stored.contains("hunter2"));
+}
+
+#[test]
+fn an_unknown_topic_or_an_absent_broker_is_a_clear_error() {
+    let (broker, folder) = (Broker::new(1), Folder::with(""));
+    let line = |input: &str| format!("aggregate {input} {TOTALS}");
+    assert_eq!(folder.results(&line(&broker.url)), lines(HEADER));
+    folder.fails(&line(&format!("{}ypo", broker.url)), 1, "has no topic typo");
+    folder.fails(&line(broker.url.trim_end_matches("/t")), 2, "kafka://HOST:PORT/TOPIC");
+    folder.fails(&line(&format!("{} --format csv", broker.url)), 2, "read as JSON");
+    broker.mock.broker_down(1).unwrap();
+    let cause = format!("no answer from Kafka at {} within 10s", broker.mock.bootstrap_servers());
+    folder.fails(&line(&broker.url), 1, &cause);
+}
