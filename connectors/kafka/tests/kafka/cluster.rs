@@ -47,6 +47,16 @@ pub(crate) fn read(source: &mut Source) -> Message {
     found.unwrap()
 }
 
+/// Receives these records in order, and marks each as done.
+#[track_caller]
+pub(crate) fn finish(consumer: &mut Consumer, partition: i32, numbers: Range<i64>) {
+    for expected in numbers {
+        let (message, ticket) = receive(consumer);
+        assert_eq!((message.partition().number(), number(&message)), (partition, expected));
+        ticket.done();
+    }
+}
+
 pub(crate) fn number(message: &Message) -> i64 {
     str::from_utf8(message.value().unwrap()).unwrap().trim().parse().unwrap()
 }

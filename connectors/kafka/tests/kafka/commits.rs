@@ -13,7 +13,7 @@ use slackwater_kafka::{
     AtEnd, Consumer, ErrorKind, Offset, Policy, Position, SourceOptions, Ticket,
 };
 
-use crate::cluster::{Cluster, FRESH, PATIENCE, ms, number, read, receive, wait_until};
+use crate::cluster::{Cluster, FRESH, PATIENCE, finish, ms, number, read, receive, wait_until};
 
 fn only_when_asked() -> Policy {
     Policy::new().timeout(Duration::MAX)
@@ -197,4 +197,36 @@ fn a_start_at_the_latest_record_is_committed_before_any_comes() {
     wait_until(|| cluster.committed("t", 0) == Some(5));
     cluster.produce(0, [5]);
     assert_eq!(number(&receive(&mut consumer).0), 5);
+}
+
+#[test]
+fn an_outage_pauses_at_the_bound_and_skips_nothing() {
+    let cluster = Cluster::new(1);
+    cluster.produce(0, 0..1_000);
+    let mut consumer = cluster.consumer(Policy::new().max_uncommitted(100).retry(ms(10), ms(200)));
+    finish(&mut consumer, 0, 0..200);
+    consumer.commit_all(PATIENCE).wait().unwrap();
+
+    cluster.mock().broker_down(1).unwrap();
+    let mut next = 200;
+    while let Some((message, ticket)) = consumer.recv_timeout(ms(1_000)).unwrap() {
+        assert_eq!(number(&message), next);
+        ticket.done();
+        next += 1;
+    }
+    assert!((201..=300).contains(&next), "{next}");
+    assert_eq!(consumer.commit_all(ms(200)).wait().unwrap_err().kind(), ErrorKind::TimedOut);
+
+    cluster.mock().broker_up(1).unwrap();
+    cluster.produce(0, 1_000..1_500);
+    finish(&mut consumer, 0, next..1_500);
+    consumer.commit_all(PATIENCE).wait().unwrap();
+    assert_eq!(cluster.committed("t", 0), Some(1_500));
+
+    cluster.produce(0, [1_500]);
+    let (_, last) = receive(&mut consumer);
+    cluster.mock().broker_down(1).unwrap();
+    last.done();
+    assert_eq!(consumer.close(ms(200)).wait().unwrap_err().kind(), ErrorKind::TimedOut);
+    cluster.mock().broker_up(1).unwrap();
 }

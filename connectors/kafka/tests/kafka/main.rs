@@ -6,7 +6,6 @@ mod cluster;
 mod commits;
 mod event_time;
 mod groups;
-mod pausing;
 mod raw;
 mod refusals;
 mod source;
