@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::net::TcpListener;
 use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -147,8 +148,6 @@ fn a_followed_topic_waits_for_its_slowest_partition_and_the_metrics_name_it() {
             ))
         })
     });
-    broker.mock.broker_down(1).unwrap();
-    broker.mock.broker_up(1).unwrap();
     broker.send_times(1, &[1_600, 2_000]);
     folder.wait_for("out.csv", &lines(&format!("{HEADER} a,0,1000,2,2 a,1000,2000,2,2")));
     job.stop(SIGTERM);
@@ -267,7 +266,8 @@ fn an_unknown_topic_or_an_absent_broker_is_a_clear_error() {
     folder.fails(&line(&format!("{}ypo", broker.url)), 1, "has no topic typo");
     folder.fails(&line(broker.url.trim_end_matches("/t")), 2, "kafka://HOST:PORT/TOPIC");
     folder.fails(&line(&format!("{} --format csv", broker.url)), 2, "read as JSON");
-    broker.mock.broker_down(1).unwrap();
-    let cause = format!("no answer from Kafka at {} within 10s", broker.mock.bootstrap_servers());
-    folder.fails(&line(&broker.url), 1, &cause);
+    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = mute.local_addr().unwrap();
+    let cause = format!("no answer from Kafka at {address} within 10s");
+    folder.fails(&line(&format!("kafka://{address}/t")), 1, &cause);
 }
