@@ -20,7 +20,8 @@
 //! ```
 
 mod flush;
-#[cfg(all(test, loom))]
+#[cfg(test)]
+#[cfg(loom)]
 mod loom_checks;
 mod partition;
 mod policy;
