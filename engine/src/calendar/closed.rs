@@ -46,42 +46,29 @@ fn sort_by_key(calendar: &Calendar) -> Vec<Offset> {
         [high] => usize::from(high) << 8,
         [high, low, ..] => usize::from(u16::from_be_bytes([high, low])),
     };
-    let mut starts = Vec::new();
-    for pile in piles {
-        pages.for_each(
-            pile,
-            #[inline(always)]
-            |_, key| {
-                let hand = hand_of(key);
-                if hand >= starts.len() {
-                    starts.resize(hand + 1, 0);
-                }
-                starts[hand] += 1;
-            },
-        );
-    }
-    let mut total = 0;
-    starts.iter_mut().for_each(|count| total += std::mem::replace(count, total));
-
-    let (mut by_key, mut ends, mut sorter) = (vec![0; total], starts.clone(), Sorter::default());
-    for pile in piles {
+    let (mut hands, mut sorter) = (Vec::<Vec<Offset>>::new(), Sorter::default());
+    for (at, pile) in piles.iter().enumerate() {
+        piles.get(at + 1).inspect(|next| pages.prefetch_starts(next));
         sorter.sort(calendar, pile);
         for record in sorter.newest() {
-            let end = &mut ends[hand_of(pages.key(record))];
-            by_key[*end] = record;
-            *end += 1;
+            let hand = hand_of(pages.key(record));
+            if hand >= hands.len() {
+                hands.resize_with(hand + 1, Vec::new);
+            }
+            let hand = &mut hands[hand];
+            if hand.len() == hand.capacity() {
+                hand.reserve_exact(hand.len() / 4 + 4);
+            }
+            hand.push(record);
         }
     }
-    // Old versions have left gaps.
-    let mut len = 0;
-    for (start, end) in starts.into_iter().zip(ends) {
+    let mut by_key = Vec::with_capacity(hands.iter().map(Vec::len).sum());
+    for mut hand in hands {
         if *prefix_len > DEALT_BY {
-            by_key[start..end].sort_by_key(|&record| calendar.position(record).prefix);
+            hand.sort_by_key(|&record| calendar.position(record).prefix);
         }
-        by_key.copy_within(start..end, len);
-        len += end - start;
+        by_key.append(&mut hand);
     }
-    by_key.truncate(len);
     by_key
 }
 

@@ -71,12 +71,12 @@ impl Calendar {
         self.pages.held_and_free().0 <= piles * self.pile_pages * self.page_len
     }
 
-    /// With the key order that closing it will need.
+    /// With the key order that closing it will need, which is built through a copy.
     pub(crate) fn memory(&self) -> usize {
         self.pages.memory()
             + self.fences.memory()
             + size_of_val(&self.piles[..])
-            + self.records * size_of::<Offset>()
+            + 2 * self.records * size_of::<Offset>()
     }
 
     #[inline(always)]

@@ -224,6 +224,13 @@ impl Pages {
         }
     }
 
+    /// The processor follows a page by itself once it has seen its start.
+    pub(super) fn prefetch_starts(&self, pile: &Pile) {
+        for page in pile.pages() {
+            (0..4).for_each(|line| raw::prefetch(&self.bytes, page.start as usize + 64 * line));
+        }
+    }
+
     #[inline(always)]
     pub(super) fn prefetch(&self, record: Offset) {
         // A short record often crosses into the next cache line.

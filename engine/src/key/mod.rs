@@ -1,5 +1,6 @@
 //! Keys: their hash, prefixes, ranges and sorting.
 
+mod buckets;
 mod position;
 mod prefix;
 mod range;
@@ -10,11 +11,12 @@ use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
+pub(crate) use buckets::sort_numerically;
 pub(crate) use position::{Bound, Position, Versions, group_range, sort_by_position};
 pub use prefix::PrefixRule;
 pub use range::KeyRange;
 pub(crate) use range_set::RangeSet;
-pub(crate) use slot::{Slot, Stem, keep, sort_numerically, sort_slots, sort_slots_from, ties};
+pub(crate) use slot::{Slot, Stem, keep, sort_slots, sort_slots_from, ties};
 
 /// An owned key. Short ones need no allocation.
 pub(crate) type Key = SmallVec<[u8; 32]>;
@@ -69,8 +71,14 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
     }
     match from.len() {
         0 => {}
-        8..=16 => by_ends::<8>(from, to),
-        17..=32 => by_ends::<16>(from, to),
+        8..=9 => by_ends::<8>(from, to),
+        // A key's first two bytes are usually its group, and were stored a moment ago. A load that
+        // took in more than those would wait until they have reached the cache.
+        10..=18 => {
+            to[..2].copy_from_slice(&from[..2]);
+            by_ends::<8>(&from[2..], &mut to[2..]);
+        }
+        19..=32 => by_ends::<16>(from, to),
         _ => to.copy_from_slice(from),
     }
 }

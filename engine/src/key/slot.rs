@@ -1,15 +1,14 @@
 //! Sorting keys through abbreviations, so that most comparisons never touch a key.
 
-use std::cell::Cell;
 use std::cmp::Ordering;
-use std::hint::select_unpredictable;
 
 use super::abbreviate;
+use super::buckets::sort_numerically;
 
 /// A key's first 12 bytes above a 32-bit reference to the whole. Comparing slots compares the
 /// abbreviations, then the references.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Slot(u128);
+pub(crate) struct Slot(pub(super) u128);
 
 impl Slot {
     pub(crate) const KEY_LEN: usize = 12;
@@ -141,103 +140,6 @@ pub(crate) fn keep(slots: &mut Vec<Slot>, is_kept: impl Fn(Slot) -> bool) {
         kept += usize::from(is_kept(slot));
     }
     slots.truncate(kept);
-}
-
-/// Deals the slots into buckets by their highest differing bits and sorts each bucket. Times and
-/// hashes spread evenly, which makes this linear; anything else costs one extra pass.
-pub(crate) fn sort_numerically(slots: &mut [Slot]) {
-    /// Bounds the buffers that each thread keeps, outside the budget, to 2.5 MiB.
-    const MOST_DEALT: usize = 1 << 17;
-    if !(64..=MOST_DEALT).contains(&slots.len()) {
-        return slots.sort_unstable();
-    }
-    let high = |slot: Slot| (slot.0 >> 64) as u64;
-    let (least, most) = extremes(slots, high);
-    // Where the high halves differ enough, the arithmetic is in single words.
-    if most - least >= slots.len() as u64 / 4 {
-        let shift = shift_to_fit(most - least, slots.len());
-        deal_and_sort(slots, (most - least) >> shift, |slot| (high(slot) - least) >> shift);
-    } else {
-        let (least, most) = extremes(slots, |slot| slot.0);
-        let shift = shift_to_fit(most - least, slots.len());
-        let bucket_of = |slot: Slot| ((slot.0 - least) >> shift) as u64;
-        deal_and_sort(slots, bucket_of(Slot(most)), bucket_of);
-    }
-}
-
-#[inline(always)]
-fn extremes<T: Ord + Copy>(slots: &[Slot], of: impl Fn(Slot) -> T) -> (T, T) {
-    let first = of(slots[0]);
-    slots
-        .iter()
-        .fold((first, first), |(least, most), &slot| (least.min(of(slot)), most.max(of(slot))))
-}
-
-/// The shift that leaves `span` about one bucket for each of `len` slots.
-fn shift_to_fit(span: impl Into<u128>, len: usize) -> u32 {
-    (128 - span.into().leading_zeros()).saturating_sub((len - 1).ilog2() + 1)
-}
-
-thread_local! {
-    static SCRATCH: Cell<(Vec<Slot>, Vec<u32>)> = const { Cell::new((Vec::new(), Vec::new())) };
-}
-
-#[inline(always)]
-fn deal_and_sort(slots: &mut [Slot], last_bucket: u64, bucket_of: impl Fn(Slot) -> u64) {
-    let (mut dealt, mut next) = SCRATCH.take();
-    next.clear();
-    next.resize(last_bucket as usize + 1, 0);
-    slots.iter().for_each(|&slot| next[bucket_of(slot) as usize] += 1);
-    let (mut total, mut largest) = (0, 0);
-    for count in &mut next {
-        largest = largest.max(*count);
-        total += std::mem::replace(count, total);
-    }
-    dealt.reserve_exact(slots.len().saturating_sub(dealt.len()));
-    dealt.resize(dealt.len().max(slots.len()), Slot::default());
-    for &slot in &*slots {
-        let place = &mut next[bucket_of(slot) as usize];
-        dealt[*place as usize] = slot;
-        *place += 1;
-    }
-
-    const INSERTION_SORTED: u32 = 16;
-    if largest > INSERTION_SORTED {
-        let mut start = 0;
-        for &end in &next {
-            if end - start > INSERTION_SORTED {
-                dealt[start as usize..end as usize].sort_unstable();
-            }
-            start = end;
-        }
-    }
-    // Copying back holds the two highest slots so far. Without a branch, that sorts buckets of up to
-    // three, which are nearly all.
-    let (mut second, mut first) = (dealt[0].min(dealt[1]).0, dealt[0].max(dealt[1]).0);
-    for (&Slot(slot), place) in dealt[2..slots.len()].iter().zip(&mut *slots) {
-        let lower;
-        (lower, first) = in_order(slot, first);
-        (place.0, second) = in_order(lower, second);
-    }
-    let end = slots.len();
-    slots[end - 2..].copy_from_slice(&[Slot(second), Slot(first)]);
-    SCRATCH.set((dealt, next));
-    for unsorted in 1..slots.len() {
-        let (slot, mut place) = (slots[unsorted], unsorted);
-        if slots[place - 1] <= slot {
-            continue;
-        }
-        while place > 0 && slots[place - 1] > slot {
-            slots[place] = slots[place - 1];
-            place -= 1;
-        }
-        slots[place] = slot;
-    }
-}
-
-#[inline(always)]
-fn in_order(a: u128, b: u128) -> (u128, u128) {
-    (select_unpredictable(a < b, a, b), select_unpredictable(a < b, b, a))
 }
 
 #[cfg(test)]

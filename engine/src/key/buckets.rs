@@ -1,0 +1,164 @@
+//! Sorting slots as numbers, in linear time if they are spread as evenly as times and hashes are.
+
+use std::cell::Cell;
+
+use super::Slot;
+
+/// Bounds the buffers that each thread keeps, outside the budget, to 2.5 MiB.
+const INDEX_BITS: u32 = 17;
+/// A bucket with more gets a sort of its own.
+const INSERTION_SORTED: u32 = 16;
+
+/// A slot's highest differing bits above its index. Half the size is half the work to move and compare.
+type Ticket = u64;
+
+#[derive(Default)]
+struct Scratch {
+    /// Where each bucket starts, and after dealing where it ends.
+    places: Vec<u32>,
+    /// The tickets as they come and as they are dealt, and then in pairs the sorted slots.
+    words: Vec<u64>,
+}
+
+thread_local! {
+    static SCRATCH: Cell<Scratch> = Cell::default();
+}
+
+/// Deals the slots into buckets by their highest differing bits and sorts each bucket. An uneven
+/// spread costs a few extra passes.
+pub(crate) fn sort_numerically(slots: &mut [Slot]) {
+    let len = slots.len();
+    if !(64..=1 << INDEX_BITS).contains(&len) {
+        return slots.sort_unstable();
+    }
+    let Scratch { mut places, mut words } = SCRATCH.take();
+    words.reserve_exact((2 * len).saturating_sub(words.len()));
+    words.resize(words.len().max(2 * len), 0);
+    let (tickets, dealt) = words[..2 * len].split_at_mut(len);
+
+    let highest = write_tickets(slots, tickets);
+    let largest = deal(tickets, highest, dealt, &mut places);
+    sort_neighbours(dealt);
+    gather(slots, &mut words[..2 * len]);
+    if largest > INSERTION_SORTED {
+        let mut start = 0;
+        for &end in &places {
+            if end - start > INSERTION_SORTED {
+                slots[start as usize..end as usize].sort_unstable();
+            }
+            start = end;
+        }
+    }
+    SCRATCH.set(Scratch { places, words });
+    insertion_sort(slots);
+}
+
+#[inline(always)]
+fn extremes<T: Ord + Copy>(slots: &[Slot], of: impl Fn(u128) -> T) -> (T, T) {
+    let first = of(slots[0].0);
+    slots
+        .iter()
+        .fold((first, first), |(least, most), slot| (least.min(of(slot.0)), most.max(of(slot.0))))
+}
+
+/// Gives a number that no ticket is above.
+fn write_tickets(slots: &[Slot], tickets: &mut [Ticket]) -> Ticket {
+    const INDEX_MASK: u64 = (1 << INDEX_BITS) - 1;
+    let (least, most) = extremes(slots, |slot| (slot >> 64) as u64);
+    let (least, most) = if most - least >= slots.len() as u64 / 4 {
+        (u128::from(least) << 64, u128::from(most) << 64 | u128::from(u64::MAX))
+    } else {
+        extremes(slots, |slot| slot)
+    };
+    let shift = (most - least).leading_zeros().min(127);
+    let top = |slot: u128| ((slot - least) << shift >> 64) as u64;
+    for ((ticket, slot), index) in tickets.iter_mut().zip(slots).zip(0..) {
+        *ticket = top(slot.0) & !INDEX_MASK | index;
+    }
+    top(most) | INDEX_MASK
+}
+
+/// Gives the size of the largest bucket.
+fn deal(tickets: &[Ticket], highest: Ticket, dealt: &mut [Ticket], places: &mut Vec<u32>) -> u32 {
+    let shift = (tickets.len() - 1).leading_zeros();
+    places.clear();
+    places.resize((highest >> shift) as usize + 1, 0);
+    let places = &mut places[..];
+    tickets.iter().for_each(|&ticket| places[(ticket >> shift) as usize] += 1);
+    let (mut total, mut largest) = (0, 0);
+    for count in &mut *places {
+        largest = largest.max(*count);
+        total += std::mem::replace(count, total);
+    }
+    for &ticket in tickets {
+        let place = &mut places[(ticket >> shift) as usize];
+        dealt[*place as usize] = ticket;
+        *place += 1;
+    }
+    largest
+}
+
+/// Holds back the three highest so far. Without a branch, that sorts buckets of up to four, which
+/// are nearly all.
+fn sort_neighbours(dealt: &mut [Ticket]) {
+    dealt[..3].sort_unstable();
+    let (mut third, mut second, mut first) = (dealt[0], dealt[1], dealt[2]);
+    let in_order = |a: Ticket, b: Ticket| (a.min(b), a.max(b));
+    for at in 3..dealt.len() {
+        let mut lower;
+        (lower, first) = in_order(dealt[at], first);
+        (lower, second) = in_order(lower, second);
+        (dealt[at - 3], third) = in_order(lower, third);
+    }
+    let end = dealt.len();
+    dealt[end - 3..].copy_from_slice(&[third, second, first]);
+}
+
+/// Orders the slots as the tickets in the upper half of `words` are. Each slot passes through two
+/// words whose tickets have been read.
+fn gather(slots: &mut [Slot], words: &mut [u64]) {
+    let len = slots.len();
+    for at in 0..len {
+        let Slot(slot) = slots[words[len + at] as usize % (1 << INDEX_BITS)];
+        words[2 * at..2 * at + 2].copy_from_slice(&[slot as u64, (slot >> 64) as u64]);
+    }
+    for (slot, &[low, high]) in slots.iter_mut().zip(words.as_chunks().0) {
+        *slot = Slot(u128::from(high) << 64 | u128::from(low));
+    }
+}
+
+fn insertion_sort(slots: &mut [Slot]) {
+    for unsorted in 1..slots.len() {
+        let (slot, mut place) = (slots[unsorted], unsorted);
+        if slots[place - 1] <= slot {
+            continue;
+        }
+        while place > 0 && slots[place - 1] > slot {
+            slots[place] = slots[place - 1];
+            place -= 1;
+        }
+        slots[place] = slot;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sorts_whichever_bits_differ() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for round in 0..600 {
+            let shared = rng.u128(..);
+            let mut bits = || u128::MAX.unbounded_shr(rng.u32(..=128)) << rng.u32(..128);
+            let differing = bits() | [0, bits()][round % 2];
+            let len = if round == 0 { 1 << INDEX_BITS } else { rng.usize(..3000) };
+            let mut slots: Vec<_> =
+                (0..len).map(|_| Slot(shared ^ rng.u128(..) & differing)).collect();
+            let mut expected = slots.clone();
+            expected.sort();
+            sort_numerically(&mut slots);
+            assert!(slots == expected, "round {round}");
+        }
+    }
+}
