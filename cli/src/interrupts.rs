@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 
@@ -60,8 +60,10 @@ impl Interrupts {
     }
 
     fn register(&self, scratch: Option<PathBuf>) -> io::Result<()> {
-        let signals = Signals::new([SIGINT, SIGTERM])?;
-        for signal in [SIGINT, SIGTERM] {
+        let mut stopping = vec![SIGINT, SIGTERM];
+        stopping.extend((is_ignored(SIGHUP) == Some(false)).then_some(SIGHUP));
+        let signals = Signals::new(&stopping)?;
+        for signal in stopping {
             flag::register_usize(signal, self.signal.clone(), signal as usize)?;
             flag::register(signal, self.is_raised.clone())?;
         }
@@ -71,6 +73,13 @@ impl Interrupts {
         let watch = move || end_by_force(signals, &is_heeded, scratch);
         thread::Builder::new().name("signals".into()).spawn(watch).map(drop)
     }
+}
+
+/// As `nohup` arranges it. `None` where the system does not say.
+fn is_ignored(signal: i32) -> Option<bool> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.split_once("SigIgn:")?.1.split_whitespace().next()?;
+    Some(u128::from_str_radix(mask, 16).ok()? >> (signal - 1) & 1 == 1)
 }
 
 fn end_by_force(mut signals: Signals, is_heeded: &AtomicBool, scratch: Option<PathBuf>) {

@@ -146,6 +146,13 @@ impl Input {
         None
     }
 
+    /// The line and length of a record whose end has not come.
+    pub(crate) fn unfinished(&self) -> Option<(u64, usize)> {
+        let unread = self.source.unread();
+        (self.is_drained && !unread.trim_ascii().is_empty())
+            .then_some((self.next_line, unread.len()))
+    }
+
     /// Reads more input. It waits only for a pipe, and for no longer than `patience`.
     pub(crate) fn fill(&mut self, patience: Duration) -> Result<Fill> {
         if !self.is_drained {

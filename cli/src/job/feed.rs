@@ -233,13 +233,29 @@ impl<'a> Feed<'a> {
 
     /// Fetches more rows. What the end of the input means is for the caller to say.
     pub(super) fn fill(&mut self, patience: Duration) -> Result<Fill> {
-        let asked = Instant::now();
+        let (asked, was_idle) = (Instant::now(), self.pace.is_idle());
         let fill = self.source.fill(patience)?;
         match fill {
             Fill::More | Fill::Ended => self.pace.found_more(self.source.watermark()),
             Fill::Quiet | Fill::CaughtUp => self.pace.found_nothing(self.source.watermark(), asked),
         }
+        if self.pace.is_idle() {
+            self.source.skip_to(self.pace.watermark());
+            if !was_idle {
+                self.tell_of_unfinished();
+            }
+        }
         Ok(fill)
+    }
+
+    /// One stray quote holds back all the rows after it.
+    pub(super) fn tell_of_unfinished(&self) {
+        if let Some((line, bytes)) = self.source.unfinished() {
+            tell(format_args!(
+                "{}, line {line}: {bytes} bytes wait for a line end or a closing quote",
+                self.name()
+            ));
+        }
     }
 
     pub(super) fn save(&mut self, backend: &mut Backend) -> Result<SavedFeed> {
@@ -287,7 +303,14 @@ fn open_source(
     let may_grow = is_followed || job.run.at_end == AtEnd::Keep;
     let is_growing = may_grow && !saved.is_some_and(|saved| saved.has_ended);
     let opening = Opening { path: options.path, job, wanted, is_growing, bookmark: None };
-    let keep_waiting = |fill| is_followed || fill != Fill::CaughtUp;
+    let mut should_tell = saved.is_none() && (is_followed || job.run.idle.is_some());
+    let keep_waiting = |fill| {
+        let goes_on = is_followed || fill != Fill::CaughtUp;
+        if goes_on && std::mem::take(&mut should_tell) {
+            tell(format_args!("waiting for the header or first record of {}", options.name()));
+        }
+        goes_on
+    };
     match FileSource::open(opening, clock, saved.map(|saved| &saved.place), keep_waiting) {
         Ok(Some(source)) => Ok(Box::new(source)),
         Ok(None) => Err(Stop::TooEarly(format!("{} has no whole header yet", options.name()))),

@@ -52,17 +52,7 @@ pub(crate) fn run<J: Job>(
     let mut driver = Driver::new(job, &mut state, feeds, (out, watchers), options);
     let (outcome, emitted) = (driver.run(), driver.emitted);
     drop(driver);
-    match (outcome, &options.run.state) {
-        (Ok(ending), _) => conclude(ending, feeds, emitted, options),
-        (Err(Stop::Failure(cause) | Stop::BadRow(cause)), Some(folder)) => {
-            Err(Stop::Failure(format!(
-                "{cause}\nNothing is lost: once that is mended, the job goes on from its last \
-                 checkpoint in {}",
-                folder.display()
-            )))
-        }
-        (Err(stop), _) => Err(stop),
-    }
+    conclude(outcome.map_err(|stop| state.advise(stop))?, feeds, emitted, options)
 }
 
 fn open_files(
@@ -106,6 +96,9 @@ fn tell_of_resuming(state: &State) {
 }
 
 fn conclude(ending: Ending, feeds: &[Feed<'_>], emitted: u64, options: &JobOptions) -> Result<()> {
+    if let Ending::Kept | Ending::Signal(_) = ending {
+        feeds.iter().for_each(Feed::tell_of_unfinished);
+    }
     if let (Ending::Kept | Ending::Signal(_), Some(folder)) = (&ending, &options.run.state) {
         tell(format_args!("the job is kept in {}; the same command goes on", folder.display()));
     }

@@ -40,6 +40,14 @@ pub(super) trait Source {
     /// Fetches more records, waiting for no longer than `patience`. It may move the watermark.
     fn fill(&mut self, patience: Duration) -> Result<Fill>;
 
+    /// Time has moved on to `watermark` while the source was idle, so a jump counts from there.
+    fn skip_to(&mut self, _watermark: i64) {}
+
+    /// The line and length of a record whose end has not come.
+    fn unfinished(&self) -> Option<(u64, usize)> {
+        None
+    }
+
     /// The place of the next record, for the checkpoint that `backend` is about to take.
     fn save(&mut self, backend: &mut Backend) -> Result<Place>;
 
@@ -117,6 +125,14 @@ impl Source for FileSource {
 
     fn fill(&mut self, patience: Duration) -> Result<Fill> {
         self.input.fill(patience)
+    }
+
+    fn skip_to(&mut self, watermark: i64) {
+        self.clock.skip_to(watermark);
+    }
+
+    fn unfinished(&self) -> Option<(u64, usize)> {
+        self.input.unfinished()
     }
 
     fn save(&mut self, _: &mut Backend) -> Result<Place> {

@@ -39,6 +39,27 @@ impl State {
         self.resumable.as_ref()?.saved.as_ref()
     }
 
+    /// Adds to a failure what it means for the next run. Without a checkpoint, that starts afresh.
+    pub(super) fn advise(&mut self, stop: Stop) -> Stop {
+        let Some(resumable) = &mut self.resumable else { return stop };
+        let _ = resumable.checkpoints.wait();
+        if self.backend.checkpoints().is_ok_and(|all| all.is_empty()) {
+            return stop;
+        }
+        let folder = resumable.folder.display();
+        match stop {
+            Stop::BadRow(cause) => Stop::Mismatch(format!(
+                "{cause}\nWith the row mended or set aside, the job goes on from its last \
+                 checkpoint in {folder}. No other option that reads or writes rows can change"
+            )),
+            Stop::Failure(cause) => Stop::Mismatch(format!(
+                "{cause}\nThe job stands at its last checkpoint in {folder}. If the cause is \
+                 outside the job, such as a full disk, mend it and run the same command"
+            )),
+            stop => stop,
+        }
+    }
+
     /// A sink for each target that is wanted.
     pub(super) fn open_sinks(
         &self,

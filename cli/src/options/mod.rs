@@ -21,7 +21,7 @@ pub(crate) use self::dialect::{DialectOptions, InputFormat};
 pub(crate) use self::job::JobOptions;
 pub(crate) use self::kafka::{KafkaOptions, kafka_address};
 pub(crate) use self::order::OrderTerm;
-pub(crate) use self::recipe::Recipe;
+pub(crate) use self::recipe::{FILE_OPTIONS, Recipe};
 pub(crate) use self::results::OutputFormat;
 pub(crate) use self::run::{AtEnd, RunOptions};
 pub(crate) use self::state::StateVerb;

@@ -24,7 +24,8 @@ const FREE: &[&str] = &[
 ];
 
 /// These, like the inputs, name files that may move and are known by their contents.
-const FILES: &[&str] = &["output", "late", "rejects", "right-late", "right-rejects"];
+pub(crate) const FILE_OPTIONS: &[&str] =
+    &["output", "late", "rejects", "right-late", "right-rejects"];
 
 /// A verb and its arguments. It is taken from the parser, so a new option is covered by itself.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -72,8 +73,8 @@ impl Recipe {
             return Ok(Some(format!("it was `{old_verb}` and is now `{verb}`")));
         }
         let change = |arg: Arg| {
-            let flag =
-                flag(&arg).filter(|flag| !is_among(&arg, FILES) && flag != "--output-format")?;
+            let flag = flag(&arg)
+                .filter(|flag| !is_among(&arg, FILE_OPTIONS) && flag != "--output-format")?;
             let [old, new] = [old, new].map(|matches| shown(matches, &arg));
             (old != new).then(|| format!("{flag} was {old} and is now {new}"))
         };

@@ -46,8 +46,15 @@ impl Files {
         let failed = |error| Stop::at(&name, error);
         let file = OpenOptions::new().append(true).create(true).open(path).map_err(failed)?;
         let handle = file.try_clone().and_then(Handle::from_file).map_err(failed)?;
+        let standard = [Handle::stdout(), Handle::stderr()];
+        let standard = standard.into_iter().flatten().find(|stream| *stream == handle);
         if !self.claim(handle, &name, option)? {
             return Ok(Opened::Stream(Sink::direct(file, name)));
+        }
+        // As `/dev/stdout` under `>>`: the shell has settled what becomes of the old contents.
+        if let Some(stream) = standard {
+            let shared = stream.as_file().try_clone().map_err(failed)?;
+            return Ok(Opened::Stream(Sink::direct(shared, name)));
         }
         // A file system without locks is no reason to refuse the file.
         if let Err(TryLockError::WouldBlock) = file.try_lock() {

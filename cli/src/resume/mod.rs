@@ -33,7 +33,7 @@ pub(crate) const STORE: &str = "store";
 
 /// A state folder, and what its last checkpoint says.
 pub(crate) struct Resumable {
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     pub(crate) saved: Option<Saved>,
     pub(crate) checkpoints: Checkpoints,
 }
@@ -118,6 +118,9 @@ impl Resumable {
         earlier: Option<&Written>,
     ) -> Result<Checked> {
         let Target { option, rows, .. } = target;
+        if target.path.is_some_and(|path| path != "-" && is_within(path, &self.folder)) {
+            return Err(Stop::Usage(format!("{option} cannot be within the --state folder")));
+        }
         if let Some((earlier, path)) = earlier.zip(target.path.filter(|&path| path != "-"))
             && earlier.after.len > 0
             && fs::metadata(path).is_err_and(|error| error.kind() == NotFound)
@@ -183,12 +186,21 @@ fn check_is_ours(folder: &Path) -> Result<()> {
         Err(error) if error.kind() == NotFound => return Ok(()),
         listed => listed.map_err(|error| Stop::at(folder.display(), error))?,
     };
+    if folder.join(STORE).join("MANIFEST").exists() {
+        return Ok(());
+    }
     let mut names = entries.flatten().map(|entry| entry.file_name());
-    match names.find(|name| name != "lost+found") {
-        Some(name) if !folder.join(STORE).is_dir() => Err(Stop::Failure(format!(
+    match names.find(|name| name != "lost+found" && name != STORE && !stage::is_staged(name)) {
+        Some(name) => Err(Stop::Failure(format!(
             "{} holds {name:?} and no job's state. Give --state a new or empty folder",
             folder.display()
         ))),
-        _ => Ok(()),
+        None => Ok(()),
     }
+}
+
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let real = |path: &Path| fs::canonicalize(path).ok();
+    let parent = || real(std::path::absolute(path).ok()?.parent()?);
+    real(path).or_else(parent).zip(real(folder)).is_some_and(|(path, it)| path.starts_with(it))
 }

@@ -3,6 +3,7 @@
 //! A staged file is `"SWSG" | version: u16 | bytes`. It is named after its option and the offset
 //! in the destination at which its bytes belong.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::destination::Destination;
 use crate::error::{Result, Stop};
+use crate::options::FILE_OPTIONS;
 
 const HEADER: &[u8; 6] = b"SWSG\x01\0";
 const EXTENSION: &str = "staged";
@@ -91,12 +93,20 @@ fn damaged(path: &Path) -> Stop {
     Stop::at(path.display(), "the file is damaged")
 }
 
+/// By its name alone: a crash may leave one empty.
+pub(super) fn is_staged(name: &OsStr) -> bool {
+    let stem = name.to_str().and_then(|name| name.strip_suffix(EXTENSION)?.strip_suffix('.'));
+    stem.and_then(|stem| stem.rsplit_once('-')).is_some_and(|(option, offset)| {
+        FILE_OPTIONS.contains(&option) && offset.parse::<u64>().is_ok()
+    })
+}
+
 /// Removes the staged files but those of `kept`.
 pub(super) fn remove_strays(folder: &Path, kept: &[Written]) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         let is_at = |file: &Written| file.before != file.after && file.staged_path(folder) == path;
-        if path.extension().is_some_and(|it| it == EXTENSION) && !kept.iter().any(is_at) {
+        if path.file_name().is_some_and(is_staged) && !kept.iter().any(is_at) {
             fs::remove_file(path)?;
         }
     }

@@ -1,7 +1,8 @@
 //! `--follow` and `--idle`.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Command, Stdio};
 
 use crate::folder::{Folder, lines};
 use crate::running::{Running, SIGINT, SIGTERM};
@@ -131,4 +132,68 @@ fn a_quiet_pipe_is_idle_too() {
     let job = folder.start(&format!("{SUM} {FOLLOW} --idle 20ms").replace("in.csv", "-"));
     job.child.stdin.as_ref().unwrap().write_all(b"ts,k,v\n1,a,1\n").unwrap();
     folder.wait_for("out", FIRST);
+}
+
+#[test]
+fn a_side_without_a_header_is_waited_for_aloud() {
+    let folder = Folder::with(lines("ts,k 1,a")).and("right.csv", "");
+    let mut job = folder.start(&format!("join in.csv right.csv --as-of {FOLLOW} --idle 9ms"));
+    assert_eq!(job.next_message(), "waiting for the header or first record of right.csv\n");
+    folder.append("right.csv", "ts,k\n");
+    folder.wait_for("out", "k,left_ts,right_ts\n");
+}
+
+/// The first window closes only once the clock has moved time on by far more than `--max-jump`.
+#[test]
+fn a_jump_counts_from_where_idleness_has_moved_time() {
+    let folder = Folder::with(lines("ts,k,v 1,a,1"));
+    let sum = SUM.replace("10ms", "200ms");
+    let line = format!("{sum} {FOLLOW} --idle 5ms --max-jump 50ms --late late --rejects rejects");
+    let job = folder.start(&line);
+    let first = FIRST.replace(",10,", ",200,");
+    folder.wait_for("out", &first);
+    job.stop(SIGTERM);
+    folder.append("in.csv", "230,a,2\n90000000,a,4\n");
+    folder.results(&line.replace("--follow", ""));
+    assert_eq!(folder.read("rejects"), lines("ts,k,v 90000000,a,4"));
+}
+
+/// The job stands on a full pipe while its input is cut, behind it or ahead of it.
+#[test]
+fn a_file_that_is_truncated_during_a_plain_run_is_not_taken_to_have_ended() {
+    let rows: String = (0..80_000).map(|n| format!("{n},a long enough row\n")).collect();
+    let whole = format!("ts,note\n{rows}");
+    for len in [0, whole.len() as u64 - 5] {
+        let (folder, mut results) = (Folder::with(&whole), vec![0; 100]);
+        let line = "sort in.csv --time ts --time-format ms --state state";
+        let mut job = folder.start(line);
+        let mut pipe = job.child.stdout.take().unwrap();
+        pipe.read_exact(&mut results).unwrap();
+        fs::File::options().write(true).open(folder.path("in.csv")).unwrap().set_len(len).unwrap();
+        pipe.read_to_end(&mut results).unwrap();
+        job.fails("in.csv: it was truncated or rewritten");
+        folder.write("in.csv", &whole);
+        assert!(String::from_utf8(results).unwrap() + &folder.results(line) == whole);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_hangup_ends_the_job_in_good_order_unless_it_is_ignored() {
+    use std::os::unix::process::ExitStatusExt;
+
+    for (disposition, ending) in [("--default-signal=HUP", 1), ("--ignore-signal=HUP", SIGTERM)] {
+        let folder = Folder::with(lines("ts 1"));
+        let job = folder.command("sort in.csv --time ts --time-format ms --follow");
+        let mut command = Command::new("env");
+        command.arg(disposition).arg(job.get_program()).args(job.get_args());
+        command.current_dir(folder.path("")).env("TMPDIR", folder.path("tmp"));
+        let mut job = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        job.stdout.as_mut().unwrap().read_exact(&mut [0; 3]).unwrap();
+        for signal in [1, SIGTERM].into_iter().filter(|&signal| signal <= ending) {
+            let kill = format!("kill -{signal} {}", job.id());
+            assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        }
+        assert_eq!((job.wait().unwrap().signal(), folder.holds_state()), (Some(ending), false));
+    }
 }

@@ -199,3 +199,64 @@ fn rejecting_every_row_is_a_failure_and_rejecting_many_is_a_warning() {
     folder.append("in.csv", "1\n");
     folder.fails(line, 0, "warning: in.csv: 2 of 3 rows were rejected");
 }
+
+#[test]
+fn a_pipe_that_is_cut_anywhere_under_keep_gives_what_the_whole_would() {
+    let whole = "ts,k,v\n1,a,12345\n2,a,1\n";
+    let (folder, line) = (Folder::with(""), format!("{SUM} -o out").replace("in.csv", "-"));
+    for cut in 0..=whole.len() {
+        let at_end = if cut < whole.len() { "keep" } else { "flush" };
+        let mut job = folder.start(&format!("{line} --at-end {at_end}"));
+        job.child.stdin.take().unwrap().write_all(&whole.as_bytes()[..cut]).unwrap();
+        let (status, messages) = job.end();
+        assert_eq!(status, 0, "at {cut}: {messages}");
+    }
+    assert_eq!(folder.read("out"), lines(&format!("{HEADER} a,0,10,12346")));
+}
+
+#[test]
+fn bytes_that_wait_for_the_end_of_their_record_are_reported() {
+    let folder = Folder::with(lines("ts,k,v 1,a,1 2,a,\"open 3,a,1"));
+    let cause = "in.csv, line 3: 16 bytes wait for a line end or a closing quote";
+    folder.fails(&format!("{SUM} --at-end keep"), 0, cause);
+    let mut job = folder.start(&format!("{SUM} --follow --idle 5ms"));
+    job.next_message();
+    assert_eq!(job.next_message().trim_end(), cause);
+}
+
+#[test]
+fn a_failure_says_what_the_next_run_can_do() {
+    let folder = Folder::with(lines("ts,k,v 1,a,oops"));
+    assert!(!folder.run(SUM).messages.contains("checkpoint"));
+    folder.write("in.csv", lines("ts,k,v 1,a,9e37 1,a,9e37"));
+    folder.results(&format!("{SUM} --at-end keep"));
+    folder.fails(SUM, 1, "If the cause is outside the job, such as a full disk, mend it");
+    folder.append("in.csv", "2,a,oops\n");
+    folder.fails(SUM, 1, "No other option that reads or writes rows can change.\nOr start over");
+}
+
+#[test]
+fn the_state_folder_is_not_shared_with_other_files() {
+    let folder = Folder::with(lines("ts,k,v 1,a,1"));
+    fs::create_dir_all(folder.path("state/store")).unwrap();
+    folder.write("state/notes.staged", "mine");
+    folder.fails(SUM, 1, "state holds \"notes.staged\" and no job's state");
+    folder.remove("state");
+    for path in ["state/out", "tmp/../state/store/out"] {
+        folder.fails(&format!("{SUM} -o {path}"), 2, "--output cannot be within the --state");
+    }
+    folder.write("state/notes.staged", "mine");
+    folder.results(SUM);
+    assert_eq!(folder.read("state/notes.staged"), "mine");
+}
+
+#[test]
+fn a_standard_stream_under_another_name_is_not_emptied() {
+    let folder = Folder::with(lines("ts 1 x")).and("a", "precious\n").and("b", "precious\n");
+    let appending = |name| fs::File::options().append(true).open(folder.path(name)).unwrap();
+    let mut command = folder
+        .command("sort in.csv --time ts --time-format s -o /dev/stdout --rejects /dev/stderr");
+    assert!(command.stdout(appending("a")).stderr(appending("b")).status().unwrap().success());
+    assert_eq!(folder.read("a"), lines("precious ts 1"));
+    assert!(folder.read("b").starts_with("precious\n") && folder.read("b").contains("\nts\nx\n"));
+}

@@ -64,6 +64,21 @@ impl BoundedDelay {
         })
     }
 
+    /// Takes it that time has come to `watermark` without a row, as it does while the input is
+    /// idle. A jump is then measured from there. Before the first row it does nothing.
+    ///
+    /// ```
+    /// let mut input = slackwater_windowing::BoundedDelay::new(5)?.with_max_jump(300)?;
+    /// input.observe(120);
+    /// input.skip_to(input.watermark_after(1_000));
+    /// assert_eq!((input.watermark(), input.is_too_far_ahead(1_420)), (1_114, false));
+    /// # Ok::<(), slackwater_windowing::Error>(())
+    /// ```
+    pub fn skip_to(&mut self, watermark: i64) {
+        let time = watermark.saturating_add(self.delay).saturating_add(1);
+        self.largest = self.largest.map(|largest| largest.max(time));
+    }
+
     /// The largest time believed so far.
     pub fn largest(&self) -> Option<i64> {
         self.largest

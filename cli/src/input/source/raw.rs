@@ -14,35 +14,37 @@ use super::{Bytes, Fill, Got, READ_BYTES};
 pub(super) struct Raw {
     origin: Origin,
     position: u64,
+    /// What it means that there are no more bytes.
+    end: Fill,
 }
 
 enum Origin {
-    File(File),
-    Growing(Growing),
+    File(Watched),
     Pipe(Pipe),
 }
 
 impl Raw {
     pub(super) fn open(path: &Path, is_growing: bool) -> io::Result<(Self, Option<Handle>)> {
+        let end = if is_growing { Fill::CaughtUp } else { Fill::Ended };
         if path == "-" {
             let origin = Origin::Pipe(Pipe::start(io::stdin())?);
-            return Ok((Self { origin, position: 0 }, Handle::stdin().ok()));
+            return Ok((Self { origin, position: 0, end }, Handle::stdin().ok()));
         }
         let file = File::open(path)?;
         let identity = file.try_clone().and_then(Handle::from_file).ok();
-        let origin = match file.metadata()?.is_file() {
-            false => Origin::Pipe(Pipe::start(file)?),
-            true if is_growing => {
-                Origin::Growing(Growing { file, path: path.into(), latest: Vec::new() })
-            }
-            true => Origin::File(file),
+        let about = file.metadata()?;
+        let origin = if about.is_file() {
+            let (path, first_len) = (is_growing.then(|| path.into()), about.len());
+            Origin::File(Watched { file, path, first_len, latest: Vec::new() })
+        } else {
+            Origin::Pipe(Pipe::start(file)?)
         };
-        Ok((Self { origin, position: 0 }, identity))
+        Ok((Self { origin, position: 0, end }, identity))
     }
 
     fn file(&self) -> Option<&File> {
         match &self.origin {
-            Origin::File(file) | Origin::Growing(Growing { file, .. }) => Some(file),
+            Origin::File(Watched { file, .. }) => Some(file),
             Origin::Pipe(_) => None,
         }
     }
@@ -56,12 +58,15 @@ impl Raw {
 impl Bytes for Raw {
     fn read(&mut self, out: &mut [u8], patience: Duration) -> io::Result<Got> {
         let (count, otherwise) = match &mut self.origin {
-            Origin::File(file) => (read_once(file, out)?, Fill::Ended),
-            Origin::Growing(growing) => (growing.read(self.position, out)?, Fill::CaughtUp),
+            Origin::File(file) => (file.read(self.position, out)?, Fill::Ended),
             Origin::Pipe(pipe) => pipe.read(out, patience)?,
         };
         self.position += count as u64;
-        Ok(if count > 0 { Got::Bytes(count) } else { Got::Nothing(otherwise) })
+        Ok(match (count, otherwise) {
+            (0, Fill::Ended) => Got::Nothing(self.end),
+            (0, _) => Got::Nothing(otherwise),
+            _ => Got::Bytes(count),
+        })
     }
 
     fn seek(&mut self, position: u64) -> io::Result<bool> {
@@ -69,8 +74,8 @@ impl Bytes for Raw {
             return Ok(false);
         };
         self.position = file.seek(SeekFrom::Start(position.min(len)))?;
-        if let Origin::Growing(growing) = &mut self.origin {
-            growing.latest.clear();
+        if let Origin::File(file) = &mut self.origin {
+            file.latest.clear();
         }
         Ok(true)
     }
@@ -85,17 +90,19 @@ fn read_once(reader: &mut impl Read, out: &mut [u8]) -> io::Result<usize> {
     }
 }
 
-/// A file that someone appends to, and may also truncate or rotate.
-struct Growing {
+/// A file that someone may truncate or rotate while it is read.
+struct Watched {
     file: File,
-    path: PathBuf,
+    /// Only if it is growing: any other is read to its end wherever it is moved.
+    path: Option<PathBuf>,
+    first_len: u64,
     /// The last bytes read. They show a truncation even if the file has grown past them again.
     latest: Vec<u8>,
 }
 
 const LATEST_BYTES: usize = 4 << 10;
 
-impl Growing {
+impl Watched {
     fn read(&mut self, position: u64, out: &mut [u8]) -> io::Result<usize> {
         let mut count = read_once(&mut self.file, out)?;
         if count == 0 && !self.is_at_path()? {
@@ -108,7 +115,7 @@ impl Growing {
                 ));
             }
         }
-        if !self.still_holds_latest(position)? {
+        if !self.still_holds_latest(position)? || self.file.metadata()?.len() < self.first_len {
             return Err(io::Error::other(format!(
                 "it was truncated or rewritten after {position} bytes had been read; \
                  put the old contents back to go on, and give the new ones a job of their own"
@@ -121,7 +128,8 @@ impl Growing {
     }
 
     fn is_at_path(&self) -> io::Result<bool> {
-        match Handle::from_path(&self.path) {
+        let Some(path) = &self.path else { return Ok(true) };
+        match Handle::from_path(path) {
             Ok(now) => Ok(now == Handle::from_file(self.file.try_clone()?)?),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             Err(error) => Err(error),
