@@ -101,7 +101,8 @@ impl<'a> Merger<'a> {
 
     /// Goes on to `start`, in a forward walk that has not passed it.
     pub(crate) fn skip_to(&mut self, start: &[u8]) -> Result<()> {
-        self.position(KeyRange::between(start, self.range.end()), Source::skip_to)
+        let rest = KeyRange::between(start, self.range.end());
+        self.position(rest, |source, rest| source.skip_to(rest, false))
     }
 
     /// Hands over entries from the current key on without merging them: layer by layer, oldest
@@ -259,7 +260,7 @@ impl<'a> Merger<'a> {
             let hider = &mut newer[age];
             let Some(hidden) = hider.hidden.take() else { break };
             let rest = self.range.beyond(&hidden, reverse).intersection(&unseen);
-            older.iter_mut().try_for_each(|member| member.source.skip_to(&rest))?;
+            older.iter_mut().try_for_each(|member| member.source.skip_to(&rest, reverse))?;
             if !rest.is_empty() {
                 hider.hidden = hider.layer.first_hidden(&rest, reverse);
             }

@@ -83,9 +83,21 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    /// As `seek`, for a source that has been started: it stays where it is if that is far enough.
-    pub(super) fn skip_to(&mut self, rest: &KeyRange) -> Result<()> {
-        if self.key().is_some_and(|key| !rest.contains(key)) { self.seek(rest) } else { Ok(()) }
+    /// As `seek`, for a source that has been started. It never goes back, not even from beyond
+    /// `rest`: it may have got there by skipping a hidden stretch.
+    pub(super) fn skip_to(&mut self, rest: &KeyRange, reverse: bool) -> Result<()> {
+        let is_behind = |key: &[u8]| {
+            if reverse {
+                !key::is_before(key, rest.end())
+            } else {
+                key::compare(key, rest.start()).is_lt()
+            }
+        };
+        if self.key().is_some_and(|key| rest.is_empty() || is_behind(key)) {
+            self.seek(rest)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline(always)]

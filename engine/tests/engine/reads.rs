@@ -239,3 +239,26 @@ fn a_value_too_long_to_compress_reads_back_from_a_compressed_table() {
     store.flush().unwrap();
     assert!(store.get(data, b"long").unwrap().unwrap() == value);
 }
+
+/// The oldest layer's cursor has left the range when the middle layer's shorter delete is reached.
+#[test]
+fn a_delete_inside_a_newer_one_brings_nothing_back_into_a_bounded_scan() {
+    for (access, reverse) in
+        PATTERNS.into_iter().flat_map(|access| [(access, false), (access, true)])
+    {
+        let (mut store, data) = open_as(&options(&SimDisk::new()), access);
+        put_words(&mut store, data, "a e z");
+        // Too large to be merged with the next.
+        store.put(data, b"zz", &[0; 100 * KIB]).unwrap();
+        let _oldest = store.snapshot().unwrap();
+        let inner: &[u8] = if reverse { b"f" } else { b"d" };
+        store.delete_range(data, &KeyRange::prefix(inner)).unwrap();
+        let _middle = store.snapshot().unwrap();
+        store.delete_range(data, &KeyRange::new(b"c", b"h")).unwrap();
+        store.put(data, inner, b"").unwrap();
+
+        let range = KeyRange::new(b"b", b"k");
+        let scan = if reverse { store.scan_reverse(data, range) } else { store.scan(data, range) };
+        assert_eq!(words_of(scan).as_bytes(), inner, "{access:?}");
+    }
+}
