@@ -180,7 +180,9 @@ impl<'a, 'f, J: Job> Driver<'a, 'f, J> {
     /// Grows with whatever a checkpoint would have to tell.
     fn changes(&self) -> u64 {
         let feeds = self.feeds.iter().map(|it| it.tally.read + u64::from(it.pace.has_ended()));
-        feeds.sum::<u64>() + self.emitted + u64::from(self.is_finished)
+        // A partition also moves on with no row, past a transaction's marker.
+        let offsets = self.feeds.iter().flat_map(|it| it.source.partitions()).map(|it| it.offset);
+        feeds.chain(offsets).sum::<u64>() + self.emitted + u64::from(self.is_finished)
     }
 
     fn start_checkpoint(&mut self) -> Result<()> {

@@ -191,28 +191,33 @@ impl<'a> Feed<'a> {
     pub(super) fn step(&mut self, push: impl FnOnce(&Row<'_>) -> Result<Arrival>) -> Result<bool> {
         let Some((record, clock)) = self.source.next() else { return Ok(false) };
         self.tally.read += 1;
-        let mut is_outlier = false;
+        let mut outlier = None;
         let outcome = record.check().and_then(|()| {
             let time = record.read(self.time, |cell| self.style.read(cell))?;
-            is_outlier = clock.is_too_far_ahead(time);
-            if is_outlier {
+            if clock.is_too_far_ahead(time) {
+                outlier = Some(time);
                 return Err(record.fault(Some(self.time), "the time is more than --max-jump ahead"));
             }
             read_key(&record, &self.keys, &mut self.key)?;
             Ok((time, push(&Row { record: &record, key: &self.key, time })?))
         });
-        let set_aside = |sink: &mut Option<Sink>| {
-            sink.as_mut().map_or(Ok(()), |sink| sink.write_line(record.raw()))
+        let set_aside = |sink: &mut Option<Sink>, raw: &[u8]| {
+            sink.as_mut().map_or(Ok(()), |sink| sink.write_line(raw))
         };
         match outcome {
             Ok((time, arrival)) => {
                 if arrival.is_late() {
                     self.tally.late += 1;
-                    set_aside(&mut self.late)?;
+                    set_aside(&mut self.late, record.raw())?;
                 }
                 self.pace.advance(self.source.observe(time));
             }
-            Err(Stop::BadRow(message)) if is_outlier || self.rejects.is_some() => {
+            Err(Stop::BadRow(message)) if outlier.is_some() || self.rejects.is_some() => {
+                let raw = record.raw().to_vec();
+                if outlier.is_some_and(|time| self.source.defer(time)) {
+                    self.tally.read -= 1;
+                    return Ok(true);
+                }
                 self.tally.rejected += 1;
                 self.shown += 1;
                 if self.shown <= REJECTIONS_SHOWN {
@@ -220,7 +225,7 @@ impl<'a> Feed<'a> {
                 } else if self.shown == REJECTIONS_SHOWN + 1 {
                     tell("further rejections are only counted");
                 }
-                set_aside(&mut self.rejects)?;
+                set_aside(&mut self.rejects, &raw)?;
             }
             Err(Stop::BadRow(message)) => {
                 let option = self.options.option("rejects");

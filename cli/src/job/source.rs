@@ -34,6 +34,12 @@ pub(super) trait Source {
     /// Takes in the time of the record last given, and gives the watermark.
     fn observe(&mut self, time: i64) -> i64;
 
+    /// The record last given is too far ahead, at `time`. `true` if it will be given again, after
+    /// other sequences have had their chance to catch up.
+    fn defer(&mut self, _time: i64) -> bool {
+        false
+    }
+
     /// Always below `i64::MAX`.
     fn watermark(&self) -> i64;
 

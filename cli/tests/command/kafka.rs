@@ -1,9 +1,9 @@
 //! `kafka://` input, from librdkafka's own broker on loopback.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::net::TcpListener;
 use std::time::Duration;
+use std::{fs, thread};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
@@ -32,14 +32,8 @@ impl Broker {
     fn new(partitions: i32) -> Self {
         let mock = MockCluster::new(1).unwrap();
         mock.create_topic("t", partitions, 1).unwrap();
-        let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", mock.bootstrap_servers());
-        config.set("enable.idempotence", "true").set("batch.num.messages", "50");
-        Self {
-            url: format!("kafka://{}/t", mock.bootstrap_servers()),
-            producer: config.create().unwrap(),
-            mock,
-        }
+        let producer = producing(&mock).create().unwrap();
+        Self { url: format!("kafka://{}/t", mock.bootstrap_servers()), producer, mock }
     }
 
     fn send(&self, partition: i32, messages: impl IntoIterator<Item = impl AsRef<[u8]>>) {
@@ -66,6 +60,13 @@ impl Broker {
         let offsets = reader.committed_offsets(list, PATIENCE).unwrap().to_topic_map();
         offsets.into_values().map(|it| if let Offset::Offset(at) = it { at } else { 0 }).sum()
     }
+}
+
+fn producing(mock: &MockCluster<'_, DefaultProducerContext>) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", mock.bootstrap_servers());
+    config.set("enable.idempotence", "true").set("batch.num.messages", "50");
+    config
 }
 
 fn rows_in_checkpoint(folder: &Folder) -> i64 {
@@ -156,6 +157,70 @@ fn a_followed_topic_waits_for_its_slowest_partition_and_the_metrics_name_it() {
     let _job = folder.start(&format!("{line} --idle 100ms"));
     let all = "a,0,1000,2,2 a,1000,2000,2,2 a,2000,3000,1,1 a,5000,6000,1,1";
     folder.wait_for("out.csv", &lines(&format!("{HEADER} {all}")));
+}
+
+#[test]
+fn a_gap_in_one_partition_is_no_jump_if_another_fills_it() {
+    for follow in ["", "--follow --kafka-option max.partition.fetch.bytes=1"] {
+        let (broker, folder) = (Broker::new(3), Folder::with(""));
+        broker.send_times(0, &Vec::from_iter((0..=300).map(|step| step * 10)));
+        broker.send_times(1, &[0, 1_500, 90_000, 2_500, 3_000]);
+        broker.send_times(2, &[2_900, 3_000]);
+        let line =
+            format!("aggregate {} {TOTALS} {KEPT} --max-jump 50ms --rejects bad", broker.url);
+        let _job = folder.start(&format!("{line} {follow}"));
+        wait_until(|| broker.committed() == 308);
+        assert_eq!(folder.read("bad"), "{\"ts\":90000,\"k\":\"a\",\"v\":1}\n");
+        let closed = "a,0,1000,101,101 a,1000,2000,101,101 a,2000,3000,102,102";
+        wait_until(|| folder.read("out.csv").starts_with(&lines(&format!("{HEADER} {closed}"))));
+    }
+}
+
+#[test]
+fn a_jump_counts_from_where_idleness_has_moved_time() {
+    let (broker, folder) = (Broker::new(1), Folder::with(""));
+    broker.send_times(0, &[1]);
+    let line = format!("aggregate {} {TOTALS} {KEPT} --max-jump 100ms --rejects bad", broker.url);
+    let _job = folder.start(&format!("{line} --follow --idle 50ms"));
+    folder.wait_for("out.csv", &lines(&format!("{HEADER} a,0,1000,1,1")));
+    broker.send_times(0, &[1_050, 90_000_000]);
+    wait_until(|| broker.committed() == 3);
+    assert_eq!(folder.read("bad"), "{\"ts\":90000000,\"k\":\"a\",\"v\":1}\n");
+}
+
+#[test]
+fn a_transaction_marker_that_comes_after_a_checkpoint_leaves_no_lag() {
+    let (mut broker, folder) = (Broker::new(1), Folder::with(""));
+    broker.producer = producing(&broker.mock).set("transactional.id", "x").create().unwrap();
+    broker.producer.init_transactions(PATIENCE).unwrap();
+    broker.producer.begin_transaction().unwrap();
+    broker.send_times(0, &[1]);
+    // The mock shows an open transaction, and writes its markers with no checksum.
+    let line = format!("aggregate {} {TOTALS} {KEPT} --follow", broker.url);
+    let _job = folder.start(&format!("{line} --kafka-option check.crcs=false"));
+    wait_until(|| broker.committed() == 1);
+    broker.producer.commit_transaction(PATIENCE).unwrap();
+    wait_until(|| broker.committed() == 2);
+}
+
+#[test]
+fn an_outage_closes_no_window_and_loses_no_row() {
+    let (mut broker, folder) = (Broker::new(2), Folder::with(""));
+    broker.send_times(0, &[100, 1_100]);
+    broker.send_times(1, &[200, 1_200]);
+    let line = format!("aggregate {} {TOTALS} {KEPT} --follow", broker.url);
+    let job = folder.start(&format!("{line} --kafka-option reconnect.backoff.max.ms=200"));
+    wait_until(|| broker.committed() == 4);
+    broker.mock.broker_down(1).unwrap();
+    thread::sleep(Duration::from_secs(1));
+    assert_eq!(folder.read("out.csv"), lines(&format!("{HEADER} a,0,1000,2,2")));
+    broker.mock.broker_up(1).unwrap();
+    // The old one would take a minute to go on.
+    broker.producer = producing(&broker.mock).create().unwrap();
+    (0..2).for_each(|partition| broker.send_times(partition, &[1_300, 2_000]));
+    folder.wait_for("out.csv", &lines(&format!("{HEADER} a,0,1000,2,2 a,1000,2000,4,4")));
+    assert!(job.stop(SIGTERM).contains("8 rows read, 2 emitted, 0 late"));
+    assert_eq!(broker.committed(), 8);
 }
 
 #[test]

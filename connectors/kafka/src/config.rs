@@ -131,6 +131,11 @@ fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte))
 }
 
+/// The end of a key or token in base64, on a line of its own, reads as a name with no dot.
+pub(crate) fn may_show(name: &str) -> bool {
+    is_name(name) && name.contains('.')
+}
+
 fn check_option(name: &str, value: &str) -> Result<()> {
     let fault = match name {
         // It is not shown, as a slip may have put a secret there.
@@ -150,7 +155,7 @@ fn check_option(name: &str, value: &str) -> Result<()> {
 
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names = Vec::from_iter(self.options.keys().filter(|name| is_name(name)));
+        let names = Vec::from_iter(self.options.keys().filter(|name| may_show(name)));
         f.debug_struct("Config")
             .field("brokers", &self.brokers.rsplit('@').next().unwrap_or_default())
             .field("group", &self.group)

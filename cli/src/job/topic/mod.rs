@@ -102,6 +102,15 @@ impl Source for Topic {
         self.advance()
     }
 
+    fn defer(&mut self, time: i64) -> bool {
+        let last = self.source.as_mut().zip(self.current.as_ref());
+        last.is_some_and(|(source, message)| source.defer(message, time))
+    }
+
+    fn skip_to(&mut self, watermark: i64) {
+        self.clock.skip_to(watermark);
+    }
+
     fn watermark(&self) -> i64 {
         self.watermark
     }
@@ -113,6 +122,8 @@ impl Source for Topic {
             self.poll(patience);
             self.advance();
         }
+        // Idle partitions move time on before the job takes the whole input for idle.
+        self.skip_to(self.watermark);
         if let Some(Err(error)) = self.ahead.take_if(|ahead| ahead.is_err()) {
             self.has_failed = !self.follows || error.kind() != ErrorKind::Unreachable;
             if self.has_failed {

@@ -10,12 +10,14 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::{Client, faults};
-use crate::{Config, Error, ErrorKind, Partition, Result};
+use crate::{Config, Error, ErrorKind, Partition, Position, Result};
 
 pub(super) struct Context {
     pub(super) config: Config,
     /// An error comes with its code alone, just after its reason has come here.
     reasons: Mutex<Vec<(Code, String)>>,
+    /// Likewise the offset of a partition's end. Lanes are never polled at the same time.
+    pub(super) reported_end: Mutex<Option<Position>>,
     /// `None` once nobody is left to answer them.
     rebalances: Mutex<Option<VecDeque<Rebalance>>>,
 }
@@ -75,7 +77,8 @@ impl Client {
 impl Context {
     pub(super) fn new(config: &Config) -> Self {
         let rebalances = Mutex::new(Some(VecDeque::new()));
-        Self { config: config.clone(), reasons: Mutex::default(), rebalances }
+        let (reasons, reported_end) = Default::default();
+        Self { config: config.clone(), reasons, reported_end, rebalances }
     }
 
     pub(super) fn explain(&self, error: &KafkaError) -> Error {
@@ -119,12 +122,28 @@ impl ClientContext for Context {
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        if let Some(code) = error.rdkafka_error_code().filter(|&code| code != Code::PartitionEOF) {
-            let mut reasons = self.reasons.lock();
-            reasons.retain(|(other, _)| *other != code);
-            reasons.push((code, self.config.redact(reason)));
+        match error.rdkafka_error_code() {
+            Some(Code::PartitionEOF) => *self.reported_end.lock() = offset_in(reason),
+            Some(code) => {
+                let mut reasons = self.reasons.lock();
+                reasons.retain(|(other, _)| *other != code);
+                reasons.push((code, self.config.redact(reason)));
+            }
+            None => {}
         }
     }
+}
+
+/// The crate drops the offset of a partition's end, and passes on only these words about it.
+fn offset_in(reason: &str) -> Option<Position> {
+    reason
+        .split_once("end of partition at offset ")?
+        .1
+        .split(' ')
+        .next()?
+        .parse()
+        .ok()
+        .map(Position)
 }
 
 impl ConsumerContext for Context {

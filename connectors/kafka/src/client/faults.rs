@@ -3,6 +3,7 @@
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaConfRes;
 
+use crate::config::may_show;
 use crate::{Config, Error, ErrorKind};
 
 /// Only codes known to pass are `Unreachable`. After some others, such as a batch that it cannot
@@ -80,6 +81,7 @@ pub(super) fn of_commit(error: &KafkaError) -> Error {
 pub(super) fn refusal(config: &Config, error: KafkaError) -> Error {
     let cause = match error {
         KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, _, name, _) => {
+            let name = if may_show(&name) { &name } else { "like the one with no dot in its name" };
             return Error::invalid(format_args!("librdkafka has no option {name}"));
         }
         KafkaError::ClientConfig(_, cause, ..) | KafkaError::ClientCreation(cause) => cause,

@@ -21,6 +21,8 @@ pub(crate) struct Lane {
     pub(crate) position: Option<Position>,
     /// Whether the last thing in the queue was word that the broker had no more.
     pub(crate) is_at_end: bool,
+    /// Where that broker's copy ended, which on a replica may be before the partition does.
+    pub(crate) reported_end: Option<Position>,
     pub(super) may_have_passed_markers: bool,
     may_have_more: Arc<AtomicBool>,
     queue: PartitionQueue<Context>,
@@ -39,14 +41,18 @@ impl Lane {
         let mut queue = queue.ok_or_else(|| Error::closed("it has no queue").at(&partition))?;
         let may_have_more = Arc::new(AtomicBool::new(true));
         let flag = may_have_more.clone();
-        queue.set_nonempty_callback(move || {
+        let announce = move || {
             flag.store(true, Ordering::Relaxed);
             reader.ring();
-        });
+        };
+        queue.set_nonempty_callback(announce.clone());
+        // An earlier assignment leaves the queue with entries, and only an empty one calls back.
+        announce();
         Ok(Self {
             partition,
             position,
             is_at_end: false,
+            reported_end: None,
             may_have_passed_markers: false,
             may_have_more,
             queue,
@@ -70,7 +76,10 @@ impl Lane {
             self.may_have_passed_markers = self.is_at_end;
             let record = match event {
                 Ok(record) => record,
-                Err(KafkaError::PartitionEOF(_)) => continue,
+                Err(KafkaError::PartitionEOF(_)) => {
+                    self.reported_end = self.client.context().reported_end.lock().take();
+                    continue;
+                }
                 Err(error) => match self.client.context().judge(&error) {
                     Ok(()) => continue,
                     Err(error) => return Err(self.blame(error)),

@@ -72,9 +72,7 @@ impl Client {
     }
 
     /// Blocks until librdkafka has an answer or has stopped retrying.
-    ///
-    /// It reports an error only if every partition was refused. Brokers refuse by group or by
-    /// topic, so `positions` must be of one topic.
+    /// It fails if any partition was refused.
     pub(crate) fn commit(&self, positions: &[(Partition, Position)]) -> Result<()> {
         let outcome = self.0.commit(&position_list(positions)?, CommitMode::Sync);
         outcome.map_err(|error| faults::of_commit(&error))

@@ -124,6 +124,15 @@ impl Source {
         self.readers.observe(&message.partition, time);
     }
 
+    /// Takes back the record last given, to give it again once the other partitions have reached
+    /// its `time` or been read to their ends. That tells a gap in one partition from a wrong clock.
+    ///
+    /// It gives `false`, and does nothing, if that record has been deferred before.
+    #[must_use]
+    pub fn defer(&mut self, message: &Message, time: i64) -> bool {
+        self.readers.defer(message, time)
+    }
+
     /// The least watermark among the partitions that are not idle, or the greatest if all are.
     /// It never moves back, and a partition that has not spoken yet holds it.
     pub fn watermark(&self) -> i64 {

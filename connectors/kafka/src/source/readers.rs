@@ -7,7 +7,7 @@ use super::survey::Survey;
 use super::{AtEnd, PartitionStatus, SourceOptions};
 use crate::client::{Client, Lane};
 use crate::committer::Committer;
-use crate::{Message, Partition, Position, Result};
+use crate::{Message, Offset, Partition, Position, Result};
 
 pub(super) struct Readers {
     pub(super) options: SourceOptions,
@@ -27,9 +27,23 @@ struct Reader {
     largest: Option<i64>,
     /// The first and the last survey that found it read to the same end.
     quiet: Option<(Instant, Instant)>,
+    /// A record that was handed back, with its time.
+    deferred: Option<(i64, Message)>,
+    last_deferred: Option<Offset>,
 }
 
 impl Reader {
+    /// Its place in the order of reading.
+    fn time(&self) -> Option<i64> {
+        self.deferred.as_ref().map(|(time, _)| *time).or(self.largest)
+    }
+
+    /// Compaction can leave a partition that is read to its end at a lower position.
+    fn is_read_to(&self, end: Position) -> bool {
+        let has_no_more = self.lane.is_at_end && self.lane.reported_end.is_none_or(|at| at >= end);
+        self.deferred.is_none() && (self.position >= end || has_no_more)
+    }
+
     fn quiet_for(&self) -> Option<Duration> {
         self.quiet.map(|(since, until)| until.saturating_duration_since(since))
     }
@@ -61,8 +75,17 @@ impl Readers {
         committer.lock().tracker.assign(partition.clone(), None);
         client.read_from(&[(partition, position)])?;
         let stop_at = (self.options.at_end != AtEnd::Follow).then_some(end);
-        let (is_finished, quiet) = (false, None);
-        self.all.push(Reader { lane, position, end, stop_at, is_finished, largest, quiet });
+        self.all.push(Reader {
+            lane,
+            position,
+            end,
+            stop_at,
+            is_finished: false,
+            largest,
+            quiet: None,
+            deferred: None,
+            last_deferred: None,
+        });
         Ok(())
     }
 
@@ -73,21 +96,29 @@ impl Readers {
     pub(super) fn next(&mut self) -> Result<Option<Message>> {
         let follows = self.options.at_end == AtEnd::Follow;
         loop {
-            let is_open =
-                |it: &&mut Reader| !it.is_finished && (!follows || it.lane.may_have_more());
-            let open = self.all.iter_mut().filter(is_open);
-            let Some(reader) = open.min_by_key(|it| (it.largest, it.position)) else {
+            let is_open = |it: &Reader| {
+                !it.is_finished && (!follows || it.lane.may_have_more() || it.deferred.is_some())
+            };
+            let open = self.all.iter().enumerate().filter(|(_, it)| is_open(it));
+            let Some((index, first)) = open.min_by_key(|(_, it)| (it.time(), it.position)) else {
                 return Ok(None);
             };
+            let may_come_before = |it: &Reader| it.time() < first.time() && !it.is_read_to(it.end);
+            if follows && first.deferred.is_some() && self.all.iter().any(may_come_before) {
+                return Ok(None);
+            }
+            let reader = &mut self.all[index];
             let stop_at = reader.stop_at.unwrap_or(Position(u64::MAX));
             if reader.position < stop_at {
-                match reader.lane.next()? {
+                let deferred = reader.deferred.take().map(|(_, message)| Ok(message));
+                match deferred.or_else(|| reader.lane.next().transpose()).transpose()? {
                     Some(message) if message.offset.0 < stop_at.0 => {
                         (reader.position, reader.quiet) = (Position(message.offset.0 + 1), None);
                         return Ok(Some(message));
                     }
                     None if follows => continue,
-                    None if !reader.lane.is_at_end => return Ok(None),
+                    // The partition may have been truncated since.
+                    None if !reader.is_read_to(stop_at.min(reader.end)) => return Ok(None),
                     _ => {}
                 }
             }
@@ -97,6 +128,19 @@ impl Readers {
                 return Ok(None);
             }
         }
+    }
+
+    pub(super) fn defer(&mut self, message: &Message, time: i64) -> bool {
+        let offset = message.offset;
+        let reader = self.all.get_mut(message.partition.number as usize);
+        let is_last = |it: &Reader| !it.is_finished && it.position == Position(offset.0 + 1);
+        let Some(reader) = reader.filter(|it| is_last(it) && it.last_deferred != Some(offset))
+        else {
+            return false;
+        };
+        (reader.position, reader.last_deferred) = (Position(offset.0), Some(offset));
+        reader.deferred = Some((time, message.clone()));
+        true
     }
 
     pub(super) fn observe(&mut self, partition: &Partition, time: i64) {
@@ -113,7 +157,7 @@ impl Readers {
 
     pub(super) fn pass_markers(&mut self, client: &Client) {
         client.catch_up(self.all.iter_mut().map(|reader| &mut reader.lane));
-        for reader in &mut self.all {
+        for reader in self.all.iter_mut().filter(|reader| reader.deferred.is_none()) {
             let read = reader.lane.position.unwrap_or(reader.position);
             reader.position = reader.stop_at.map_or(read, |stop_at| read.min(stop_at));
         }
@@ -133,9 +177,8 @@ impl Readers {
                 }
                 continue;
             };
-            // Compaction can leave a partition that is read to its end at a lower position.
             reader.lane.is_at_end &= end <= reader.end.max(reader.position);
-            let is_read = reader.position >= end || reader.lane.is_at_end;
+            let is_read = reader.is_read_to(end);
             let since = reader.quiet.map_or(survey.asked_at, |(since, _)| since);
             // Nobody could write during an outage, so that was no quiet time.
             reader.quiet = is_read.then_some((since.max(survey.unbroken_since), survey.asked_at));

@@ -70,8 +70,12 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(partitions: i32) -> Self {
+        Self::of_brokers(1, partitions)
+    }
+
+    pub(crate) fn of_brokers(brokers: u8, partitions: i32) -> Self {
         let host: BaseProducer =
-            ClientConfig::new().set("test.mock.num.brokers", "1").create().unwrap();
+            ClientConfig::new().set("test.mock.num.brokers", brokers.to_string()).create().unwrap();
         let address = host.client().mock_cluster().unwrap().bootstrap_servers();
         assert!(address.starts_with("127.0.0.1:"));
         let producer = client(&address).set("enable.idempotence", "true").create().unwrap();

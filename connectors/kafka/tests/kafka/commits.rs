@@ -1,5 +1,8 @@
 //! What one consumer commits, and what it does when commits fail.
 
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -186,6 +189,29 @@ fn every_caller_is_told_when_the_loop_dies() {
         assert!(error.to_string().contains("cannot commit offsets of t"), "{error}");
     }
     assert_eq!(cluster.committed("t", 0), None);
+}
+
+#[test]
+fn every_caller_is_told_when_the_loop_panics() {
+    struct Faulty;
+    impl Wake for Faulty {
+        fn wake(self: Arc<Self>) {
+            assert_ne!(thread::current().name(), Some("kafka-commit"), "this panic is meant");
+        }
+    }
+    let cluster = Cluster::new(1);
+    cluster.produce(0, [0]);
+    let mut consumer = cluster.consumer(only_when_asked().refresh(ms(10)));
+    let _running = receive(&mut consumer);
+    let (flush, waker) = (consumer.commit_all(PATIENCE), Waker::from(Arc::new(Faulty)));
+    // Each commit wakes the task that waits for a record.
+    wait_until(|| pin!(consumer.recv()).poll(&mut Context::from_waker(&waker)).is_ready());
+    let later = consumer.recv_timeout(PATIENCE).unwrap_err();
+    for error in [later, flush.wait().unwrap_err(), consumer.close(PATIENCE).wait().unwrap_err()] {
+        assert_eq!(error.kind(), ErrorKind::Closed);
+        assert_eq!(error.to_string(), "the thread kafka-commit panicked");
+    }
+    assert_eq!(cluster.committed("t", 0), Some(0));
 }
 
 #[test]

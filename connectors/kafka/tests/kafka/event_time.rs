@@ -42,6 +42,21 @@ fn partitions_are_read_in_step_and_a_restart_changes_nothing() {
 }
 
 #[test]
+fn a_deferred_record_comes_again_in_its_turn_and_no_checkpoint_passes_it() {
+    let cluster = Cluster::new(2);
+    cluster.produce(0, [50, 60]);
+    cluster.produce(1, [10, 55, 70]);
+    let options = SourceOptions::new().at_end(AtEnd::Flush);
+    let mut source = options.open(&cluster.config(), "t", FRESH).unwrap();
+    let early = read(&mut source);
+    assert!(source.defer(&early, 50));
+    assert_eq!(source.positions(), [("kafka:t/0".into(), 0), ("kafka:t/1".into(), 0)]);
+    assert_eq!([(); 3].map(|()| observe(&mut source).0), [10, 55, 50]);
+    assert!(!source.defer(&early, 50));
+    assert_eq!([(); 2].map(|()| observe(&mut source).0), [60, 70]);
+}
+
+#[test]
 fn an_ended_partition_holds_time_back_only_if_the_topic_may_be_read_again() {
     let cluster = Cluster::new(2);
     cluster.produce(0, [10]);

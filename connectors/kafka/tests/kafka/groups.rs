@@ -5,6 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use rdkafka::producer::BaseRecord;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use slackwater_kafka::{Config, Consumer, ConsumerOptions, Message, Offset, Policy, Ticket};
 
 use crate::cluster::{Cluster, PATIENCE, ms, number, receive, wait_until};
@@ -124,4 +125,31 @@ fn a_revocation_waits_only_for_its_own_partitions_and_only_until_its_limit() {
         scope.spawn(|| assert_eq!(hand_over(Duration::MAX, 3), Offset(3)));
         assert_eq!(hand_over(ms(3_000), 2), Offset(2));
     });
+}
+
+/// Nothing but the new assignment is there to wake a task that waits all through the rebalance.
+#[tokio::test]
+async fn a_lost_session_commits_nothing_and_a_waiting_task_gets_the_records_again() {
+    let cluster = Cluster::new(1);
+    cluster.produce(0, 0..3);
+    let config = classic("range")(cluster.config());
+    let policy = Policy::new().timeout(Duration::MAX);
+    let options = ConsumerOptions::new().policy(policy).revoke_timeout(Duration::MAX);
+    let mut consumer = options.subscribe(&config, &["t"]).unwrap();
+    receive(&mut consumer).1.done();
+    consumer.commit_all(PATIENCE).await.unwrap();
+    receive(&mut consumer).1.done();
+    let (_, running) = receive(&mut consumer);
+
+    let expelled = RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID;
+    cluster.mock().request_errors(RDKafkaApiKey::Heartbeat, &[expelled]);
+    // A task of its own, or the timeout would wake it.
+    let waiting = tokio::spawn(async move { (consumer.recv().await, consumer) });
+    let (record, consumer) = tokio::time::timeout(PATIENCE, waiting).await.unwrap().unwrap();
+    let (message, ticket) = record.unwrap();
+    assert_eq!((message.offset(), cluster.committed("t", 0)), (Offset(1), Some(1)));
+    running.done();
+    ticket.done();
+    consumer.close(PATIENCE).await.unwrap();
+    assert_eq!(cluster.committed("t", 0), Some(2));
 }

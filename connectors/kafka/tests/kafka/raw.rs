@@ -1,11 +1,12 @@
-//! Batches that a producer would not send, written straight to the mock's socket.
+//! Compressed batches, and those that a producer would not send, written straight to the mock's socket.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use slackwater_kafka::{AtEnd, ErrorKind, Policy, SourceOptions};
 
-use crate::cluster::{Cluster, FRESH, PATIENCE, read, receive};
+use crate::cluster::{Cluster, FRESH, PATIENCE, number, read, receive};
 
 /// Appends to `t/0` a batch of one record with the value `7` and one header, whose name is not UTF-8.
 fn append(cluster: &Cluster, codec: u8, checksum_error: u32) {
@@ -43,8 +44,9 @@ fn a_header_name_that_is_not_utf8_is_no_obstacle() {
 
 #[test]
 fn a_batch_that_cannot_be_read_is_never_skipped() {
-    let gzip = if cfg!(feature = "gzip") { "Decompression" } else { "cargo feature" };
-    for (codec, checksum_error, cause) in [(1, 0, gzip), (0, 1, "CRC")] {
+    let cause = |is_built| if is_built { "Decompression" } else { "cargo feature" };
+    let (gzip, zstd) = (cause(cfg!(feature = "gzip")), cause(cfg!(feature = "zstd")));
+    for (codec, checksum_error, cause) in [(1, 0, gzip), (4, 0, zstd), (0, 1, "CRC")] {
         let cluster = Cluster::new(1);
         cluster.produce(0, [0]);
         append(&cluster, codec, checksum_error);
@@ -68,5 +70,25 @@ fn a_batch_that_cannot_be_read_is_never_skipped() {
         }
         assert_eq!(source.positions(), [("kafka:t/0".into(), 1)]);
         assert!(cluster.committed("t", 0) <= Some(1));
+    }
+}
+
+/// The mock keeps 5 MiB of a partition, so these 10 MB are all there only if they were compressed.
+#[test]
+fn a_compressed_batch_is_read_from_its_middle() {
+    let optional = [("gzip", cfg!(feature = "gzip")), ("zstd", cfg!(feature = "zstd"))];
+    let built = optional.into_iter().filter_map(|(codec, is_built)| is_built.then_some(codec));
+    for codec in built.chain(["snappy", "lz4"]) {
+        let cluster = Cluster::new(1);
+        let mut config = cluster.client();
+        config.set("compression.codec", codec).set("enable.idempotence", "true");
+        let producer: BaseProducer = config.create().unwrap();
+        for value in (0..1_000).map(|number| format!("{number:10000}")) {
+            producer.send(BaseRecord::<(), _>::to("t").payload(&value)).unwrap();
+        }
+        producer.flush(PATIENCE).unwrap();
+        let mut source =
+            SourceOptions::new().open(&cluster.config(), "t", [("kafka:t/0", 3)]).unwrap();
+        (3..1_000).for_each(|expected| assert_eq!(number(&read(&mut source)), expected, "{codec}"));
     }
 }

@@ -43,6 +43,7 @@ fn a_bad_option_is_refused_with_no_secret_shown() {
     let cluster = Cluster::new(1);
     for (name, value, cause) in [
         ("sasl.pasword", "hunter2", "no option sasl.pasword"),
+        ("hunter2", "=", "no option"),
         ("sasl.password hunter2", "", "an option's name"),
         ("sasl.password", "hunter2\0", "NUL"),
         ("sasl.jaas.config", "password=hunter2", "JAAS"),

@@ -69,6 +69,25 @@ fn without_following_it_ends_at_the_offsets_it_found() {
 }
 
 #[test]
+fn the_end_of_a_replica_that_is_behind_is_not_the_end_of_the_partition() {
+    let cluster = Cluster::of_brokers(2, 1);
+    cluster.mock().partition_leader("t", 0, Some(1)).unwrap();
+    (0..2).for_each(|number| cluster.produce(0, [number]));
+    cluster.mock().partition_follower("t", 0, 2).unwrap();
+    cluster.mock().follower_watermarks("t", 0, Some(0), Some(1)).unwrap();
+    // The mock's replicas lag only at this level.
+    let config = cluster.config().option("isolation.level", "read_uncommitted");
+    cluster.mock().broker_round_trip_time(2, ms(300)).unwrap();
+    let mut source = SourceOptions::new().at_end(AtEnd::Flush).open(&config, "t", FRESH).unwrap();
+    let mut numbers = Vec::new();
+    wait_until(|| {
+        numbers.extend(source.poll(ms(100)).unwrap().iter().map(number));
+        source.is_finished()
+    });
+    assert_eq!(numbers, [0, 1]);
+}
+
+#[test]
 fn a_partition_added_while_it_runs_or_is_down_is_read_from_its_start() {
     let cluster = Cluster::new(1);
     let options = SourceOptions::new().survey_every(ms(50));
