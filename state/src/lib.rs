@@ -27,6 +27,7 @@
 //! | survive a crash | [`Backend::checkpoint`], [`Checkpoint::export`] |
 //! | change the parallelism | [`KeyGroups`], [`Options::restore`] |
 //! | commit offsets of records that finish out of order | [`offsets`] |
+//! | embed it in a host that has serializers of its own | [`raw`] |
 
 #![forbid(unsafe_code)]
 
@@ -39,6 +40,7 @@ mod handle;
 mod key;
 mod keyed;
 pub mod offsets;
+pub mod raw;
 mod time;
 mod timer;
 

@@ -141,6 +141,16 @@ impl Backend {
         spec: &StateSpec,
         kind: Kind,
     ) -> Result<Slot> {
+        self.declare_as(spec, kind, &K::type_name(), &V::type_name())
+    }
+
+    pub(crate) fn declare_as(
+        &mut self,
+        spec: &StateSpec,
+        kind: Kind,
+        key_type: &str,
+        value_type: &str,
+    ) -> Result<Slot> {
         let name = &spec.name;
         check_name(name)?;
         if spec.ttl.is_some()
@@ -149,7 +159,7 @@ impl Backend {
             return Err(Error::invalid(format!("{name:?} is ordered by time and takes no TTL")));
         }
         self.check_ttl(spec)?;
-        let tag = spec.tag(&kind.shape(&K::type_name()), &V::type_name());
+        let tag = spec.tag(&kind.shape(key_type), value_type);
         if let Some(stored) = self.find(name).filter(|stored| stored.tag != tag) {
             let message = format!("the state {name:?} is stored as `{}`, not `{tag}`", stored.tag);
             return Err(Error::incompatible(message));

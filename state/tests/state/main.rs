@@ -15,6 +15,7 @@ mod keyed;
 mod model;
 mod offsets;
 mod offsets_model;
+mod raw;
 mod rescaling;
 mod rig;
 mod sync_model;
