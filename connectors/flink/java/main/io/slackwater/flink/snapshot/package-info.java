@@ -1,0 +1,2 @@
+/** Internal. Writing and restoring checkpoints and savepoints. */
+package io.slackwater.flink.snapshot;

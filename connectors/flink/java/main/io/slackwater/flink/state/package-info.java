@@ -1,0 +1,2 @@
+/** Internal. Flink's keyed state and timers, as stored bytes. */
+package io.slackwater.flink.state;

@@ -1,0 +1,57 @@
+//! Sharing a slot's memory, and starting a backend in it, empty or from checkpoints.
+
+use std::ops::Range;
+use std::path::Path;
+
+use slackwater_state::{
+    Backend, Checkpoint, EngineOptions, Error, KeyGroups, Options, ReadMode, Resources,
+};
+
+use crate::fault::{Fault, Result};
+
+/// The budget and threads for all backends of a slot that has `memory` for them.
+pub(crate) fn resources(memory: usize, threads: usize) -> Result<Resources> {
+    /// Gives each store a reserve of 32 KiB.
+    const BUDGET_PER_STORE: usize = 256 << 10;
+    // The rest is for what the budget does not count, such as blocks that the allocator keeps.
+    let budget = memory / 5 * 4;
+    let stores = (budget / BUDGET_PER_STORE).clamp(16, 512);
+    let builder = Resources::builder().memory(budget).workers(threads).stores(stores);
+    Ok(builder.build().map_err(Error::from)?)
+}
+
+pub(crate) fn options(resources: &Resources, maps_files: bool) -> Options {
+    let read_mode = if maps_files { ReadMode::Mapped } else { ReadMode::Positional };
+    Options::new().resources(resources).engine(EngineOptions::new().read_mode(read_mode))
+}
+
+/// Starts from the `expected` checkpoints, whose files are in `downloads`.
+pub(crate) fn open(
+    options: Options,
+    groups: KeyGroups,
+    dir: &Path,
+    downloads: &Path,
+    expected: usize,
+) -> Result<Backend> {
+    let mut checkpoints = options.checkpoints_in(downloads)?;
+    if checkpoints.len() != expected {
+        let found = checkpoints.len();
+        return Err(Fault::new(format_args!("{expected} checkpoints were fetched, {found} found")));
+    }
+    if checkpoints.is_empty() {
+        return Ok(options.key_groups(groups).open(dir)?);
+    }
+    // A subtask that had declared no state yet has left no checkpoint.
+    for gap in gaps(groups.owned(), &checkpoints) {
+        let dir = downloads.join(format!("empty-{}", gap.start));
+        let mut empty = options.clone().key_groups(groups.only(gap)?).open(dir)?;
+        checkpoints.push(empty.checkpoint()?.wait()?);
+    }
+    Ok(options.key_groups(groups).restore(dir, &checkpoints)?)
+}
+
+fn gaps(wanted: Range<u16>, checkpoints: &[Checkpoint]) -> Vec<Range<u16>> {
+    let is_held = |&group: &u16| checkpoints.iter().any(|held| held.key_groups().owns(group));
+    let missing: Vec<_> = wanted.filter(|group| !is_held(group)).collect();
+    missing.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[run.len() - 1] + 1).collect()
+}
