@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{Dir, FileSystem, OsFileSystem};
 use crate::resources::Resources;
+use crate::table::Codec;
 
 /// What a store holds when it is opened again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -33,17 +34,31 @@ pub enum ReadMode {
     Positional,
 }
 
-/// Which tables are compressed with zstd.
+/// Which tables are compressed, and how.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Compression {
     /// None.
     Never,
-    /// The oldest run of a keyspace that is no queue, once it is twice the memory budget.
+    /// The oldest run of a keyspace that is no queue, once it is twice the memory budget, with LZ4.
     #[default]
     Cold,
-    /// All.
+    /// All, with LZ4. Its blocks are small enough to be decompressed for each read.
     Always,
+    /// All, with zstd. The files are the smallest, and a read that misses the block cache is
+    /// several times slower.
+    Dense,
+}
+
+impl Compression {
+    pub(crate) fn codec(self, is_cold: bool) -> Codec {
+        match self {
+            Self::Cold if is_cold => Codec::Lz4,
+            Self::Never | Self::Cold => Codec::Plain,
+            Self::Always => Codec::Lz4,
+            Self::Dense => Codec::Zstd,
+        }
+    }
 }
 
 /// Which completed checkpoints stay. The newest always does, and any other can be

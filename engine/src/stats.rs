@@ -38,6 +38,8 @@ pub struct Stats {
     pub log_bytes: u64,
     /// The size of the logs that opening replayed.
     pub replayed_bytes: u64,
+    /// Sealed generations of memtables that are waiting for their flush, or in it.
+    pub pending_flushes: usize,
     /// Flushes that wrote a table.
     pub flushes: u64,
     /// Bytes written by flushes.

@@ -5,7 +5,6 @@ use crate::compaction::{Job, MOST_TABLE_LEN, Output};
 use crate::error::Result;
 use crate::fs::FileName;
 use crate::key::KeyRange;
-use crate::options::Compression;
 use crate::read::{Layers, View};
 use crate::table::Reading;
 use crate::tree::{Catalog, Tree};
@@ -68,11 +67,7 @@ impl Shared {
             table_len: (job.bytes / MOST_STEPS)
                 .max(self.settings.write_buffer as u64)
                 .clamp(LEAST_TABLE_LEN, MOST_TABLE_LEN),
-            compress: match self.settings.compression {
-                Compression::Never => false,
-                Compression::Cold => is_cold,
-                Compression::Always => true,
-            },
+            codec: self.settings.compression.codec(is_cold),
             sync: self.settings.is_logged(),
             is_cancelled: &self.is_cancelled,
             files: &mut tables,

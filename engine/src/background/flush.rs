@@ -7,7 +7,6 @@ use crate::checkpoint::{Checkpoint, Ticket};
 use crate::compaction::{MOST_TABLE_LEN, Output};
 use crate::error::{ErrorKind, Result};
 use crate::fs::{FileName, UniqueId};
-use crate::options::Compression;
 use crate::read::{Layers, View};
 use crate::resources::Lane;
 use crate::table::Reading;
@@ -54,7 +53,7 @@ impl Shared {
                 input: View { header, active: None, layers, reading: Reading::Thorough },
                 older: tree.as_ref().map_or(&[], |tree| &tree.runs),
                 table_len: MOST_TABLE_LEN,
-                compress: self.settings.compression == Compression::Always,
+                codec: self.settings.compression.codec(false),
                 sync: self.settings.is_logged(),
                 is_cancelled: &self.is_cancelled,
                 files,

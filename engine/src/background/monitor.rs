@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::Shared;
 use crate::stats::Stats;
+use crate::table::Codec;
 
 /// Reads a store's [`Stats`] from any thread, also while its writer is stalled.
 #[derive(Debug, Clone)]
@@ -19,6 +20,7 @@ impl Monitor {
         let sealed_logs: u64 =
             state.sealed.iter().filter_map(|generation| generation.log_len).sum();
         let (sealed_memory, read_amplification) = (state.sealed_memory(), state.most_runs());
+        let pending_flushes = state.sealed.len();
         drop(state);
 
         let slices = catalog.values().flat_map(|tree| tree.slices());
@@ -34,10 +36,11 @@ impl Monitor {
             tables: tables.len(),
             compressed_tables: tables
                 .values()
-                .filter(|table| table.profile().is_compressed)
+                .filter(|table| table.profile().codec != Codec::Plain)
                 .count(),
             table_bytes: tables.keys().map(|table| table.len).sum(),
             log_bytes: gauges.log_bytes.get() + sealed_logs,
+            pending_flushes,
             read_amplification,
             write_amplification: 1.0
                 + counts.compacted_bytes as f64 / counts.flushed_bytes.max(1) as f64,

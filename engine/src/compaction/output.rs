@@ -8,7 +8,7 @@ use crate::fs::UniqueId;
 use crate::key::{KeyRange, RangeSet};
 use crate::read::{Merger, View};
 use crate::sync::AtomicBool;
-use crate::table::{Shelf, TableBuilder};
+use crate::table::{Codec, Shelf, TableBuilder};
 use crate::tree::{Run, Slice};
 use crate::value::{Folder, Kind, Value};
 
@@ -22,7 +22,7 @@ pub(crate) struct Output<'a> {
     /// The runs that are older than the input. Deletes are kept only to hide these.
     pub(crate) older: &'a [Arc<Run>],
     pub(crate) table_len: u64,
-    pub(crate) compress: bool,
+    pub(crate) codec: Codec,
     pub(crate) sync: bool,
     pub(crate) is_cancelled: &'a AtomicBool,
     /// Every file that was begun, for the caller to install or discard.
@@ -119,7 +119,7 @@ impl Output<'_> {
     fn begin_table(&mut self) -> Result<TableBuilder> {
         let id = self.shelf.new_id();
         self.files.push(id);
-        self.shelf.create(id, self.input.header.definition.access, self.compress)
+        self.shelf.create(id, self.input.header.definition.access, self.codec)
     }
 
     fn range_deletes_in(&self, range: &KeyRange) -> RangeSet {

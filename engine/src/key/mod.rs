@@ -60,6 +60,11 @@ pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
     a.len() == b.len() && if a.len() <= 16 { abbreviate(a) == abbreviate(b) } else { a == b }
 }
 
+#[inline(always)]
+pub(crate) fn starts_with(key: &[u8], prefix: &[u8]) -> bool {
+    key.get(..prefix.len()).is_some_and(|start| equal(start, prefix))
+}
+
 /// Copies into a slice of the same length, without a call to `memcpy` for the usual lengths.
 #[inline(always)]
 pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
@@ -79,6 +84,7 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
             by_ends::<8>(&from[2..], &mut to[2..]);
         }
         19..=32 => by_ends::<16>(from, to),
+        4..=7 => by_ends::<4>(from, to),
         _ => to.copy_from_slice(from),
     }
 }
@@ -91,6 +97,7 @@ pub(crate) fn just_after(key: &[u8]) -> Key {
 }
 
 /// The least key above all that start with `prefix`; none if `prefix` is all `0xFF`.
+#[inline]
 pub(crate) fn prefix_end(prefix: &[u8]) -> Option<Key> {
     let last = prefix.iter().rposition(|&byte| byte != 0xff)?;
     let mut end = Key::from_slice(&prefix[..=last]);

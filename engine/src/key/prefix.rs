@@ -27,7 +27,13 @@ impl PrefixRule {
     /// rest on this.
     #[inline(always)]
     pub(crate) fn prefix_of(self, key: &[u8]) -> Option<&[u8]> {
-        if let Self::Fixed(len) = self { key.get(..len) } else { self.search_prefix(key) }
+        match self {
+            Self::Fixed(len) => key.get(..len),
+            Self::LengthPrefixed { skip } if let Some(&len @ ..0x80) = key.get(skip) => {
+                key.get(..skip + 1 + usize::from(len))
+            }
+            _ => self.search_prefix(key),
+        }
     }
 
     fn search_prefix(self, key: &[u8]) -> Option<&[u8]> {

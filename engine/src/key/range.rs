@@ -1,4 +1,4 @@
-use super::{Key, PrefixRule, compare, is_before, just_after, prefix_end};
+use super::{Key, PrefixRule, compare, equal, is_before, just_after, prefix_end, starts_with};
 use crate::encoding::{Decoder, Encoder};
 
 /// A half-open range of keys in byte order. One whose end is not above its start is empty.
@@ -32,6 +32,7 @@ impl KeyRange {
     }
 
     /// The keys that start with `prefix`.
+    #[inline]
     pub fn prefix(prefix: &[u8]) -> Self {
         Self { start: Key::from_slice(prefix), end: prefix_end(prefix) }
     }
@@ -73,6 +74,7 @@ impl KeyRange {
         Self { start: Key::from_slice(first), end: Some(just_after(last)) }
     }
 
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         !is_before(&self.start, self.end())
     }
@@ -98,10 +100,16 @@ impl KeyRange {
     }
 
     /// The one prefix that all keys of the range have, if they have one.
+    #[inline]
     pub(crate) fn sole_prefix(&self, rule: PrefixRule) -> Option<&[u8]> {
         let prefix = rule.prefix_of(&self.start)?;
-        let stays_inside =
-            self.end().is_some_and(|end| end.starts_with(prefix)) || self.end == prefix_end(prefix);
+        let stays_inside = match (self.end(), prefix.split_last()) {
+            (Some(end), _) if starts_with(end, prefix) => true,
+            (Some([start @ .., last]), Some((own_last @ ..=0xfe, own_start))) => {
+                *last == own_last + 1 && equal(start, own_start)
+            }
+            _ => self.end == prefix_end(prefix),
+        };
         stays_inside.then_some(prefix)
     }
 

@@ -233,7 +233,21 @@ impl Arena {
     pub(super) fn prefetch(&self, record: Record) {
         // A short record often crosses into the next cache line.
         raw::prefetch(&self.bytes, record as usize * ALIGN);
-        raw::prefetch(&self.bytes, record as usize * ALIGN + 3 * ALIGN - 1);
+        raw::prefetch(&self.bytes, record as usize * ALIGN + 5 * ALIGN - 1);
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_cell(&self, record: Record) {
+        if self.flags(record) & IN_CELL != 0 {
+            raw::prefetch(&self.bytes, self.u32_at(record as usize * ALIGN + 4) * ALIGN);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_end_of_value(&self, record: Record) {
+        let Place { start, len, .. } = self.place(record);
+        raw::prefetch(&self.bytes, start + len);
+        raw::prefetch(&self.bytes, start + len + 63);
     }
 }
 

@@ -9,14 +9,26 @@ use crate::raw::{self, Region};
 pub(super) struct HashIndex {
     words: Region,
     len: usize,
+    /// The bytes that it will probably grow to.
+    expected: usize,
 }
 
 const WORD_LEN: usize = 8;
 
 impl HashIndex {
+    /// An empty one that will skip most steps of growing to this one's size.
+    pub(super) fn successor(&self) -> Self {
+        let expected = (self.len * 3 / 2).next_power_of_two() * WORD_LEN;
+        Self { expected, ..Self::default() }
+    }
+
     /// At least what the next growth will need, so that the figure has no jumps.
     pub(super) fn memory(&self) -> usize {
         self.words.len().max(3 * WORD_LEN * self.len)
+    }
+
+    pub(super) fn memory_for_growing(&self) -> usize {
+        self.memory() - self.words.len()
     }
 
     #[inline]
@@ -67,7 +79,10 @@ impl HashIndex {
 
     #[cold]
     fn grow(&mut self) {
-        let grown = Region::zeroed((2 * self.words.len()).max(8 * WORD_LEN));
+        let doubled = (2 * self.words.len()).max(8 * WORD_LEN);
+        let is_on_its_way = doubled >= self.expected / 8;
+        let grown =
+            Region::zeroed(if is_on_its_way { doubled.max(self.expected) } else { doubled });
         let old = std::mem::replace(&mut self.words, grown);
         let words = old.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
         words.filter(|&word| word != 0).for_each(|word| self.place(word));

@@ -10,7 +10,7 @@ use crate::key::{self, Slot, sort_slots};
 pub(super) const LEAF_SLOTS: usize = 512;
 /// One that nobody reads grows to this, so that writes have few places to go to. It still sorts
 /// within the processor's cache.
-const UNREAD_LEAF_SLOTS: usize = 4096;
+const UNREAD_LEAF_SLOTS: usize = 16_384;
 
 /// The keys behind the slots of one list, without the prefix that they all share.
 #[derive(Debug, Clone, Copy)]

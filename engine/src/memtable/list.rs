@@ -63,6 +63,11 @@ impl List {
         }
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        matches!(self, Self::Short(leaf) if leaf.slots().is_empty())
+    }
+
     pub(super) fn in_order(&self, keys: Keys<'_>, at: usize) -> Cow<'_, [Slot]> {
         match self {
             Self::Short(leaf) => leaf.in_order(keys),

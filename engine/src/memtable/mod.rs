@@ -15,7 +15,7 @@ pub(crate) use cursor::MemtableCursor;
 use self::arena::{Arena, Record};
 use self::hash_index::HashIndex;
 use self::order::Order;
-use crate::key::{self, KeyRange, RangeSet};
+use crate::key::{self, KeyRange, PrefixRule, RangeSet};
 use crate::keyspace::Access;
 use crate::value::{Kind, Merge, NEVER, Part, Value};
 
@@ -52,6 +52,11 @@ impl Memtable {
         }
     }
 
+    /// An empty one that expects to grow as large.
+    pub(crate) fn successor(&self, access: Access) -> Self {
+        Self { index: self.index.successor(), ..Self::new(access) }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         !self.has_entries() && self.range_deletes.is_empty()
     }
@@ -68,6 +73,11 @@ impl Memtable {
             + self.order.memory()
             + self.range_deletes.memory()
             + self.scratch.capacity()
+    }
+
+    /// The part of its memory that is only set aside so far.
+    pub(crate) fn reserved_memory(&self) -> usize {
+        self.index.memory_for_growing() + self.order.memory_for_sorting()
     }
 
     #[inline]
@@ -113,28 +123,62 @@ impl Memtable {
         record.inspect(|&record| self.arena.prefetch(record)).is_some()
     }
 
-    /// Applies a value that is newer than all here. An operand is folded in if `merge` can do that.
-    #[inline(always)]
-    pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>, merge: Option<&Merge>) {
-        if value.kind.hides_older() {
-            self.set(key, value)
-        } else {
-            self.merge(key, value.kind, value.expiry, value.bytes, merge)
+    /// Starts loading what writes to these hashes will touch. Their index words are on the way.
+    #[inline]
+    pub(crate) fn prefetch_for_writing(
+        &self,
+        hashes: impl Iterator<Item = u64> + Clone,
+        appends: bool,
+    ) {
+        let records = hashes.filter_map(|hash| self.index.find(hash, |_| true));
+        records.clone().for_each(|record| self.arena.prefetch(record));
+        if appends {
+            records.clone().for_each(|record| self.arena.prefetch_cell(record));
+            records.for_each(|record| self.arena.prefetch_end_of_value(record));
         }
     }
 
+    /// Whether it may have keys under `prefix`, whose hash is given. None if it has another rule.
     #[inline(always)]
-    fn set(&mut self, key: &[u8], value: Value<'_>) {
-        self.set_parts(key, value.kind, value.expiry, value.bytes);
+    pub(crate) fn has_prefix(
+        &self,
+        (rule, prefix, hash): (PrefixRule, &[u8], u64),
+    ) -> Option<bool> {
+        if !self.has_entries() {
+            return Some(false);
+        }
+        let is_own_rule = self.access.prefix_rule() == Some(rule);
+        is_own_rule.then(|| self.order.has_group(&self.arena, prefix, hash))
     }
 
-    /// A value that is passed whole would go through memory, also for the callers that never get here.
-    fn set_parts(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8]) {
-        let (value, hash) = (Value { kind, expiry, bytes }, key::hash(key));
-        let record = match self.index.find(hash, |record| self.arena.has_key(record, key)) {
-            Some(record) if !self.arena.is_removed(record) => {
-                return self.overwrite(Hit(record), value);
+    /// Applies a value that is newer than all here. An operand is folded in if `merge` can do that.
+    pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>, merge: Option<&Merge>) {
+        self.write_hashed(key, key::hash(key), value, merge);
+    }
+
+    #[inline(always)]
+    pub(crate) fn write_hashed(
+        &mut self,
+        key: &[u8],
+        hash: u64,
+        value: Value<'_>,
+        merge: Option<&Merge>,
+    ) {
+        let found = self.index.find(hash, |record| self.arena.has_key(record, key));
+        match found.filter(|&record| !self.arena.is_removed(record)).map(Hit) {
+            Some(hit) if value.kind.hides_older() => self.overwrite(hit, value),
+            Some(hit) if value.kind == Kind::Operand => {
+                self.add_part(hit, Part { expiry: value.expiry, bytes: value.bytes }, merge);
             }
+            Some(hit) => value.parts().for_each(|part| self.add_part(hit, part, merge)),
+            None => self.insert(key, hash, value, found),
+        }
+    }
+
+    /// `removed` is the record that the key had before a range delete.
+    #[inline(always)]
+    fn insert(&mut self, key: &[u8], hash: u64, value: Value<'_>, removed: Option<Record>) {
+        let record = match removed {
             Some(removed) => {
                 self.arena.set_removed(removed, false);
                 self.arena.set_value(removed, value);
@@ -163,14 +207,6 @@ impl Memtable {
     fn note_expiry(&mut self, expiry: i64) {
         if expiry != NEVER {
             self.last_expiry = self.last_expiry.max(Some(expiry));
-        }
-    }
-
-    fn merge(&mut self, key: &[u8], kind: Kind, expiry: i64, bytes: &[u8], merge: Option<&Merge>) {
-        let operands = Value { kind, expiry, bytes };
-        match self.find(key, key::hash(key)) {
-            Some(hit) => operands.parts().for_each(|part| self.add_part(hit, part, merge)),
-            None => self.set(key, operands),
         }
     }
 
@@ -247,10 +283,10 @@ impl Memtable {
             return;
         }
         self.prepare(&KeyRange::all());
-        let mut fresh = Self::new(self.access);
+        let mut fresh = self.successor(self.access);
         self.for_each(|key, value| {
             if has_older || value.kind != Kind::Delete {
-                fresh.set(key, value);
+                fresh.write(key, value, None);
             }
         });
         if has_older {

@@ -49,7 +49,11 @@ impl Order {
             + self.groups.len() * ALLOCATOR_OVERHEAD
             + self.group_index.memory()
             + self.shortcuts.memory()
-            + self.footprint.waiting * size_of::<Slot>()
+            + self.memory_for_sorting()
+    }
+
+    pub(super) fn memory_for_sorting(&self) -> usize {
+        self.footprint.waiting * size_of::<Slot>()
     }
 
     /// The records in the order, with groups.
@@ -74,6 +78,13 @@ impl Order {
     #[inline]
     fn group_number(&self, arena: &Arena, prefix: &[u8]) -> Option<usize> {
         self.shortcuts.get(prefix).or_else(|| arena.group(self.group_record(arena, prefix)?))
+    }
+
+    /// Whether any key has the prefix, whose hash is given.
+    #[inline(always)]
+    pub(super) fn has_group(&self, arena: &Arena, prefix: &[u8], hash: u64) -> bool {
+        let record = self.group_index.find(hash, |record| arena.has_key(record, prefix));
+        record.and_then(|record| arena.group(record)).is_some_and(|at| !self.groups[at].is_empty())
     }
 
     pub(super) fn group(&self, arena: &Arena, prefix: &[u8]) -> Option<&List> {

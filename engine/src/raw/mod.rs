@@ -1,5 +1,5 @@
 //! All of the engine's `unsafe`, behind safe faces.
-#![expect(unsafe_code, reason = "memory maps and prefetch have no safe form")]
+#![expect(unsafe_code, reason = "memory maps, prefetch and vector loads have no safe form")]
 
 mod region;
 
@@ -31,4 +31,41 @@ pub(crate) fn prefetch(bytes: &[u8], index: usize) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
+}
+
+/// A bit for each of eight little-endian 16-bit lanes that equals `wanted`, from the lowest on.
+#[inline(always)]
+pub(crate) fn matching_lanes(lanes: &[u8; 16], wanted: u16) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE2, and the load is of exactly `lanes`, at any alignment.
+    unsafe {
+        use std::arch::x86_64 as sse2;
+        let lanes = sse2::_mm_loadu_si128(lanes.as_ptr().cast());
+        let equal = sse2::_mm_cmpeq_epi16(lanes, sse2::_mm_set1_epi16(wanted.cast_signed()));
+        sse2::_mm_movemask_epi8(sse2::_mm_packs_epi16(equal, sse2::_mm_setzero_si128())) as u32
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    matching_lanes_portably(lanes, wanted)
+}
+
+#[cfg(any(test, not(target_arch = "x86_64")))]
+#[inline(always)]
+fn matching_lanes_portably(lanes: &[u8; 16], wanted: u16) -> u32 {
+    let lanes = lanes.as_chunks().0.iter().zip(0..);
+    lanes.map(|(lane, at)| u32::from(u16::from_le_bytes(*lane) == wanted) << at).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vector_and_portable_matching_agree() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let mut byte = || [0, 1, 0xff][rng.usize(..3)];
+            let (lanes, wanted) = ([(); 16].map(|()| byte()), u16::from_le_bytes([byte(), byte()]));
+            assert_eq!(matching_lanes(&lanes, wanted), matching_lanes_portably(&lanes, wanted));
+        }
+    }
 }

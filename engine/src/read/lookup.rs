@@ -163,7 +163,7 @@ impl Layers {
 
     /// Newest first.
     #[inline(always)]
-    fn likely_tables(&self, abbreviation: u128) -> impl Iterator<Item = &Table> {
+    pub(super) fn likely_tables(&self, abbreviation: u128) -> impl Iterator<Item = &Table> {
         self.runs.iter().rev().filter_map(move |run| run.likely_table_for(abbreviation))
     }
 }

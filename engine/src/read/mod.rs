@@ -4,6 +4,7 @@
 mod frozen;
 mod lookup;
 mod merger;
+mod prefix;
 mod scan;
 mod source;
 
@@ -65,6 +66,15 @@ pub(crate) enum Layer<'a> {
 }
 
 impl Layer<'_> {
+    #[inline(always)]
+    fn has_range_deletes(self) -> bool {
+        match self {
+            Self::Memtable(memtable) => !memtable.range_deletes().is_empty(),
+            Self::Calendar(_) => false,
+            Self::Run(run) => run.has_range_deletes,
+        }
+    }
+
     /// The first stretch of `range` that the layer hides from older ones, or in reverse the last.
     pub(crate) fn first_hidden(self, range: &KeyRange, reverse: bool) -> Option<KeyRange> {
         match self {

@@ -1,5 +1,6 @@
 //! The live entries of a range.
 
+use super::prefix::{Holder, Listed, Stretch};
 use super::{Entry, Merger, View};
 use crate::error::{Error, Result};
 use crate::key::KeyRange;
@@ -27,27 +28,62 @@ use crate::value::{Folder, Kind};
 #[derive(Debug)]
 pub struct Scan<'a> {
     view: View<'a>,
+    walk: Walk<'a>,
+}
+
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a short scan must not allocate")]
+enum Walk<'a> {
+    Empty,
+    Table(Stretch<'a>),
+    Memtable(Listed<'a>),
+    Merged(Box<Merged<'a>>),
+}
+
+impl<'a> Scan<'a> {
+    #[inline(always)]
+    pub(crate) fn new(view: View<'a>, range: KeyRange, reverse: bool) -> Result<Self> {
+        let walk = match view.holder_of(&range)? {
+            Holder::Nobody => Walk::Empty,
+            Holder::Table(stretch) if !reverse => Walk::Table(stretch.within(&range)?),
+            Holder::Memtable(memtable) => Walk::Memtable(Listed::new(memtable, range, reverse)),
+            _ => Walk::Merged(Merged::new(view, range, reverse)?),
+        };
+        Ok(Self { view, walk })
+    }
+
+    /// The next entry, or `None` at the end. After an error, every call gives that error.
+    #[expect(clippy::should_implement_trait, reason = "an entry borrows from the scan")]
+    #[inline(always)]
+    pub fn next(&mut self) -> Result<Option<Entry<'_>>> {
+        match &mut self.walk {
+            Walk::Empty => Ok(None),
+            Walk::Table(stretch) => stretch.next(&self.view),
+            Walk::Memtable(listed) => Ok(listed.next(&self.view)),
+            Walk::Merged(merged) => merged.next(),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Merged<'a> {
+    view: View<'a>,
     merger: Merger<'a>,
     /// Whether the merger's key has been handed out.
     must_step: bool,
     folder: Folder,
     /// The expiry of the current value, if it is the folder's.
     folded: Option<i64>,
-
     failure: Option<Error>,
 }
 
-impl<'a> Scan<'a> {
-    pub(crate) fn new(view: View<'a>, range: KeyRange, reverse: bool) -> Result<Self> {
-        let merger = Merger::new(view, range, reverse)?;
-        let folder = Folder::default();
-        Ok(Self { view, merger, must_step: false, folder, folded: None, failure: None })
+impl<'a> Merged<'a> {
+    fn new(view: View<'a>, range: KeyRange, reverse: bool) -> Result<Box<Self>> {
+        let (merger, folder) = (Merger::new(view, range, reverse)?, Folder::default());
+        Ok(Box::new(Self { view, merger, must_step: false, folder, folded: None, failure: None }))
     }
 
-    /// The next entry, or `None` at the end. After an error, every call gives that error.
-    #[expect(clippy::should_implement_trait, reason = "an entry borrows from the scan")]
-    #[inline]
-    pub fn next(&mut self) -> Result<Option<Entry<'_>>> {
+    fn next(&mut self) -> Result<Option<Entry<'_>>> {
         self.advance()?;
         Ok(self.entry())
     }

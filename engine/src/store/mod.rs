@@ -3,6 +3,7 @@
 mod batch;
 mod checkpoints;
 mod cursor;
+mod deferred;
 mod keyspaces;
 mod maintenance;
 mod open;

@@ -155,7 +155,7 @@ impl Store {
             space.settle();
             space.read_ahead.take_if(|head| head.prefix_len() != prefix_len);
             if space.calendar.as_ref().is_some_and(|calendar| calendar.prefix_len() != prefix_len) {
-                space.empty_calendar(&mut self.charge);
+                space.gather_writes(&mut self.charge);
                 space.calendar = None;
             }
             space.active.prepare(&KeyRange::all());

@@ -11,7 +11,7 @@ impl Store {
     /// The key's value, borrowed from where it is stored.
     #[inline]
     pub fn get(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<Option<&[u8]>> {
-        let hash = self.prefetch(keyspace, key)?;
+        let hash = self.begin_lookup(keyspace, key)?;
         Ok(self.find(keyspace, key, hash)?.map(|(value, _)| value))
     }
 
@@ -22,7 +22,7 @@ impl Store {
         keyspace: Keyspace,
         key: &'a [u8],
     ) -> Result<Option<Entry<'a>>> {
-        let hash = self.prefetch(keyspace, key)?;
+        let hash = self.begin_lookup(keyspace, key)?;
         Ok(self.find(keyspace, key, hash)?.map(|(value, expiry)| Entry::new(key, value, expiry)))
     }
 
@@ -45,11 +45,23 @@ impl Store {
         Ok(())
     }
 
+    /// Starts loading what reading or writing these keys will touch, for calls that cannot be made
+    /// as a batch. Some dozens at a time pay best.
+    pub fn prefetch(&self, keyspace: Keyspace, keys: &[impl AsRef<[u8]>]) -> Result<()> {
+        let view = self.spaces.get(keyspace)?.view(Reading::Quiet);
+        for chunk in keys.chunks(View::PREFETCHED_KEYS) {
+            view.prefetch(chunk);
+        }
+        Ok(())
+    }
+
     /// Gives the key's hash.
     #[inline(always)]
-    pub(super) fn prefetch(&self, keyspace: Keyspace, key: &[u8]) -> Result<u64> {
+    pub(super) fn begin_lookup(&self, keyspace: Keyspace, key: &[u8]) -> Result<u64> {
         let hash = key::hash(key);
-        self.spaces.get(keyspace)?.layers.prefetch_indexes(key, hash);
+        let space = self.spaces.get(keyspace)?;
+        space.active.prefetch_index(hash);
+        space.layers.prefetch_indexes(key, hash);
         Ok(hash)
     }
 
@@ -57,7 +69,7 @@ impl Store {
         self.refresh();
         let space = self.spaces.get_mut(keyspace)?;
         space.settle_for(key);
-        space.empty_calendar(&mut self.charge);
+        space.gather_writes(&mut self.charge);
         let view = space.view(Reading::Writer(&self.shared.gauges));
         let Some(found) = view.find(key, hash, &mut self.folder)? else { return Ok(None) };
         let value = match found.stored {
@@ -72,6 +84,7 @@ impl Store {
     }
 
     /// The entries of `range` in key order.
+    #[inline]
     pub fn scan(&mut self, keyspace: Keyspace, range: KeyRange) -> Result<Scan<'_>> {
         self.scan_either_way(keyspace, range, false)
     }
@@ -91,7 +104,7 @@ impl Store {
         let space = self.spaces.get_mut(keyspace)?;
         space.settle();
         if !range.is_empty() {
-            space.empty_calendar(&mut self.charge);
+            space.gather_writes(&mut self.charge);
             space.active.prepare(&range);
         }
         Scan::new(space.view(Reading::Writer(&self.shared.gauges)), range, reverse)

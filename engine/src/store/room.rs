@@ -75,7 +75,10 @@ impl Store {
     }
 
     fn is_full(&self, len: usize) -> bool {
-        let (memory, limit) = (self.unsealed_memory(), self.shared.settings.write_buffer);
+        let reserved: usize =
+            self.spaces.iter().map(|(_, space)| space.active.reserved_memory()).sum();
+        let (memory, limit) =
+            (self.unsealed_memory() - reserved, self.shared.settings.write_buffer);
         // Tables are freed only once a flush has told compaction what was consumed from them.
         let consumed = self
             .spaces
@@ -101,8 +104,10 @@ impl Store {
         const MOST_KEPT_BUFFER: usize = 64 << 10;
         self.new_value.clear();
         self.new_value.shrink_to(MOST_KEPT_BUFFER);
-        let own = self.spaces.iter().map(|(_, space)| {
-            space.active_memory() + space.read_ahead.as_ref().map_or(0, |head| head.memory())
+        let own = self.spaces.iter_mut().map(|(_, space)| {
+            space.review_deferring(&self.shared)
+                + space.active_memory()
+                + space.read_ahead.as_ref().map_or(0, |head| head.memory())
         });
         let memory = own.sum::<usize>() + self.log.as_ref().map_or(0, Log::memory);
         self.charge.resize(memory + more);

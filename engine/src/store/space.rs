@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::deferred::Deferred;
+use crate::background::Shared;
 use crate::calendar::Calendar;
 use crate::key::{self, KeyRange};
 use crate::keyspace::{Access, Definition, Header};
@@ -19,6 +21,12 @@ pub(super) struct Space {
     pub(super) active: Memtable,
     /// A queue's writes that are newer than all in the memtable. Views do not include it.
     pub(super) calendar: Option<Calendar>,
+    /// Writes that are newer than all in the memtable. Views do not include them either.
+    deferred: Option<Deferred>,
+    /// Whether the memtable is too large for the processor's cache, as of the last count.
+    is_large: bool,
+    /// Whether the last call was a read. Deferring gains nothing if the next is one too.
+    was_read: bool,
     write_buffer: usize,
     /// Shared with snapshots.
     pub(super) layers: Arc<Layers>,
@@ -38,6 +46,9 @@ impl Space {
         let mut space = Self {
             active: Memtable::new(header.definition.access),
             calendar: None,
+            deferred: None,
+            is_large: false,
+            was_read: false,
             write_buffer,
             header,
             layers: Arc::new(layers),
@@ -81,6 +92,7 @@ impl Space {
 
     /// Deletes from the memtable what polls have consumed. Must come before an ordered read.
     pub(super) fn settle(&mut self) {
+        self.apply_deferred();
         if let Some(read_ahead) = &mut self.read_ahead {
             let delete =
                 |range: &KeyRange| self.active.delete_range(range, !self.layers.is_empty());
@@ -88,13 +100,32 @@ impl Space {
         }
     }
 
-    /// Makes the calendar's writes visible to views. Must come before a read by key, and before a
-    /// change of the memtable.
+    /// Makes all writes visible to views. Must come before a read by key, and before a change of
+    /// the memtable.
     #[inline(always)]
-    pub(super) fn empty_calendar(&mut self, charge: &mut Charge) {
+    pub(super) fn gather_writes(&mut self, charge: &mut Charge) {
+        self.apply_deferred();
         if self.calendar.as_ref().is_some_and(|calendar| !calendar.is_empty()) {
             self.index_or_close_calendar(charge);
         }
+    }
+
+    #[inline(always)]
+    fn apply_deferred(&mut self) {
+        self.was_read = true;
+        if let Some(deferred) = self.deferred.as_mut().filter(|deferred| !deferred.is_empty()) {
+            deferred.apply(&mut self.active, self.header.merge());
+        }
+    }
+
+    /// Decides whether writes are deferred from now on, and gives the memory that this takes.
+    pub(super) fn review_deferring(&mut self, shared: &Arc<Shared>) -> usize {
+        const CACHED: usize = 1 << 20;
+        self.is_large = self.active.memory() >= CACHED.min(self.write_buffer / 4);
+        if self.is_large && self.deferred.is_none() {
+            self.deferred = Some(Deferred::new(shared.clone()));
+        }
+        self.deferred.as_ref().map_or(0, |_| Deferred::MEMORY)
     }
 
     #[inline(never)]
@@ -131,11 +162,16 @@ impl Space {
     #[inline(always)]
     pub(super) fn write(&mut self, key: &[u8], value: Value<'_>, charge: &mut Charge) {
         let is_read_ahead = self.settle_for(key);
-        match &mut self.calendar {
-            Some(calendar) if calendar.accepts(key, value) => calendar.push(key, value),
+        let may_defer = self.is_large && !self.was_read && !is_read_ahead;
+        match (&mut self.calendar, &mut self.deferred) {
+            (Some(calendar), _) if calendar.accepts(key, value) => calendar.push(key, value),
+            (None, Some(deferred)) if may_defer && Deferred::accepts(key, value) => {
+                deferred.push(key, value, (&mut self.active, self.header.merge()));
+            }
             _ => {
-                self.empty_calendar(charge);
+                self.gather_writes(charge);
                 self.active.write(key, value, self.header.merge());
+                self.was_read = false;
             }
         }
         self.note_write(key, value, is_read_ahead);
@@ -210,12 +246,13 @@ impl Space {
             return;
         }
         self.version += 1;
-        self.empty_calendar(charge);
+        self.gather_writes(charge);
         self.active.delete_range(range, !self.layers.is_empty());
         self.read_ahead.iter_mut().for_each(|read_ahead| read_ahead.note_range_delete(range));
     }
 
     fn define(&mut self, definition: Definition) {
+        self.apply_deferred();
         self.header.definition = Arc::new(definition);
         if self.active.is_empty() && self.calendar.as_ref().is_none_or(Calendar::is_empty) {
             self.active = Memtable::new(self.header.definition.access);
@@ -239,7 +276,8 @@ impl Space {
 
     fn retire_active(&mut self, charge: &mut Charge) {
         let memtable = (!self.active.is_empty()).then(|| {
-            std::mem::replace(&mut self.active, Memtable::new(self.header.definition.access))
+            let fresh = self.active.successor(self.header.definition.access);
+            std::mem::replace(&mut self.active, fresh)
         });
         let fresh = self.new_calendar();
         let calendar = std::mem::replace(&mut self.calendar, fresh).filter(|old| !old.is_empty());

@@ -128,7 +128,7 @@ impl Store {
         key: &[u8],
         change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
-        let hash = self.prefetch(keyspace, key)?;
+        let hash = self.begin_lookup(keyspace, key)?;
         self.update_hashed(keyspace, key, hash, change)
     }
 
@@ -167,7 +167,7 @@ impl Store {
         let Self { spaces, folder, new_value, shared, charge, .. } = self;
         let space = spaces.get_mut(keyspace)?;
         let is_read_ahead = space.settle_for(key);
-        space.empty_calendar(charge);
+        space.gather_writes(charge);
         let hit = space.active.find(key, hash);
         let found;
         let old = match hit.map(|hit| space.active.value(hit)) {
@@ -193,7 +193,7 @@ impl Store {
         }
         match hit {
             Some(hit) => space.active.overwrite(hit, value),
-            None => space.active.write(key, value, None),
+            None => space.active.write_hashed(key, hash, value, None),
         }
         space.note_write(key, value, is_read_ahead);
         Ok(())

@@ -4,19 +4,17 @@
 //! entries | offset of each entry (2) | number of entries (2)
 //! ```
 
-use std::cell::RefCell;
 use std::ops::Range;
 
 use super::body::{Body, Held, Reading};
+use super::codec::MOST_COMPRESSED;
 use crate::encoding::{Decoder, Encoder};
 use crate::error::{Error, Result};
 use crate::key;
 use crate::value::Value;
 
-/// A block ends with the entry that reaches this, so every entry starts below it.
-const BLOCK_LEN: usize = 4096;
-/// A longer block is stored as it is, so that no file can ask for more memory than it has bytes.
-const MOST_COMPRESSED: usize = 16 << 20;
+/// A block ends with the entry that reaches this, or the prefix that does if it is short.
+pub(super) const BLOCK_LEN: usize = 4096;
 
 /// Where a block is in the body.
 #[derive(Debug, Clone, Copy)]
@@ -60,11 +58,6 @@ impl BlockBuilder {
         self.len
     }
 
-    #[inline]
-    pub(super) fn is_full(&self) -> bool {
-        self.len >= BLOCK_LEN
-    }
-
     #[inline(always)]
     fn room(&mut self, len: usize) -> &mut [u8] {
         if self.len + len > self.bytes.len() {
@@ -100,6 +93,21 @@ impl BlockBuilder {
     }
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Layout {
+    len: usize,
+    /// Where the entries end.
+    pub(super) offsets_at: usize,
+}
+
+/// None if the block is malformed.
+#[inline(always)]
+pub(super) fn layout(block: &[u8]) -> Option<Layout> {
+    let (rest, count) = block.split_last_chunk()?;
+    let len = usize::from(u16::from_le_bytes(*count));
+    Some(Layout { len, offsets_at: rest.len().checked_sub(2 * len).filter(|_| len > 0)? })
+}
+
 /// Never empty.
 #[derive(Debug)]
 pub(super) struct Block<'a> {
@@ -114,12 +122,8 @@ impl<'a> Block<'a> {
     #[inline]
     pub(super) fn read(body: &'a Body, handle: Handle, reading: Reading<'_>) -> Result<Self> {
         let bytes = body.read_block(handle, reading)?;
-        let layout = bytes.split_last_chunk().and_then(|(rest, count)| {
-            let len = usize::from(u16::from_le_bytes(*count));
-            Some((len, rest.len().checked_sub(2 * len).filter(|_| len > 0)?))
-        });
-        let (len, offsets_at) =
-            layout.ok_or_else(|| body.damaged(handle.offset, "a block is malformed"))?;
+        let Layout { len, offsets_at } =
+            layout(&bytes).ok_or_else(|| body.damaged(handle.offset, "a block is malformed"))?;
         Ok(Self { body, offset: handle.offset, bytes, len, offsets_at })
     }
 
@@ -231,36 +235,4 @@ impl<'a> Block<'a> {
         }
         Ok(low)
     }
-}
-
-pub(super) struct Compressor {
-    zstd: zstd::bulk::Compressor<'static>,
-    compressed: Vec<u8>,
-}
-
-impl Compressor {
-    pub(super) fn new() -> Option<Self> {
-        const LEVEL: i32 = 1;
-        Some(Self { zstd: zstd::bulk::Compressor::new(LEVEL).ok()?, compressed: Vec::new() })
-    }
-
-    /// The block compressed, if that saves a quarter: less is not worth the slower reads.
-    pub(super) fn compress(&mut self, block: &[u8]) -> Option<&[u8]> {
-        if block.len() > MOST_COMPRESSED {
-            return None;
-        }
-        self.compressed.clear();
-        self.compressed.reserve(zstd::zstd_safe::compress_bound(block.len()));
-        let len = self.zstd.compress_to_buffer(block, &mut self.compressed).ok()?;
-        (len <= block.len() / 4 * 3).then_some(&self.compressed)
-    }
-}
-
-pub(super) fn decompress(compressed: &[u8], raw_len: usize) -> Option<Vec<u8>> {
-    thread_local! {
-        static ZSTD: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
-    }
-    let mut raw = Vec::with_capacity(raw_len);
-    let len = ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(compressed, &mut raw)).ok()?;
-    (len == raw_len).then_some(raw)
 }

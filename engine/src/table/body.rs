@@ -9,12 +9,11 @@ use bytes::Bytes;
 
 use super::TableRef;
 use super::block::Handle;
-use crate::encoding::Decoder;
+use super::codec::Codec;
 use crate::error::{Error, Result};
 use crate::fs::FileReader;
 use crate::resources::{Budget, CacheKey};
 use crate::stats::Gauges;
-use crate::value::Value;
 
 pub(super) const PAGE_LEN: usize = 4096;
 
@@ -27,7 +26,7 @@ pub(crate) enum Held<'a> {
 
 impl Held<'_> {
     #[inline]
-    pub(super) fn slice(self, range: Range<usize>) -> Self {
+    pub(crate) fn slice(self, range: Range<usize>) -> Self {
         match self {
             Self::Borrowed(bytes) => Self::Borrowed(&bytes[range]),
             Self::Shared(bytes) => Self::Shared(bytes.slice(range)),
@@ -85,6 +84,7 @@ pub(super) struct Body {
     path: PathBuf,
     len: usize,
     checksums: Vec<u32>,
+    codec: Codec,
     source: Source,
     /// For its cache.
     budget: Option<Arc<Budget>>,
@@ -102,9 +102,15 @@ enum Source {
 
 impl Body {
     /// The file is known to be longer than `len`, which `checksums` cover.
-    pub(super) fn new(table: TableRef, file: FileReader, len: usize, checksums: Vec<u32>) -> Self {
+    pub(super) fn new(
+        table: TableRef,
+        file: FileReader,
+        len: usize,
+        checksums: Vec<u32>,
+        codec: Codec,
+    ) -> Self {
         let path = file.path().to_owned();
-        Self { table, path, len, checksums, source: Source::Positional(file), budget: None }
+        Self { table, path, len, checksums, codec, source: Source::Positional(file), budget: None }
     }
 
     pub(super) fn use_cache_of(&mut self, budget: &Arc<Budget>) {
@@ -168,7 +174,6 @@ impl Body {
     }
 
     /// Checks the pages of the map that `range`, which lies in the body, touches.
-    #[inline]
     fn check_mapped(&self, range: &Range<usize>, again: bool) -> Result<()> {
         let Source::Mapped { bytes, checked } = &self.source else { return Ok(()) };
         for page in range.start / PAGE_LEN..range.end.div_ceil(PAGE_LEN) {
@@ -211,28 +216,47 @@ impl Body {
         Ok(Bytes::copy_from_slice(&pages[range.start - start..range.end - start]))
     }
 
-    /// The entry at `offset` of a mapped table.
-    #[inline]
-    pub(super) fn mapped_entry(&self, offset: usize) -> Result<(&[u8], Value<'_>)> {
-        let mut input = Decoder::new(self.unchecked().get(offset..).unwrap_or_default());
-        let entry = Value::decode_entry(&mut input);
-        let entry = entry.ok_or_else(|| self.damaged(offset, "an entry is malformed"))?;
-        // Its length is known only now. If that was damaged, the first page fails.
-        self.check_mapped(&(offset..self.len - input.remaining()), false)?;
-        Ok(entry)
+    /// As `read`, for a lookup in a mapped table.
+    #[inline(always)]
+    pub(super) fn read_mapped(&self, offset: usize, len: usize) -> Result<&[u8]> {
+        let bytes = self.unchecked().get(offset..offset + len);
+        let bytes = bytes.ok_or_else(|| self.damaged(self.len, "an index points past the end"))?;
+        let page = offset / PAGE_LEN;
+        if offset + len > (page + 1) * PAGE_LEN || !self.is_checked(page) {
+            self.check_mapped(&(offset..offset + len), false)?;
+        }
+        Ok(bytes)
+    }
+
+    #[inline(always)]
+    fn is_checked(&self, page: usize) -> bool {
+        let Source::Mapped { checked, .. } = &self.source else { return false };
+        checked
+            .get(page / 64)
+            .is_some_and(|word| word.load(Ordering::Relaxed) >> (page % 64) & 1 != 0)
     }
 
     /// A few bytes that lie within one page.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read_in_page(
         &self,
         offset: usize,
         len: usize,
         reading: Reading<'_>,
     ) -> Result<Held<'_>> {
-        if self.is_mapped() {
-            return self.read(offset, len, reading);
+        if self.is_mapped() && !reading.is_thorough() {
+            return self.read_mapped(offset, len).map(Held::Borrowed);
         }
+        self.read_in_whole_page(offset, len, reading)
+    }
+
+    #[inline(never)]
+    fn read_in_whole_page(
+        &self,
+        offset: usize,
+        len: usize,
+        reading: Reading<'_>,
+    ) -> Result<Held<'_>> {
         let within = offset % PAGE_LEN;
         let start = offset - within;
         let page = Handle { offset: start, len: PAGE_LEN.min(self.len - start), raw_len: None };
@@ -248,7 +272,9 @@ impl Body {
     }
 
     fn read_through_cache(&self, handle: Handle, reading: Reading<'_>) -> Result<Held<'_>> {
-        let cache = self.budget.as_deref().map(Budget::cache).filter(|_| !reading.is_thorough());
+        // Decompressing LZ4 again costs no more than caching it would.
+        let is_cached = !(reading.is_thorough() || self.is_mapped() && self.codec == Codec::Lz4);
+        let cache = self.budget.as_deref().map(Budget::cache).filter(|_| is_cached);
         let key: CacheKey = (self.table.id, handle.offset as u64, handle.len);
         let len = handle.raw_len.unwrap_or(handle.len);
         if let Some(block) =
@@ -260,7 +286,7 @@ impl Body {
         reading.count(|gauges| gauges.cache_misses.add(1));
         let mut block = self.read(handle.offset, handle.len, reading)?;
         if let Some(raw_len) = handle.raw_len {
-            let raw = super::block::decompress(&block, raw_len);
+            let raw = self.codec.decompress(&block, raw_len);
             let damaged = || self.damaged(handle.offset, "a block does not decompress");
             block = Held::Shared(raw.ok_or_else(damaged)?.into());
         }

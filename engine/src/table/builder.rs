@@ -1,9 +1,10 @@
 //! Writes a table, front to back.
 
 use super::TableRef;
-use super::block::{BlockBuilder, Compressor, Handle};
+use super::block::{BLOCK_LEN, BlockBuilder, Handle};
 use super::body::PAGE_LEN;
-use super::filter::{FilterBuilder, FilterKind, LINE_LEN};
+use super::codec::{Codec, Compressor};
+use super::filter::{FilterBuilder, LINE_LEN};
 use super::profile::ProfileBuilder;
 use super::summary::{Summary, TopIndex};
 use crate::error::Result;
@@ -18,9 +19,12 @@ pub(crate) struct TableBuilder {
     id: UniqueId,
     pages: PageWriter,
     data: BlockBuilder,
+    block_len: usize,
     /// Of the last key. It settles most questions about the next.
     last_abbreviation: u128,
     index: BlockBuilder,
+    /// The buffer for the value of an index entry.
+    handle: Vec<u8>,
     top: TopIndex,
     filter: FilterBuilder,
     profile: ProfileBuilder,
@@ -35,17 +39,14 @@ impl TableBuilder {
         id: UniqueId,
         file: FileWriter,
         access: Access,
-        compress: bool,
+        codec: Codec,
         allowance: usize,
         charge: Charge,
     ) -> Self {
-        let compressor = if compress { Compressor::new() } else { None };
-        let filter = match access {
-            Access::Point if compressor.is_some() => FilterKind::Bloom(None),
-            Access::Point => FilterKind::HashIndex,
-            Access::Prefix(rule) => FilterKind::Bloom(Some(rule)),
-            Access::Queue { .. } => FilterKind::None,
-        };
+        /// A lookup decompresses a whole block, so this bounds its time.
+        const SMALL_BLOCK_LEN: usize = 1024;
+        let filter = FilterBuilder::new(access, codec);
+        let is_small = codec == Codec::Lz4 && filter.has_index();
         // Linux can cache what is written in whole huge pages as such, and then maps it as such. That
         // spares lookups their TLB misses.
         let chunk_len = (allowance / 8).min(raw::HUGE_PAGE).next_multiple_of(PAGE_LEN);
@@ -53,12 +54,14 @@ impl TableBuilder {
             id,
             pages: PageWriter { file, chunk_len, pending: Vec::new(), checksums: Vec::new() },
             data: BlockBuilder::default(),
+            block_len: if is_small { SMALL_BLOCK_LEN } else { BLOCK_LEN },
             last_abbreviation: u128::MAX,
             index: BlockBuilder::default(),
+            handle: Vec::new(),
             top: TopIndex::default(),
-            filter: FilterBuilder::new(filter),
-            profile: ProfileBuilder::new(access.prefix_rule(), compressor.is_some()),
-            compressor,
+            filter,
+            profile: ProfileBuilder::new(access.prefix_rule(), codec),
+            compressor: Compressor::new(codec),
             allowance: allowance / 4 * 3,
             charge,
         }
@@ -66,7 +69,7 @@ impl TableBuilder {
 
     #[inline(always)]
     pub(crate) fn is_at_end_of_block(&self) -> bool {
-        self.data.is_full()
+        self.data.len() >= self.block_len
     }
 
     /// Whether the table should end here. `most_len` keeps entry offsets within 32 bits.
@@ -90,11 +93,15 @@ impl TableBuilder {
         }
         self.last_abbreviation = abbreviation;
         self.profile.add(key, value);
-        if self.data.is_full() {
+        let len = self.data.len();
+        if len >= self.block_len
+            && (len >= 2 * self.block_len || !self.filter.would_part_prefix(key))
+        {
             self.end_data_block(Some(key))?;
         }
-        self.filter.add(key, self.pages.len() + self.data.len());
+        let start = self.data.len();
         self.data.add(key, value);
+        self.filter.add(key, start, self.data.len());
         Ok(true)
     }
 
@@ -106,10 +113,11 @@ impl TableBuilder {
             let compressed = self.compressor.as_mut().and_then(|zstd| zstd.compress(block));
             self.pages.write_block(compressed.unwrap_or(block), compressed.map(|_| block.len()))
         })?;
-        let mut encoded = Vec::with_capacity(16);
-        handle.encode(&mut encoded);
-        self.index.add(&separator, Value::put(&encoded, NEVER));
-        if self.index.is_full() || next.is_none() {
+        self.filter.end_block(handle);
+        self.handle.clear();
+        handle.encode(&mut self.handle);
+        self.index.add(&separator, Value::put(&self.handle, NEVER));
+        if self.index.len() >= BLOCK_LEN || next.is_none() {
             let handle = self.index.finish(|block| self.pages.write_block(block, None))?;
             self.top.push(&separator, handle);
             self.charge.resize(self.filter.memory() + self.pages.pending.capacity());

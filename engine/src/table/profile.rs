@@ -1,5 +1,6 @@
 //! What compaction can know of a table's entries without reading them.
 
+use super::Codec;
 use crate::encoding::{Decoder, Encoder};
 use crate::key::{Key, KeyRange, PrefixRule};
 use crate::value::{Kind, Value};
@@ -16,7 +17,7 @@ pub(crate) struct Profile {
     pub(crate) deletes: u64,
     /// The bytes of the entries before compression.
     pub(crate) raw_len: u64,
-    pub(crate) is_compressed: bool,
+    pub(crate) codec: Codec,
     /// When the last value expires; `i64::MIN` if there is none.
     pub(crate) last_expiry: i64,
     /// Ranges in key order that hold all entries: one for each group, or one in all. A queue's
@@ -42,7 +43,7 @@ impl Profile {
         [self.entries, self.deletes, self.raw_len]
             .into_iter()
             .for_each(|count| out.put_varint(count));
-        out.push(self.is_compressed.into());
+        out.push(self.codec as u8);
         out.put_i64(self.last_expiry);
         out.put_len(self.spans.len());
         self.spans.iter().for_each(|span| span.encode(out));
@@ -58,7 +59,7 @@ impl Profile {
             entries: input.count()?,
             deletes: input.count()?,
             raw_len: input.count()?,
-            is_compressed: input.bool()?,
+            codec: Codec::decode(input.u8()?)?,
             last_expiry: input.i64()?,
             spans: input.list(KeyRange::decode)?,
             samples: input.list(|input| {
@@ -86,8 +87,8 @@ pub(super) struct ProfileBuilder {
 }
 
 impl ProfileBuilder {
-    pub(super) fn new(rule: Option<PrefixRule>, is_compressed: bool) -> Self {
-        let profile = Profile { is_compressed, last_expiry: i64::MIN, ..Profile::default() };
+    pub(super) fn new(rule: Option<PrefixRule>, codec: Codec) -> Self {
+        let profile = Profile { codec, last_expiry: i64::MIN, ..Profile::default() };
         Self {
             profile,
             rule,

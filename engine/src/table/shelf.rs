@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Table, TableBuilder, TableRef};
+use super::{Codec, Table, TableBuilder, TableRef};
 use crate::error::Result;
 use crate::fs::{Dir, FileName, UniqueId};
 use crate::keyspace::Access;
@@ -55,10 +55,10 @@ impl Shelf {
         &self,
         id: UniqueId,
         access: Access,
-        compress: bool,
+        codec: Codec,
     ) -> Result<TableBuilder> {
         let file = self.dir.create(&FileName::Table(id).name())?;
-        Ok(TableBuilder::new(id, file, access, compress, self.allowance, self.background.charge(0)))
+        Ok(TableBuilder::new(id, file, access, codec, self.allowance, self.background.charge(0)))
     }
 
     pub(crate) fn open(&self, table: TableRef) -> Result<Arc<Table>> {

@@ -113,6 +113,7 @@ impl Table {
             ));
         }
         let checksums = std::mem::take(&mut summary.checksums);
-        Ok(Self::new(Body::new(table, file, body_len as usize, checksums), summary))
+        let body = Body::new(table, file, body_len as usize, checksums, summary.profile.codec);
+        Ok(Self::new(body, summary))
     }
 }

@@ -1,5 +1,6 @@
 //! Reading a whole table file afresh: to check it, or to copy it.
 
+use super::filter::Filter;
 use super::{Reading, Table, TableCursor, TableRef};
 use crate::error::{Error, Result};
 use crate::fs::Dir;
@@ -21,7 +22,7 @@ impl Table {
             {
                 return Err(cursor.block().damaged("keys are out of order"));
             }
-            if !table.filter.may_hold(&table.body, key::hash(key), Reading::Quiet)? {
+            if !table.is_in_filter(key)? {
                 return Err(cursor.block().damaged("a key is missing from the filter"));
             }
             (entries, previous) = (entries + 1, Some(Key::from_slice(key)));
@@ -37,6 +38,14 @@ impl Table {
             return Err(Error::corruption(table.body.path(), table.body.len() as u64, problem));
         }
         Ok(())
+    }
+
+    fn is_in_filter(&self, key: &[u8]) -> Result<bool> {
+        match self.filter {
+            Filter::None => Ok(true),
+            Filter::Bloom(_) => self.filter.may_hold(&self.body, key::hash(key), Reading::Quiet),
+            _ => Ok(self.get(key, key::hash(key), Reading::Quiet)?.is_some()),
+        }
     }
 
     /// Copies the file, checked on the way, so that it appears whole or not at all.

@@ -130,6 +130,19 @@ impl Run {
         key::compare(slice.range.start(), key).is_le().then_some(&slice.table)
     }
 
+    /// The table that has all that the run has in `range`, and hides nothing of it by clipping.
+    #[inline(always)]
+    pub(crate) fn table_for_all_of(&self, range: &KeyRange) -> Option<&Table> {
+        let (first, last) = (key::abbreviate(range.start()), key::abbreviate(range.end()?));
+        let at = self.count_surely_below(first);
+        let [start, end] = *self.bounds.get(at)?;
+        if start < first && last < end {
+            return Some(&self.slices[at].table);
+        }
+        let [only] = self.overlapping(range) else { return None };
+        (!only.is_clipped || only.range.intersection(range) == *range).then_some(&only.table)
+    }
+
     pub(crate) fn overlapping(&self, range: &KeyRange) -> &[Slice] {
         let rest = &self.slices[self.count_below(range.start())..];
         &rest[..rest.partition_point(|slice| key::is_before(slice.range.start(), range.end()))]

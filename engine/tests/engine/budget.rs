@@ -135,7 +135,7 @@ fn a_flush_does_not_wait_behind_a_compaction() {
 #[test]
 fn the_budget_counts_memtables_indexes_and_cached_blocks() {
     let resources = resources(16 * MIB, 0);
-    let options = options(&SimDisk::new()).resources(&resources).compression(Compression::Always);
+    let options = options(&SimDisk::new()).resources(&resources).compression(Compression::Dense);
     let (mut store, data) = open_as(&options, Access::Point);
     fill(&mut store, data, 0..10_000, 100);
     assert!(

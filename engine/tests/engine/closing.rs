@@ -96,6 +96,29 @@ fn a_panic_in_a_fold_stops_writes_and_tears_no_batch() {
 }
 
 #[test]
+fn a_panic_in_a_fold_that_was_deferred_stops_writes_and_loses_nothing() {
+    let disk = SimDisk::new();
+    let open_with = |fold: fn(&mut Vec<u8>, &[u8])| {
+        let mut store = options(&disk).write_buffer(8 * MIB).open(DIR).unwrap();
+        let lists = KeyspaceOptions::new(Access::Point).merge(Merge::fold("join", fold));
+        let lists = store.keyspace("data", lists).unwrap();
+        (store, lists)
+    };
+    let (mut store, lists) = open_with(|_, _| panic!("in the caller's code"));
+    fill(&mut store, lists, 0..20_000, 50);
+    store.get(lists, b"a").unwrap();
+    for operand in [b"1", b"2"] {
+        store.merge(lists, b"a", operand).unwrap();
+    }
+    panic::catch_unwind(AssertUnwindSafe(|| store.get(lists, b"b").map(drop))).unwrap_err();
+    assert_fails(store.put(lists, b"c", b""), ErrorKind::Closed, "panic");
+    assert_fails(store.checkpoint(b""), ErrorKind::Closed, "panic");
+    drop(store);
+    let (mut store, lists) = open_with(Vec::extend_from_slice);
+    assert_eq!(store.get(lists, b"a").unwrap().unwrap(), b"12");
+}
+
+#[test]
 fn a_shutdown_calls_off_a_flush_and_removes_its_output() {
     must_finish(|| {
         let (disk, resources) = (SimDisk::new(), resources(64 * MIB, 1));

@@ -10,10 +10,11 @@ use crate::rig::{
     words_on,
 };
 
-fn specimens() -> [Specimen; 2] {
+fn specimens() -> [Specimen; 3] {
     [
         Specimen::new(ReadMode::Mapped, Compression::Never, 10),
-        Specimen::new(ReadMode::Positional, Compression::Always, 600),
+        Specimen::new(ReadMode::Positional, Compression::Dense, 600),
+        Specimen::new(ReadMode::Mapped, Compression::Always, 100),
     ]
 }
 
@@ -69,7 +70,7 @@ fn a_flipped_bit_in_any_byte_of_any_file_is_found() {
 
 #[test]
 fn a_file_cut_to_any_length_is_found() {
-    let [specimen, _] = specimens();
+    let [specimen, ..] = specimens();
     for (path, len) in data_files(&specimen) {
         for kept in 0..len {
             let _case = Case(format!("{path} cut from {len} to {kept}"));
@@ -84,7 +85,7 @@ fn a_file_cut_to_any_length_is_found() {
 
 #[test]
 fn a_missing_file_is_found_and_nothing_is_cleaned_up() {
-    let [specimen, _] = specimens();
+    let [specimen, ..] = specimens();
     for (path, _) in data_files(&specimen) {
         let _case = Case(path.clone());
         let damaged = specimen.disk().after_kill();

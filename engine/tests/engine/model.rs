@@ -33,7 +33,9 @@ fn one_history_gives_the_same_answers_under_every_setting() {
     for seed in seeds(1) {
         let mut setups = Vec::new();
         for access in &ACCESSES[..5] {
-            for compression in [Compression::Never, Compression::Cold, Compression::Always] {
+            for compression in
+                [Compression::Never, Compression::Cold, Compression::Always, Compression::Dense]
+            {
                 for read_mode in [ReadMode::Mapped, ReadMode::Positional] {
                     for durability in [Durability::Logged, Durability::Checkpoint] {
                         setups.extend([(KIB, MIB), (MIB, 64 * MIB)].map(

@@ -211,7 +211,8 @@ fn a_cursor_sees_the_writes_made_between_its_steps() {
 
 #[test]
 fn compressed_blocks_are_smaller_and_come_from_the_cache_the_second_time() {
-    let [plain, compressed] = [Compression::Never, Compression::Always].map(|compression| {
+    let all = [Compression::Never, Compression::Always, Compression::Dense];
+    let [plain, lz4, compressed] = all.map(|compression| {
         let (mut store, data) =
             open_as(&options(&SimDisk::new()).compression(compression), Access::Point);
         (0..2000).for_each(|number| store.put(data, &key(number), &[number as u8; 200]).unwrap());
@@ -228,6 +229,8 @@ fn compressed_blocks_are_smaller_and_come_from_the_cache_the_second_time() {
     assert!(cold.cache_misses > 0 && warm.cache_misses == cold.cache_misses);
     assert!(warm.cache_hits >= cold.cache_hits + 1000);
     assert_eq!(plain[1].cache_hits + plain[1].cache_misses, 0, "mapped blocks are read in place");
+    assert!(lz4[1].table_bytes * 4 < plain[0].table_bytes);
+    assert_eq!((lz4[1].cache_hits, lz4[1].cache_misses), (0, 4000), "one small block a read");
 }
 
 #[test]
@@ -260,5 +263,36 @@ fn a_delete_inside_a_newer_one_brings_nothing_back_into_a_bounded_scan() {
         let range = KeyRange::new(b"b", b"k");
         let scan = if reverse { store.scan_reverse(data, range) } else { store.scan(data, range) };
         assert_eq!(words_of(scan).as_bytes(), inner, "{access:?}");
+    }
+}
+
+#[test]
+fn a_prefix_reads_the_same_whether_it_is_short_long_or_compressed() {
+    let entries_of = |prefix: u64| [0, 1, 7, 40, 300, 2000][prefix as usize % 6];
+    let address = |prefix: u64, entry: u64| [key(prefix), key(entry)].concat();
+    for compression in [Compression::Never, Compression::Always, Compression::Dense] {
+        let options = options(&SimDisk::new()).compression(compression).write_buffer(8 * MIB);
+        let (mut store, data) = open_as(&options, Access::Prefix(PrefixRule::Fixed(8)));
+        for prefix in 0..60 {
+            for entry in 0..entries_of(prefix) {
+                store.put(data, &address(prefix, entry), &key(prefix + entry)).unwrap();
+            }
+        }
+        store.flush().unwrap();
+        store.verify().unwrap();
+        for prefix in 0..60 {
+            let (all, len) = (KeyRange::prefix(&key(prefix)), entries_of(prefix));
+            let some = KeyRange::new(&address(prefix, 3), &address(prefix, 30));
+            for (range, entries) in [(all, 0..len), (some, 3..len.min(30))] {
+                let mut scan = store.scan(data, range).unwrap();
+                for entry in entries {
+                    let found = scan.next().unwrap().unwrap();
+                    assert_eq!(found.key, address(prefix, entry), "{compression:?}");
+                    assert_eq!(found.value, key(prefix + entry));
+                }
+                assert_eq!(scan.next().unwrap(), None);
+            }
+            assert_eq!(store.get(data, &address(prefix, len)).unwrap(), None);
+        }
     }
 }

@@ -36,6 +36,15 @@ fn keyed_state_does_not_allocate_per_call() -> Result<()> {
         maps.put(backend, key, &(round % 7), &1)?;
         maps.get(backend, key, &2).map(drop)
     });
+    for _ in ["in the memtable", "in a table"] {
+        assert_rarely_allocates(backend, |backend, key, _| {
+            let mut entries = 0;
+            maps.for_each(backend, key, .., |_, one| entries += one)?;
+            assert_eq!(entries, 7);
+            Ok(())
+        });
+        backend.flush()?;
+    }
     Ok(())
 }
 

@@ -24,11 +24,12 @@ pub enum Format {
     Manifest,
 }
 
-static SPECIMENS: LazyLock<[Specimen; 3]> = LazyLock::new(|| {
+static SPECIMENS: LazyLock<[Specimen; 4]> = LazyLock::new(|| {
     [
         Specimen::new(ReadMode::Mapped, Compression::Never, 4),
         Specimen::new(ReadMode::Positional, Compression::Never, 400),
         Specimen::new(ReadMode::Mapped, Compression::Always, 400),
+        Specimen::new(ReadMode::Mapped, Compression::Dense, 400),
     ]
 });
 

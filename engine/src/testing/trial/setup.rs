@@ -49,6 +49,7 @@ impl Setup {
                 Compression::Never,
                 Compression::Cold,
                 Compression::Always,
+                Compression::Dense,
             ]),
             write_buffer: choices.pick(&[4 << 10, 1 << 10, 16 << 10, 256 << 10]),
             memory: choices.pick(&[64 << 20, 1 << 20]),

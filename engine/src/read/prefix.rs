@@ -1,0 +1,180 @@
+//! Scans within one prefix. Usually one layer has all of it or none has any, and then nothing needs
+//! to be merged, searched or allocated.
+
+use super::{Entry, Layer, View};
+use crate::encoding::Decoder;
+use crate::error::Result;
+use crate::key::{self, KeyRange};
+use crate::keyspace::Access;
+use crate::memtable::{Memtable, MemtableCursor};
+use crate::table::{Held, Table, UnderPrefix};
+use crate::value::{Kind, Value};
+
+/// Who has entries in a range.
+#[derive(Debug)]
+pub(super) enum Holder<'a> {
+    Nobody,
+    Memtable(&'a Memtable),
+    Table(Stretch<'a>),
+    /// Or it would take a walk to tell.
+    Several,
+}
+
+/// A table's entries under one prefix.
+#[derive(Debug)]
+pub(super) struct Stretch<'a> {
+    table: &'a Table,
+    offset: usize,
+    entries: Held<'a>,
+    prefix_len: usize,
+    /// The bytes that have been read.
+    read: usize,
+}
+
+impl<'a> View<'a> {
+    #[inline(always)]
+    pub(super) fn holder_of(&self, range: &KeyRange) -> Result<Holder<'a>> {
+        let definition = &*self.header.definition;
+        let (Access::Prefix(rule), None) = (definition.access, &definition.merge) else {
+            return Ok(Holder::Several);
+        };
+        let Some(prefix) = range.sole_prefix(rule).filter(|_| !range.is_empty()) else {
+            return Ok(Holder::Several);
+        };
+        let (hash, abbreviation) = (key::hash(prefix), key::abbreviate(prefix));
+        self.layers.likely_tables(abbreviation).for_each(|table| table.prefetch_prefix(hash));
+
+        let (mut holder, mut checks, mut skips) = (Holder::Nobody, 0, 0);
+        for layer in self.each_layer() {
+            let own = match layer {
+                Layer::Memtable(memtable) => match memtable.has_prefix((rule, prefix, hash)) {
+                    Some(true) => Holder::Memtable(memtable),
+                    Some(false) => Holder::Nobody,
+                    None => Holder::Several,
+                },
+                Layer::Calendar(_) => Holder::Several,
+                Layer::Run(run) => match run.table_for_all_of(range) {
+                    Some(table) => {
+                        checks += 1;
+                        match table.under_prefix((rule, prefix, hash), self.reading)? {
+                            UnderPrefix::Nothing => {
+                                skips += 1;
+                                Holder::Nobody
+                            }
+                            UnderPrefix::Entries(entries, offset) => {
+                                let prefix_len = prefix.len();
+                                Holder::Table(Stretch {
+                                    table,
+                                    offset,
+                                    entries,
+                                    prefix_len,
+                                    read: 0,
+                                })
+                            }
+                            UnderPrefix::Unknown => Holder::Several,
+                        }
+                    }
+                    None if run.overlapping(range).is_empty() => Holder::Nobody,
+                    None => Holder::Several,
+                },
+            };
+            match (&holder, own) {
+                (_, Holder::Nobody) => {}
+                (Holder::Nobody, own @ (Holder::Memtable(_) | Holder::Table(_))) => holder = own,
+                _ => return Ok(Holder::Several),
+            }
+            if layer.has_range_deletes() {
+                match layer.first_hidden(range, false) {
+                    None => {}
+                    Some(hidden) if hidden == *range => break,
+                    Some(_) => return Ok(Holder::Several),
+                }
+            }
+        }
+        self.reading.count(|gauges| {
+            gauges.bloom_checks.add(checks);
+            gauges.bloom_skips.add(skips);
+        });
+        Ok(holder)
+    }
+
+    /// The entry, if it is live. Without a merge, only puts can be.
+    #[inline(always)]
+    fn live<'e>(&self, key: &'e [u8], value: Value<'e>) -> Option<Entry<'e>> {
+        self.reading.count(|gauges| gauges.entries_visited.add(1));
+        (value.kind == Kind::Put && !self.header.clock.has_expired(key, value.expiry))
+            .then(|| Entry::new(key, value.bytes, value.expiry))
+    }
+}
+
+impl Stretch<'_> {
+    /// Drops the entries outside `range`, which lies within the prefix.
+    #[inline(always)]
+    pub(super) fn within(mut self, range: &KeyRange) -> Result<Self> {
+        if range.start().len() > self.prefix_len {
+            self.read = self.len_below(range.start())?;
+        }
+        if let Some(end) = range.end().filter(|end| end.len() > self.prefix_len) {
+            let len = self.len_below(end)?;
+            self.entries = self.entries.slice(0..len);
+        }
+        Ok(self)
+    }
+
+    fn len_below(&self, bound: &[u8]) -> Result<usize> {
+        let mut rest = Decoder::new(&self.entries[self.read..]);
+        loop {
+            let len = self.entries.len() - rest.remaining();
+            if rest.remaining() == 0 {
+                return Ok(len);
+            }
+            let entry = Value::decode_entry(&mut rest);
+            if key::compare(entry.ok_or_else(|| self.table.malformed(self.offset))?.0, bound)
+                .is_ge()
+            {
+                return Ok(len);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn next(&mut self, view: &View<'_>) -> Result<Option<Entry<'_>>> {
+        let mut rest = Decoder::new(&self.entries[self.read..]);
+        while rest.remaining() > 0 {
+            let entry = Value::decode_entry(&mut rest);
+            let (key, value) = entry.ok_or_else(|| self.table.malformed(self.offset))?;
+            self.read = self.entries.len() - rest.remaining();
+            if let Some(entry) = view.live(key, value) {
+                return Ok(Some(entry));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A memtable's entries in a range under one prefix.
+#[derive(Debug)]
+pub(super) struct Listed<'a> {
+    cursor: MemtableCursor<'a>,
+    range: KeyRange,
+}
+
+impl<'a> Listed<'a> {
+    pub(super) fn new(memtable: &'a Memtable, range: KeyRange, reverse: bool) -> Self {
+        let mut cursor = MemtableCursor::new(memtable, &range, reverse);
+        cursor.seek(&range);
+        Self { cursor, range }
+    }
+
+    #[inline]
+    pub(super) fn next(&mut self, view: &View<'_>) -> Option<Entry<'a>> {
+        loop {
+            let key = self.cursor.key().filter(|key| self.range.contains(key))?;
+            let entry = view.live(key, self.cursor.value());
+            self.cursor.step();
+            if entry.is_some() {
+                return entry;
+            }
+        }
+    }
+}

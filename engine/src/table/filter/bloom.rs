@@ -1,0 +1,38 @@
+//! A bloom filter in which each key sets 6 of the 512 bits of one line.
+
+use super::{LINE_LEN, Line, Lines, line_of};
+use crate::error::Result;
+use crate::table::body::{Body, Reading};
+
+const BITS_PER_KEY: usize = 10;
+const PROBES: u32 = 6;
+
+#[derive(Debug, Clone, Copy)]
+pub(in crate::table) struct Bloom(pub(super) Lines);
+
+#[inline(always)]
+fn bits(hash: u64) -> impl Iterator<Item = (usize, u8)> {
+    // The high half chose the line, so the bits are mixed up from the low half.
+    let mixed = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (1..=PROBES)
+        .map(move |probe| (mixed >> (64 - 9 * probe)) as usize % 512)
+        .map(|bit| (bit / 8, 1 << (bit % 8)))
+}
+
+impl Bloom {
+    pub(super) fn lines_for(keys: usize) -> usize {
+        keys * BITS_PER_KEY / (8 * LINE_LEN) + 1
+    }
+
+    #[inline(always)]
+    pub(super) fn insert(lines: &mut [Line], hash: u64) {
+        let line = &mut lines[line_of(hash, lines.len())];
+        bits(hash).for_each(|(byte, bit)| line[byte] |= bit);
+    }
+
+    #[inline]
+    pub(super) fn may_hold(self, body: &Body, hash: u64, reading: Reading<'_>) -> Result<bool> {
+        let line = self.0.read(body, self.0.home(hash), reading)?;
+        Ok(bits(hash).fold(true, |all, (byte, bit)| all & (line[byte] & bit != 0)))
+    }
+}

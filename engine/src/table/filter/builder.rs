@@ -1,0 +1,152 @@
+//! Gathers a table's hashes, and lays them out once their number is known.
+
+use super::{Bloom, Filter, HashIndex, LINE_LEN, Line, Lines, Place, line_of};
+use crate::key::{self, Key, PrefixRule};
+use crate::keyspace::Access;
+use crate::raw::{self, Region};
+use crate::table::block::Handle;
+use crate::table::codec::{Codec, MOST_SMALL_BLOCK_LEN};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Plan {
+    None,
+    Keys,
+    Bloom,
+    Prefixes(PrefixRule),
+}
+
+#[derive(Debug)]
+pub(in crate::table) struct FilterBuilder {
+    plan: Plan,
+    codec: Codec,
+    bloomed: Vec<u64>,
+    indexed: Vec<u64>,
+    /// Of the indexed. Those from `placed` on are still relative to their block.
+    places: Vec<Place>,
+    placed: usize,
+    last_prefix: Option<Key>,
+}
+
+impl FilterBuilder {
+    pub(in crate::table) fn new(access: Access, codec: Codec) -> Self {
+        let plan = match access {
+            // Beside decompressing such a block a search costs little, and a bloom filter is smaller.
+            Access::Point if codec == Codec::Zstd => Plan::Bloom,
+            Access::Point => Plan::Keys,
+            Access::Prefix(rule) => Plan::Prefixes(rule),
+            Access::Queue { .. } => Plan::None,
+        };
+        let (bloomed, indexed, places) = Default::default();
+        Self { plan, codec, bloomed, indexed, places, placed: 0, last_prefix: None }
+    }
+
+    pub(in crate::table) fn has_index(&self) -> bool {
+        matches!(self.plan, Plan::Keys | Plan::Prefixes(_))
+    }
+
+    /// With the lines that finishing will need.
+    #[inline]
+    pub(in crate::table) fn memory(&self) -> usize {
+        let [bloom_lines, index_lines] = self.lines();
+        size_of_val(&self.bloomed[..])
+            + size_of_val(&self.indexed[..])
+            + size_of_val(&self.places[..])
+            + (bloom_lines + index_lines) * LINE_LEN
+    }
+
+    #[inline]
+    fn lines(&self) -> [usize; 2] {
+        let has_bloom = matches!(self.plan, Plan::Bloom | Plan::Prefixes(_));
+        [
+            if has_bloom { Bloom::lines_for(self.bloomed.len()) } else { 0 },
+            if self.has_index() { HashIndex::lines_for(self.indexed.len()) } else { 0 },
+        ]
+    }
+
+    #[inline(always)]
+    fn has_last_prefix(&self, key: &[u8]) -> bool {
+        self.last_prefix.as_ref().is_some_and(|prefix| key::starts_with(key, prefix))
+    }
+
+    /// Whether ending the block before `key` would cost a prefix its place.
+    pub(in crate::table) fn would_part_prefix(&self, key: &[u8]) -> bool {
+        self.places.len() > self.placed && self.has_last_prefix(key)
+    }
+
+    /// The key's entry is from `start` to `end` in the current block.
+    #[inline(always)]
+    pub(in crate::table) fn add(&mut self, key: &[u8], start: usize, end: usize) {
+        match self.plan {
+            Plan::None => {}
+            Plan::Keys => self.index(key, Place::of_entries(start, end - start)),
+            Plan::Bloom => self.bloomed.push(key::hash(key)),
+            Plan::Prefixes(rule) => {
+                self.bloomed.push(key::hash(key));
+                if !self.has_last_prefix(key) {
+                    let prefix = rule.prefix_of(key);
+                    prefix.inspect(|new| self.index(new, Place::of_entries(start, end - start)));
+                    self.last_prefix = prefix.map(Key::from_slice);
+                } else if let [.., place] = &mut self.places[self.placed..]
+                    && place.is_known()
+                {
+                    *place = Place::of_entries(place.offset(), end - place.offset());
+                } else if let Some(place) = self.places.last_mut() {
+                    *place = Place::UNKNOWN;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn index(&mut self, key_or_prefix: &[u8], place: Place) {
+        self.indexed.push(key::hash(key_or_prefix));
+        self.places.push(place);
+    }
+
+    pub(in crate::table) fn end_block(&mut self, Handle { offset, len, raw_len }: Handle) {
+        let places = &mut self.places[self.placed..];
+        match raw_len {
+            None => {
+                let moved = |place: Place| Place::of_entries(offset + place.offset(), place.len());
+                places.iter_mut().for_each(|place| *place = moved(*place));
+            }
+            Some(..=MOST_SMALL_BLOCK_LEN) if self.codec == Codec::Lz4 => {
+                places.fill(Place::of_block(offset, len));
+            }
+            Some(_) => places.fill(Place::UNKNOWN),
+        }
+        self.placed = self.places.len();
+    }
+
+    /// The filter as it will stand at `offset`, and its bytes.
+    pub(in crate::table) fn finish(&self, offset: usize) -> (Filter, Region) {
+        let [bloom_lines, index_lines] = self.lines();
+        let mut bytes = Region::zeroed((bloom_lines + index_lines) * LINE_LEN);
+        let (bloom, index) = bytes.as_chunks_mut().0.split_at_mut(bloom_lines);
+        fill(bloom, &self.bloomed, |lines, hash, _| Bloom::insert(lines, hash));
+        fill(index, &self.indexed, |lines, hash, at| {
+            HashIndex::insert(lines, hash, self.places[at])
+        });
+
+        let bloom = Bloom(Lines { offset, count: bloom_lines });
+        let index = HashIndex(Lines { offset: bloom.0.offset_of(bloom_lines), count: index_lines });
+        let filter = match self.plan {
+            Plan::None => Filter::None,
+            Plan::Keys => Filter::Keys(index),
+            Plan::Bloom => Filter::Bloom(bloom),
+            Plan::Prefixes(rule) => Filter::Prefixes { keys: bloom, rule, prefixes: index },
+        };
+        (filter, bytes)
+    }
+}
+
+#[inline(always)]
+fn fill(lines: &mut [Line], hashes: &[u64], insert: impl Fn(&mut [Line], u64, usize)) {
+    const PREFETCH_DISTANCE: usize = 16;
+    for (at, &hash) in hashes.iter().enumerate() {
+        if let Some(&ahead) = hashes.get(at + PREFETCH_DISTANCE) {
+            raw::prefetch(lines.as_flattened(), line_of(ahead, lines.len()) * LINE_LEN);
+        }
+        insert(lines, hash, at);
+    }
+}

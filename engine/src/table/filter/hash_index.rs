@@ -1,0 +1,176 @@
+//! Leads from the hash of a key or prefix straight to its entries.
+//!
+//! ```text
+//! line:    8 tags (2) | 8 lengths (2) | 8 offsets (4)
+//! length:  overflowed (1 bit) | is a compressed block (1 bit) | bytes (14 bits)
+//! ```
+//!
+//! A hash whose line is full goes to the next, and sets one of the eight overflow bits. So few
+//! absent hashes cost a second line.
+
+use super::{LINE_LEN, Line, Lines, line_of};
+use crate::error::Result;
+use crate::raw;
+use crate::table::body::{Body, Reading};
+
+const SLOTS: usize = 8;
+const LENGTHS_AT: usize = 2 * SLOTS;
+const OFFSETS_AT: usize = 4 * SLOTS;
+const IS_BLOCK: u16 = 1 << 14;
+/// In the high byte of a length.
+const OVERFLOWED: u8 = 0x80;
+
+#[derive(Debug, Clone, Copy)]
+pub(in crate::table) struct HashIndex(pub(super) Lines);
+
+/// The bytes that hold all entries of a key or prefix: either just those, or their compressed block.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::table) struct Place {
+    offset: u32,
+    length: u16,
+}
+
+impl Place {
+    /// For entries that are long, or in several blocks. They are found through the index blocks.
+    pub(super) const UNKNOWN: Self = Self { offset: 0, length: 0 };
+
+    #[inline(always)]
+    pub(super) fn of_entries(offset: usize, len: usize) -> Self {
+        match u32::try_from(offset) {
+            Ok(offset) if len < IS_BLOCK.into() => Self { offset, length: len as u16 },
+            _ => Self::UNKNOWN,
+        }
+    }
+
+    pub(super) fn of_block(offset: usize, len: usize) -> Self {
+        let place = Self::of_entries(offset, len);
+        Self { length: place.length | IS_BLOCK, ..place }
+    }
+
+    #[inline(always)]
+    pub(in crate::table) fn offset(self) -> usize {
+        self.offset as usize
+    }
+
+    #[inline(always)]
+    pub(in crate::table) fn len(self) -> usize {
+        usize::from(self.length % IS_BLOCK)
+    }
+
+    #[inline(always)]
+    pub(in crate::table) fn is_known(self) -> bool {
+        self.len() > 0
+    }
+
+    #[inline(always)]
+    pub(in crate::table) fn is_block(self) -> bool {
+        self.length & IS_BLOCK != 0
+    }
+
+    #[inline(always)]
+    pub(in crate::table) fn prefetch(self, body: &Body) {
+        const MOST_LEN: usize = 1024;
+        let (bytes, end) = (body.unchecked(), self.offset() + self.len().min(MOST_LEN));
+        let mut at = self.offset() / LINE_LEN * LINE_LEN;
+        while at < end {
+            raw::prefetch(bytes, at);
+            at += LINE_LEN;
+        }
+    }
+}
+
+/// Never 0, which marks a free slot.
+#[inline(always)]
+fn tag_of(hash: u64) -> u16 {
+    (hash as u16).max(1)
+}
+
+#[inline(always)]
+fn overflow_byte(hash: u64) -> usize {
+    LENGTHS_AT + 2 * ((hash >> 16) as usize % SLOTS) + 1
+}
+
+#[inline(always)]
+fn slots_tagged(line: &Line, tag: u16) -> u32 {
+    raw::matching_lanes(&line.as_chunks().0[0], tag)
+}
+
+#[inline(always)]
+fn place_in(line: &Line, slot: u32) -> Place {
+    let slot = slot as usize % SLOTS;
+    Place {
+        offset: u32::from_le_bytes(line[OFFSETS_AT..].as_chunks().0[slot]),
+        length: u16::from_le_bytes(line[LENGTHS_AT..].as_chunks().0[slot]),
+    }
+}
+
+impl HashIndex {
+    /// Three quarters full.
+    pub(super) fn lines_for(hashes: usize) -> usize {
+        hashes * 4 / (3 * SLOTS) + 1
+    }
+
+    #[inline(always)]
+    pub(super) fn insert(lines: &mut [Line], hash: u64, place: Place) {
+        let mut at = line_of(hash, lines.len());
+        while slots_tagged(&lines[at], 0) == 0 {
+            lines[at][overflow_byte(hash)] |= OVERFLOWED;
+            at = if at + 1 == lines.len() { 0 } else { at + 1 };
+        }
+        let line = &mut lines[at];
+        let slot = slots_tagged(line, 0).trailing_zeros() as usize % SLOTS;
+        line.as_chunks_mut().0[slot] = tag_of(hash).to_le_bytes();
+        line[LENGTHS_AT..].as_chunks_mut().0[slot] = place.length.to_le_bytes();
+        line[OFFSETS_AT..].as_chunks_mut().0[slot] = place.offset.to_le_bytes();
+    }
+
+    /// The first thing that `look` finds in the places that are tagged as `hash` is.
+    #[inline(always)]
+    pub(in crate::table) fn find<T>(
+        self,
+        body: &Body,
+        hash: u64,
+        reading: Reading<'_>,
+        mut look: impl FnMut(Place) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut at = self.0.home(hash);
+        for _ in 0..self.0.count {
+            let bytes = self.0.read(body, at, reading)?;
+            let line = &bytes.as_chunks().0[0];
+            let mut slots = slots_tagged(line, tag_of(hash));
+            while slots != 0 {
+                if let Some(found) = look(place_in(line, slots.trailing_zeros()))? {
+                    return Ok(Some(found));
+                }
+                slots &= slots - 1;
+            }
+            if line[overflow_byte(hash)] & OVERFLOWED == 0 {
+                break;
+            }
+            at = if at + 1 == self.0.count { 0 } else { at + 1 };
+        }
+        Ok(None)
+    }
+
+    pub(in crate::table) fn may_hold(
+        self,
+        body: &Body,
+        hash: u64,
+        reading: Reading<'_>,
+    ) -> Result<bool> {
+        Ok(self.find(body, hash, reading, |_| Ok(Some(())))?.is_some())
+    }
+
+    #[inline(always)]
+    pub(in crate::table) fn prefetch_line(self, body: &Body, hash: u64) {
+        self.0.prefetch(body, hash);
+    }
+
+    /// Unchecked, and so good only as a hint.
+    #[inline(always)]
+    pub(in crate::table) fn likely_place(self, body: &Body, hash: u64) -> Option<Place> {
+        let line = body.unchecked().get(self.0.offset_of(self.0.home(hash))..)?.first_chunk()?;
+        let slots = slots_tagged(line, tag_of(hash));
+        (slots != 0).then(|| place_in(line, slots.trailing_zeros()))
+    }
+}

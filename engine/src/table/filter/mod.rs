@@ -1,0 +1,129 @@
+//! Says from a hash whether a table may hold a key or prefix, and where, in one cache line.
+
+mod bloom;
+mod builder;
+mod hash_index;
+
+pub(super) use builder::FilterBuilder;
+pub(super) use hash_index::{HashIndex, Place};
+
+use self::bloom::Bloom;
+use super::body::{Body, Held, Reading};
+use crate::encoding::{Decoder, Encoder};
+use crate::error::Result;
+use crate::key::PrefixRule;
+use crate::raw;
+
+pub(super) const LINE_LEN: usize = 64;
+type Line = [u8; LINE_LEN];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Filter {
+    None,
+    Keys(HashIndex),
+    Bloom(Bloom),
+    Prefixes { keys: Bloom, rule: PrefixRule, prefixes: HashIndex },
+}
+
+/// Where the lines of a bloom filter or hash index are in the body. There is at least one.
+#[derive(Debug, Clone, Copy)]
+struct Lines {
+    offset: usize,
+    count: usize,
+}
+
+#[inline(always)]
+fn line_of(hash: u64, lines: usize) -> usize {
+    (((hash >> 32) * lines as u64) >> 32) as usize
+}
+
+impl Lines {
+    /// Those that end at `end`.
+    fn decode(input: &mut Decoder<'_>, end: usize) -> Option<Self> {
+        let count = input.len().filter(|&count| count > 0)?;
+        let offset = end.checked_sub(count.checked_mul(LINE_LEN)?)?;
+        offset.is_multiple_of(LINE_LEN).then_some(Self { offset, count })
+    }
+
+    #[inline(always)]
+    fn offset_of(self, line: usize) -> usize {
+        self.offset + line * LINE_LEN
+    }
+
+    #[inline(always)]
+    fn home(self, hash: u64) -> usize {
+        line_of(hash, self.count)
+    }
+
+    #[inline(always)]
+    fn read<'b>(self, body: &'b Body, line: usize, reading: Reading<'_>) -> Result<Held<'b>> {
+        body.read_in_page(self.offset_of(line), LINE_LEN, reading)
+    }
+
+    #[inline(always)]
+    fn prefetch(self, body: &Body, hash: u64) {
+        raw::prefetch(body.unchecked(), self.offset_of(self.home(hash)));
+    }
+}
+
+impl Filter {
+    /// False only if no key has this hash.
+    pub(super) fn may_hold(&self, body: &Body, hash: u64, reading: Reading<'_>) -> Result<bool> {
+        let may_hold = match self {
+            Self::None => return Ok(true),
+            Self::Keys(index) => index.may_hold(body, hash, reading)?,
+            Self::Bloom(keys) | Self::Prefixes { keys, .. } => {
+                keys.may_hold(body, hash, reading)?
+            }
+        };
+        reading.count_filter(may_hold);
+        Ok(may_hold)
+    }
+
+    /// Starts loading the line for a key's hash.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, body: &Body, hash: u64) {
+        match self {
+            Self::None => {}
+            Self::Keys(HashIndex(lines))
+            | Self::Bloom(Bloom(lines))
+            | Self::Prefixes { keys: Bloom(lines), .. } => lines.prefetch(body, hash),
+        }
+    }
+
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::None => out.push(0),
+            Self::Keys(HashIndex(lines)) => {
+                out.push(1);
+                out.put_len(lines.count);
+            }
+            Self::Bloom(Bloom(lines)) => {
+                out.push(2);
+                out.put_len(lines.count);
+            }
+            Self::Prefixes { keys, rule, prefixes } => {
+                out.push(3);
+                rule.encode(out);
+                out.put_len(prefixes.0.count);
+                out.put_len(keys.0.count);
+            }
+        }
+    }
+
+    /// The filter is the last thing in the body.
+    pub(super) fn decode(input: &mut Decoder<'_>, body_len: usize) -> Option<Self> {
+        Some(match input.u8()? {
+            0 => Self::None,
+            1 => Self::Keys(HashIndex(Lines::decode(input, body_len)?)),
+            2 => Self::Bloom(Bloom(Lines::decode(input, body_len)?)),
+            3 => {
+                let rule = PrefixRule::decode(input)?;
+                let prefixes = HashIndex(Lines::decode(input, body_len)?);
+                let keys = Bloom(Lines::decode(input, prefixes.0.offset)?);
+                Self::Prefixes { keys, rule, prefixes }
+            }
+            _ => return None,
+        })
+    }
+}

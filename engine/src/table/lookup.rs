@@ -1,0 +1,240 @@
+//! Finding one key, or all entries of one prefix, by its hash.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::filter::{Filter, HashIndex, Place};
+use super::{Held, Reading, Table, TableCursor, block, codec};
+use crate::encoding::Decoder;
+use crate::error::{Error, Result};
+use crate::key::{self, KeyRange, PrefixRule};
+use crate::value::{Kind, Value};
+
+/// A value whose bytes may belong to a cached block.
+#[derive(Debug)]
+pub(crate) struct Stored<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) expiry: i64,
+    pub(crate) bytes: Held<'a>,
+}
+
+impl<'a> Stored<'a> {
+    #[inline]
+    pub(crate) fn borrowed(Value { kind, expiry, bytes }: Value<'a>) -> Self {
+        Self { kind, expiry, bytes: Held::Borrowed(bytes) }
+    }
+
+    fn copied(Value { kind, expiry, bytes }: Value<'_>) -> Self {
+        Self { kind, expiry, bytes: Held::Shared(Bytes::copy_from_slice(bytes)) }
+    }
+
+    #[inline]
+    pub(crate) fn value(&self) -> Value<'_> {
+        Value { kind: self.kind, expiry: self.expiry, bytes: &self.bytes }
+    }
+}
+
+/// What a table has under one prefix.
+#[derive(Debug)]
+pub(crate) enum UnderPrefix<'a> {
+    Nothing,
+    /// All of it, as it is stored, and where that is in the file.
+    Entries(Held<'a>, usize),
+    /// It takes a cursor to tell.
+    Unknown,
+}
+
+impl Table {
+    /// The table's own entry for `key`. Its range deletes are for the caller to apply.
+    #[inline(always)]
+    pub(crate) fn get<'a>(
+        &'a self,
+        key: &[u8],
+        hash: u64,
+        reading: Reading<'a>,
+    ) -> Result<Option<Stored<'a>>> {
+        match self.filter {
+            Filter::Keys(index) if self.body.is_mapped() => {
+                let found = self.get_through(index, hash, key, reading)?;
+                reading.count_filter(found.is_some());
+                Ok(found)
+            }
+            _ => self.get_behind_filter(key, hash, reading),
+        }
+    }
+
+    #[inline(never)]
+    fn get_behind_filter<'a>(
+        &'a self,
+        key: &[u8],
+        hash: u64,
+        reading: Reading<'a>,
+    ) -> Result<Option<Stored<'a>>> {
+        if !self.filter.may_hold(&self.body, hash, reading)? {
+            return Ok(None);
+        }
+        if let Filter::Prefixes { rule, prefixes, .. } = self.filter
+            && let Some(prefix) = rule.prefix_of(key).filter(|_| self.body.is_mapped())
+        {
+            return self.get_through(prefixes, key::hash(prefix), key, reading);
+        }
+        self.search(key, reading)
+    }
+
+    #[inline(always)]
+    fn get_through<'a>(
+        &'a self,
+        index: HashIndex,
+        hash: u64,
+        key: &[u8],
+        reading: Reading<'a>,
+    ) -> Result<Option<Stored<'a>>> {
+        index.find(
+            &self.body,
+            hash,
+            reading,
+            #[inline(always)]
+            |place| {
+                if !place.is_known() {
+                    return self.search(key, reading);
+                }
+                let bytes = self.read_place(place)?;
+                if place.is_block() {
+                    let find = |entries: &[u8]| Some(value_in(entries, key)?.map(Stored::copied));
+                    return self.read_small_block(place, bytes, reading, find);
+                }
+                let value = value_in(bytes, key).ok_or_else(|| self.malformed(place.offset()))?;
+                Ok(value.map(Stored::borrowed))
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn search<'a>(&'a self, key: &[u8], reading: Reading<'a>) -> Result<Option<Stored<'a>>> {
+        let cursor = TableCursor::at_or_after(self, key, reading)?;
+        Ok(cursor.filter(|cursor| key::equal(cursor.key(), key)).map(TableCursor::into_stored))
+    }
+
+    /// `hash` is that of `prefix`, which is one under `rule`.
+    #[inline(always)]
+    pub(crate) fn under_prefix(
+        &self,
+        (rule, prefix, hash): (PrefixRule, &[u8], u64),
+        reading: Reading<'_>,
+    ) -> Result<UnderPrefix<'_>> {
+        let index = match self.filter {
+            Filter::Prefixes { rule: own, prefixes, .. } if own == rule => prefixes,
+            _ => return Ok(UnderPrefix::Unknown),
+        };
+        let found = index.find(
+            &self.body,
+            hash,
+            reading,
+            #[inline(always)]
+            |place| {
+                if !place.is_known() || !self.body.is_mapped() {
+                    return Ok(Some(UnderPrefix::Unknown));
+                }
+                let bytes = self.read_place(place)?;
+                let entries = if place.is_block() {
+                    self.read_small_block(place, bytes, reading, |entries| {
+                        let stretch = &entries[stretch_of(entries, prefix)?];
+                        Some((!stretch.is_empty()).then(|| Bytes::copy_from_slice(stretch)))
+                    })?
+                    .map(Held::Shared)
+                } else {
+                    let first = Value::decode_key(bytes);
+                    let first = first.ok_or_else(|| self.malformed(place.offset()))?;
+                    key::starts_with(first, prefix).then_some(Held::Borrowed(bytes))
+                };
+                Ok(entries.map(|entries| UnderPrefix::Entries(entries, place.offset())))
+            },
+        )?;
+        Ok(found.unwrap_or(UnderPrefix::Nothing))
+    }
+
+    /// False only if no entry is in `range`. An index made under a rule that does not pin the range
+    /// to one prefix is not asked.
+    pub(crate) fn may_overlap(&self, range: &KeyRange, reading: Reading<'_>) -> Result<bool> {
+        let Filter::Prefixes { rule, prefixes, .. } = self.filter else { return Ok(true) };
+        let Some(prefix) = range.sole_prefix(rule) else { return Ok(true) };
+        let may_hold = prefixes.may_hold(&self.body, key::hash(prefix), reading)?;
+        reading.count_filter(may_hold);
+        Ok(may_hold)
+    }
+
+    #[inline(always)]
+    fn read_place(&self, place: Place) -> Result<&[u8]> {
+        place.prefetch(&self.body);
+        self.body.read_mapped(place.offset(), place.len())
+    }
+
+    #[inline(never)]
+    fn read_small_block<T>(
+        &self,
+        place: Place,
+        compressed: &[u8],
+        reading: Reading<'_>,
+        read: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Result<T> {
+        reading.count(|gauges| gauges.cache_misses.add(1));
+        codec::with_small_block(compressed, |raw| read(&raw[..block::layout(raw)?.offsets_at]))
+            .ok_or_else(|| self.body.damaged(place.offset(), "a block is malformed"))
+    }
+
+    #[cold]
+    pub(crate) fn malformed(&self, offset: usize) -> Error {
+        self.body.damaged(offset, "an entry is malformed")
+    }
+
+    /// Starts loading what the filter has for a key's hash.
+    #[inline(always)]
+    pub(crate) fn prefetch_filter(&self, hash: u64) {
+        self.filter.prefetch(&self.body, hash);
+    }
+
+    /// Starts loading what the filter has for a prefix's hash.
+    #[inline(always)]
+    pub(crate) fn prefetch_prefix(&self, hash: u64) {
+        if let Filter::Prefixes { prefixes, .. } = self.filter {
+            prefixes.prefetch_line(&self.body, hash);
+        }
+    }
+
+    /// Starts loading the entry that `hash` probably belongs to, and says whether there is one.
+    #[inline(always)]
+    pub(crate) fn prefetch_entry(&self, hash: u64) -> bool {
+        let Filter::Keys(index) = self.filter else { return false };
+        index.likely_place(&self.body, hash).inspect(|place| place.prefetch(&self.body)).is_some()
+    }
+}
+
+/// None if the entries are malformed.
+#[inline(always)]
+fn value_in<'e>(entries: &'e [u8], key: &[u8]) -> Option<Option<Value<'e>>> {
+    let mut rest = Decoder::new(entries);
+    while rest.remaining() > 0 {
+        let (stored_key, value) = Value::decode_entry(&mut rest)?;
+        if key::equal(stored_key, key) {
+            return Some(Some(value));
+        }
+    }
+    Some(None)
+}
+
+/// Where the entries under `prefix` are. None if they are malformed.
+fn stretch_of(entries: &[u8], prefix: &[u8]) -> Option<Range<usize>> {
+    let (mut rest, mut stretch) = (Decoder::new(entries), 0..0);
+    while rest.remaining() > 0 {
+        let is_under_prefix = key::starts_with(Value::decode_entry(&mut rest)?.0, prefix);
+        if !is_under_prefix && !stretch.is_empty() {
+            break;
+        }
+        stretch.end = entries.len() - rest.remaining();
+        if !is_under_prefix {
+            stretch.start = stretch.end;
+        }
+    }
+    Some(stretch)
+}
