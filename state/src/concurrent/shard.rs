@@ -13,6 +13,9 @@ use super::schedule::{Inbox, Schedule, Ticket, Work};
 use super::sync::{self, Condvar, Mutex, MutexGuard};
 use crate::{Backend, Result};
 
+/// With fewer calls and turns in flight, each one's latency is what counts.
+const BUSY_FROM: usize = 256;
+
 pub(super) type Job<S> = Box<dyn FnOnce(&mut S) + Send>;
 
 /// `S` is a [`Backend`], or something simpler in the model checks.
@@ -106,8 +109,16 @@ impl<S> Shard<S> {
             }
             state.schedule.swap_inbox(&mut batch);
             drop(state);
+            let jobs = batch.jobs.len();
             batch.jobs.drain(..).for_each(|job| job(store));
-            self.with(|schedule| schedule.served(&mut batch));
+            let (in_flight, ..) = self.with(|schedule| {
+                schedule.served(&mut batch);
+                schedule.load()
+            });
+            // More is sure to come. Being woken for each job would cost more than the job does.
+            if in_flight >= BUSY_FROM.max(2 * jobs) {
+                std::thread::yield_now();
+            }
         }
     }
 
