@@ -138,6 +138,21 @@ impl<K: Codec, V: Codec> ValueState<K, V> {
         outcome
     }
 
+    /// Starts loading these keys' values into the processor's cache, for calls that are about to be
+    /// made one at a time. Some dozens pay best.
+    #[inline]
+    pub fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &self,
+        backend: &mut Backend,
+        keys: impl IntoIterator<Item = &'k Q>,
+    ) -> Result<()> {
+        let groups = backend.groups;
+        let keys = compose_batch(&mut backend.batch_keys, keys, |out, key| {
+            layout::point(out, groups, key)
+        })?;
+        Ok(backend.store.prefetch(self.slot.keyspace, keys)?)
+    }
+
     /// As [`update`](Self::update) for each key in turn, with their lookups overlapped. `change`
     /// gets the position in the batch. A key may repeat. An error ends the batch where it stands.
     #[inline]

@@ -200,6 +200,20 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
         Due::new(self.slot.keyspace, up_to).peek(&mut backend.store)?.map(decode_entry).transpose()
     }
 
+    /// Shows the addresses of some of the leading entries up to a time, leaving them in place: at
+    /// most `limit`, and at least one if any is due.
+    pub fn peek_batch(
+        &self,
+        backend: &mut Backend,
+        up_to: i64,
+        limit: usize,
+        mut visit: impl FnMut(Timer<K>),
+    ) -> Result<()> {
+        let due = Due::new(self.slot.keyspace, up_to);
+        let mut leading = due.peek_batch(&mut backend.store)?.take(limit);
+        leading.try_for_each(|entry| Timer::decode(entry.key).map(&mut visit))
+    }
+
     /// Removes the entries that are now the first `count`, and says how many there were.
     #[inline]
     pub fn consume(&self, backend: &mut Backend, count: usize) -> Result<usize> {

@@ -1,5 +1,6 @@
 use super::{Aggregate, Member, Members};
-use crate::{Codec, Result};
+use crate::storage::varint;
+use crate::{Codec, Result, state};
 
 /// The number of rows.
 pub fn count<R: ?Sized + 'static>() -> impl Aggregate<R, Output = u64> {
@@ -20,32 +21,52 @@ pub fn count_distinct<R: ?Sized, T: Codec>(
     CountDistinct(pick)
 }
 
+#[derive(Debug, Clone, Copy)]
+struct Tally(u64);
+
+impl Codec for Tally {
+    fn type_name() -> String {
+        "Count".into()
+    }
+
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
+        varint::put(self.0, out);
+        Ok(())
+    }
+
+    #[inline]
+    fn decode(input: &mut &[u8]) -> state::Result<Self> {
+        varint::take(input).map(Self)
+    }
+}
+
 struct Count<F> {
     name: &'static str,
     counts: F,
 }
 
 impl<R: ?Sized, F: Fn(&R) -> bool + Send + Sync + 'static> Aggregate<R> for Count<F> {
-    type Accumulator = u64;
+    type Accumulator = Tally;
     type Output = u64;
 
     fn describe(&self) -> String {
         self.name.into()
     }
 
-    fn create(&self) -> u64 {
-        0
+    fn create(&self) -> Tally {
+        Tally(0)
     }
 
-    fn add(&self, count: &mut u64, _: i64, row: &R) {
+    fn add(&self, Tally(count): &mut Tally, _: i64, row: &R) {
         *count += u64::from((self.counts)(row));
     }
 
-    fn merge(&self, count: &mut u64, other: u64) {
+    fn merge(&self, Tally(count): &mut Tally, Tally(other): Tally) {
         *count += other;
     }
 
-    fn finish(&self, count: u64) -> u64 {
+    fn finish(&self, Tally(count): Tally) -> u64 {
         count
     }
 
@@ -61,24 +82,24 @@ where
     F: Fn(&R) -> Option<T> + Send + Sync + 'static,
 {
     /// Stays 0 until the members are absorbed.
-    type Accumulator = u64;
+    type Accumulator = Tally;
     type Output = u64;
 
     fn describe(&self) -> String {
         format!("count distinct {}", T::type_name())
     }
 
-    fn create(&self) -> u64 {
-        0
+    fn create(&self) -> Tally {
+        Tally(0)
     }
 
-    fn add(&self, _: &mut u64, _: i64, _: &R) {}
+    fn add(&self, _: &mut Tally, _: i64, _: &R) {}
 
-    fn merge(&self, count: &mut u64, other: u64) {
+    fn merge(&self, Tally(count): &mut Tally, Tally(other): Tally) {
         *count += other;
     }
 
-    fn finish(&self, count: u64) -> u64 {
+    fn finish(&self, Tally(count): Tally) -> u64 {
         count
     }
 
@@ -94,7 +115,7 @@ where
         (self.0)(row).map_or(Ok(()), |value| members.insert::<T>(&value))
     }
 
-    fn absorb(&self, count: &mut u64, _: Member<'_>) -> Result<()> {
+    fn absorb(&self, Tally(count): &mut Tally, _: Member<'_>) -> Result<()> {
         *count += 1;
         Ok(())
     }
@@ -103,7 +124,7 @@ where
         true
     }
 
-    fn forget(&self, count: &mut u64, _: Member<'_>) -> Result<()> {
+    fn forget(&self, Tally(count): &mut Tally, _: Member<'_>) -> Result<()> {
         *count -= 1;
         Ok(())
     }

@@ -1,7 +1,8 @@
 use std::ops::AddAssign;
 
 use super::Aggregate;
-use crate::Codec;
+use crate::storage::varint;
+use crate::{Codec, state};
 
 /// A number that can be added up: an integer of up to 64 bits, or a float.
 pub trait Number: sealed::Sealed + Sized + 'static {
@@ -13,10 +14,14 @@ pub trait Number: sealed::Sealed + Sized + 'static {
 mod sealed {
     pub trait Sealed {}
 
-    pub trait Sum {
+    pub trait Sum: Sized {
         const IS_EXACT: bool;
 
         fn to_f64(self) -> f64;
+
+        fn put(self, out: &mut Vec<u8>);
+
+        fn take(input: &mut &[u8]) -> crate::state::Result<Self>;
     }
 }
 
@@ -26,6 +31,16 @@ impl sealed::Sum for i128 {
     fn to_f64(self) -> f64 {
         self as f64
     }
+
+    #[inline]
+    fn put(self, out: &mut Vec<u8>) {
+        varint::put_signed(self, out);
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> state::Result<Self> {
+        varint::take_signed(input)
+    }
 }
 
 impl sealed::Sum for f64 {
@@ -33,6 +48,16 @@ impl sealed::Sum for f64 {
 
     fn to_f64(self) -> f64 {
         self
+    }
+
+    #[inline]
+    fn put(self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.to_le_bytes());
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> state::Result<Self> {
+        Self::decode_value(input)
     }
 }
 
@@ -65,6 +90,28 @@ pub fn average<R: ?Sized, T: Number>(
     Total { name: "average", pick, finish }
 }
 
+/// A sum, and how many values are in it.
+#[derive(Debug, Clone, Copy, Default)]
+struct Summed<S>(S, u64);
+
+impl<S: Codec + Copy + sealed::Sum> Codec for Summed<S> {
+    fn type_name() -> String {
+        format!("Sum<{}>", S::type_name())
+    }
+
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
+        self.0.put(out);
+        varint::put(self.1, out);
+        Ok(())
+    }
+
+    #[inline]
+    fn decode(input: &mut &[u8]) -> state::Result<Self> {
+        Ok(Self(S::take(input)?, varint::take(input)?))
+    }
+}
+
 struct Total<F, G> {
     name: &'static str,
     pick: F,
@@ -76,7 +123,7 @@ where
     F: Fn(&R) -> Option<T> + Send + Sync + 'static,
     G: Fn(T::Sum, u64) -> O + Send + Sync + 'static,
 {
-    type Accumulator = (T::Sum, u64);
+    type Accumulator = Summed<T::Sum>;
     type Output = Option<O>;
 
     fn describe(&self) -> String {
@@ -89,16 +136,16 @@ where
 
     fn add(&self, total: &mut Self::Accumulator, _: i64, row: &R) {
         if let Some(value) = (self.pick)(row) {
-            Aggregate::<R>::merge(self, total, (value.into(), 1));
+            Aggregate::<R>::merge(self, total, Summed(value.into(), 1));
         }
     }
 
-    fn merge(&self, total: &mut Self::Accumulator, (sum, count): Self::Accumulator) {
+    fn merge(&self, total: &mut Self::Accumulator, Summed(sum, count): Self::Accumulator) {
         total.0 += sum;
         total.1 += count;
     }
 
-    fn finish(&self, (sum, count): Self::Accumulator) -> Option<O> {
+    fn finish(&self, Summed(sum, count): Self::Accumulator) -> Option<O> {
         (count > 0).then(|| (self.finish)(sum, count))
     }
 

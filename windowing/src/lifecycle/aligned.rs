@@ -54,7 +54,7 @@ impl<K: Codec, A: Codec + Clone + 'static> Aligned<K, A> {
     ) -> Result<Self> {
         let open = match &windows.grid {
             Some(grid) => Open::Paned(Paned::open(backend, name, grid.clone(), merger.merge)?),
-            None => Open::Direct(Direct::open(backend, name, merger)?),
+            None => Open::Direct(Direct::open(backend, name, windows.tumbling_size, merger)?),
         };
         let closed = Closed {
             windows: backend.time_table(format!("{name}/closed"))?,

@@ -1,4 +1,5 @@
-//! One accumulator for each window, under `last instant | key | start`.
+//! One accumulator for each window, under `last instant | key | start`. The start is
+//! stored as its distance from where a tumbling window has it, which takes one byte.
 //!
 //! That one table is the result table and the order of emission at once: there is no timer, and
 //! closing windows is a drain.
@@ -9,25 +10,32 @@ use super::{Merger, Visitor};
 use crate::storage::{Slot, Slots, each_timed};
 use crate::{Backend, Codec, EncodeAs, Held, Result, Window};
 
-/// How often to see whether the table has spilled.
+/// How often to see whether the table has outgrown the processor's cache.
 const ROWS_BETWEEN_LOOKS: u32 = 4096;
+const CACHED_BYTES: usize = 1 << 20;
 
 pub(super) struct Direct<K, A> {
     table: TimeTable<Namespaced<K, i64>, A>,
     name: String,
+    usual_size: i64,
     merges_exactly: bool,
-    /// Whether a row is written as a partial accumulator. That beats reading a spilled one back,
-    /// and loses to updating one in memory.
+    /// Whether a row is written as a partial accumulator. That beats waiting for the old one to
+    /// come from memory or disk, and loses to updating one in the processor's cache.
     is_blind: bool,
     rows: u32,
 }
 
 impl<K: Codec, A: Codec + 'static> Direct<K, A> {
-    pub(super) fn open(backend: &mut Backend, name: &str, merger: Merger<A>) -> Result<Self> {
+    pub(super) fn open(
+        backend: &mut Backend,
+        name: &str,
+        usual_size: i64,
+        merger: Merger<A>,
+    ) -> Result<Self> {
         let Merger { merge, is_exact } = merger;
         let name = format!("{name}/open");
         let table = backend.folding_time_table(&name, move |older, newer| merge(older, newer))?;
-        Ok(Self { table, name, merges_exactly: is_exact, is_blind: false, rows: 0 })
+        Ok(Self { table, name, usual_size, merges_exactly: is_exact, is_blind: false, rows: 0 })
     }
 
     #[inline]
@@ -40,10 +48,12 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
     ) -> Result<()> {
         if self.merges_exactly && self.rows.is_multiple_of(ROWS_BETWEEN_LOOKS) {
             let states = backend.states();
-            self.is_blind = states.iter().any(|state| state.name == self.name && state.tables > 0);
+            self.is_blind = states.iter().any(|state| {
+                state.name == self.name && (state.tables > 0 || state.memtable_bytes > CACHED_BYTES)
+            });
         }
         self.rows = self.rows.wrapping_add(1);
-        let address = (key, &window.start);
+        let address = (key, &window.start.wrapping_sub(self.usual_start(window.end)));
         if self.is_blind {
             self.table.merge(backend, &address, window.last(), &add(None))?;
         } else {
@@ -52,9 +62,20 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         Ok(())
     }
 
+    #[inline]
+    fn usual_start(&self, end: i64) -> i64 {
+        end.wrapping_sub(self.usual_size)
+    }
+
+    #[inline]
+    fn window_at(&self, last: i64, distance: i64) -> Window {
+        Window { start: self.usual_start(last + 1).wrapping_add(distance), end: last + 1 }
+    }
+
+    #[inline]
     pub(super) fn peek(&self, backend: &mut Backend, up_to: i64) -> Result<Option<(K, Window, A)>> {
         Ok(self.table.peek(backend, up_to)?.map(|(at, accumulator)| {
-            let window = Window { start: at.key().namespace, end: at.time() + 1 };
+            let window = self.window_at(at.time(), at.key().namespace);
             (at.into_key().key, window, accumulator)
         }))
     }
@@ -74,7 +95,7 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         visit: &mut Visitor<'_, K, A, L, R>,
     ) -> Result<()> {
         each_timed(backend, &self.table, |backend, at, last, value| {
-            let window = Window { start: at.namespace, end: last + 1 };
+            let window = self.window_at(last, at.namespace);
             let value = (value, Slots::only(Slot::of(window)));
             visit(backend, &at.key, Held::Window { window, firings: 0, value })
         })

@@ -15,6 +15,9 @@ pub(super) struct Merging<K, A> {
     timers: TimeTable<Namespaced<K, i64>, ()>,
     /// Closed sessions that a late row has changed.
     updates: TimerQueue<Namespaced<K, i64>>,
+    /// The keys of the next timers, whose sessions have been prefetched, and how many are still to fire.
+    upcoming: Vec<K>,
+    upcoming_left: usize,
 }
 
 impl<K: Codec, A: Codec> Merging<K, A> {
@@ -23,6 +26,8 @@ impl<K: Codec, A: Codec> Merging<K, A> {
             sessions: SessionIndex::open(backend, name, merge)?,
             timers: backend.time_buffer(format!("{name}/timers"))?,
             updates: backend.timers(format!("{name}/updates"))?,
+            upcoming: Vec::new(),
+            upcoming_left: 0,
         })
     }
 
@@ -58,7 +63,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
     }
 
     pub(super) fn peek(
-        &self,
+        &mut self,
         backend: &mut Backend,
         shared: &Shared<K>,
     ) -> Result<Option<(Firing<K, A>, A)>> {
@@ -73,6 +78,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
         }
         while let Some((timer, ())) = self.timers.peek(backend, watermark)? {
             let (time, Namespaced { key, namespace: anchor }) = (timer.time(), timer.into_key());
+            self.look_ahead(backend)?;
             let Some(session) = self.sessions.get(backend, &key, anchor)? else {
                 self.timers.consume(backend, 1)?;
                 continue;
@@ -89,6 +95,22 @@ impl<K: Codec, A: Codec> Merging<K, A> {
             }
         }
         Ok(None)
+    }
+
+    /// Each timer needs its key's session, and those are anywhere in memory.
+    #[inline]
+    fn look_ahead(&mut self, backend: &mut Backend) -> Result<()> {
+        const TIMERS: usize = 32;
+        if self.upcoming_left == 0 {
+            self.upcoming.clear();
+            self.timers.peek_batch(backend, i64::MAX, TIMERS, |timer| {
+                self.upcoming.push(timer.into_key().key)
+            })?;
+            self.sessions.prefetch(backend, &self.upcoming)?;
+            self.upcoming_left = self.upcoming.len();
+        }
+        self.upcoming_left = self.upcoming_left.saturating_sub(1);
+        Ok(())
     }
 
     fn firing(key: K, session: Session<A>, is_update: bool) -> (Firing<K, A>, A) {

@@ -185,7 +185,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
 
     /// The next due window and its accumulator. With `None`, all due discarding is done too.
     pub(crate) fn peek(&mut self, backend: &mut Backend) -> Result<Option<(Firing<K, A>, A)>> {
-        let due = match &self.layout {
+        let due = match &mut self.layout {
             Layout::Aligned(layout) => layout.peek(backend, &self.shared)?,
             Layout::Merging(layout) => layout.peek(backend, &self.shared)?,
         };

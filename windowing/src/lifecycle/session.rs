@@ -6,7 +6,7 @@
 
 use slackwater_state::{MapState, ValueState};
 
-use crate::storage::{Merge, each_entry, each_value};
+use crate::storage::{Merge, each_entry, each_value, varint};
 use crate::{Backend, Codec, EncodeAs, Result, Window, state};
 
 #[derive(Clone)]
@@ -31,22 +31,62 @@ impl<A: Codec> Codec for Session<A> {
         format!("Session<{}>", A::type_name())
     }
 
+    #[inline]
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
         let Self { anchor, window, fired, is_pending, tombstones, .. } = *self;
-        (anchor, window.start, window.end, fired, is_pending, tombstones).encode_value(out)?;
+        anchor.encode_value(out)?;
+        varint::put(anchor.wrapping_sub(window.start).cast_unsigned(), out);
+        varint::put(window.end.wrapping_sub(anchor).cast_unsigned(), out);
+        varint::put(
+            u64::from(tombstones) << 2 | u64::from(fired > 0) << 1 | u64::from(is_pending),
+            out,
+        );
+        if fired > 0 {
+            varint::put(fired, out);
+        }
         self.value.encode_value(out)
     }
 
+    #[inline]
     fn decode(input: &mut &[u8]) -> state::Result<Self> {
-        let (anchor, start, end, fired, is_pending, tombstones, value) =
-            Codec::decode_value(input)?;
-        Ok(Self { anchor, window: Window { start, end }, fired, is_pending, tombstones, value })
+        let anchor = i64::decode_value(input)?;
+        let start = anchor.wrapping_sub_unsigned(varint::take(input)?);
+        let end = anchor.wrapping_add_unsigned(varint::take(input)?);
+        let flags = varint::take(input)?;
+        Ok(Self {
+            anchor,
+            window: Window { start, end },
+            fired: if flags & 2 == 0 { 0 } else { varint::take(input)? },
+            is_pending: flags & 1 != 0,
+            tombstones: (flags >> 2) as u32,
+            value: A::decode_value(input)?,
+        })
     }
 }
 
 /// The latest session, and a floor under the anchors of the others that spares scans the
 /// tombstones below it. `i64::MAX` if there have been no others.
-type Head<A> = (Session<A>, i64);
+struct Head<A>(Session<A>, i64);
+
+impl<A: Codec> Codec for Head<A> {
+    fn type_name() -> String {
+        format!("Latest<{}>", Session::<A>::type_name())
+    }
+
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
+        let Self(latest, floor) = self;
+        latest.encode(out)?;
+        (*floor != i64::MAX).then(|| latest.anchor.wrapping_sub(*floor)).encode(out)
+    }
+
+    #[inline]
+    fn decode(input: &mut &[u8]) -> state::Result<Self> {
+        let (latest, distance) = (Session::decode(input)?, Option::<i64>::decode(input)?);
+        let floor = distance.map_or(i64::MAX, |below| latest.anchor.wrapping_sub(below));
+        Ok(Self(latest, floor))
+    }
+}
 
 pub(super) struct SessionIndex<K, A> {
     heads: ValueState<K, Head<A>>,
@@ -85,7 +125,8 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         may_open: bool,
         add: impl FnOnce(Option<A>) -> A,
     ) -> Result<Option<Placed>> {
-        let (mut latest, stored_floor) = self.heads.get(backend, key)?.unzip();
+        let (mut latest, stored_floor) =
+            self.heads.get(backend, key)?.map(|Head(latest, floor)| (latest, floor)).unzip();
         let mut floor = stored_floor.unwrap_or(i64::MAX);
         let mut joined = None;
         if floor != i64::MAX && latest.as_ref().is_some_and(|s| window.start < s.window.start) {
@@ -122,7 +163,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             self.earlier.put(backend, key, &earlier.anchor, &earlier)?;
         }
         if is_latest || Some(floor) != stored_floor {
-            self.heads.put(backend, key, &(head, floor))?;
+            self.heads.put(backend, key, &Head(head, floor))?;
         }
         Ok(Some(placed))
     }
@@ -184,6 +225,10 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         Session { window, fired, is_pending: true, value: add(Some(old.value)), ..old }
     }
 
+    pub(super) fn prefetch(&self, backend: &mut Backend, keys: &[K]) -> Result<()> {
+        Ok(self.heads.prefetch(backend, keys)?)
+    }
+
     pub(super) fn get(
         &self,
         backend: &mut Backend,
@@ -191,8 +236,10 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         anchor: i64,
     ) -> Result<Option<Session<A>>> {
         match self.heads.get(backend, key)? {
-            Some((latest, _)) if latest.anchor == anchor => Ok(Some(latest)),
-            Some((_, floor)) if floor <= anchor => Ok(self.earlier.get(backend, key, &anchor)?),
+            Some(Head(latest, _)) if latest.anchor == anchor => Ok(Some(latest)),
+            Some(Head(_, floor)) if floor <= anchor => {
+                Ok(self.earlier.get(backend, key, &anchor)?)
+            }
             _ => Ok(None),
         }
     }
@@ -200,8 +247,8 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
     /// Replaces the session that has the same anchor.
     pub(super) fn put(&self, backend: &mut Backend, key: &K, session: Session<A>) -> Result<()> {
         match self.heads.get(backend, key)? {
-            Some((latest, floor)) if latest.anchor == session.anchor => {
-                self.heads.put(backend, key, &(session, floor))?;
+            Some(Head(latest, floor)) if latest.anchor == session.anchor => {
+                self.heads.put(backend, key, &Head(session, floor))?;
             }
             _ => self.earlier.put(backend, key, &session.anchor, &session)?,
         }
@@ -211,9 +258,9 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
     /// Removes the key's first session.
     pub(super) fn remove_first(&self, backend: &mut Backend, key: &K, anchor: i64) -> Result<()> {
         match self.heads.get(backend, key)? {
-            Some((latest, _)) if latest.anchor != anchor => {
+            Some(Head(latest, _)) if latest.anchor != anchor => {
                 self.earlier.remove(backend, key, &anchor)?;
-                self.heads.put(backend, key, &(latest, anchor + 1))?;
+                self.heads.put(backend, key, &Head(latest, anchor + 1))?;
             }
             _ => self.heads.clear(backend, key)?,
         }
@@ -228,6 +275,8 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         each_entry(backend, &self.earlier, |backend, key, _, session| {
             visit(backend, key, session)
         })?;
-        each_value(backend, &self.heads, |backend, key, (latest, _)| visit(backend, key, latest))
+        each_value(backend, &self.heads, |backend, key, Head(latest, _)| {
+            visit(backend, key, latest)
+        })
     }
 }

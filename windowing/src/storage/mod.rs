@@ -5,6 +5,7 @@ mod entries;
 mod members;
 mod panes;
 mod running;
+pub(crate) mod varint;
 mod walks;
 
 use std::sync::Arc;

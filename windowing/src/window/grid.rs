@@ -64,6 +64,10 @@ impl Grid {
         Self { timeline: Timeline::new(zone, is_short.then_some(self.period)), ..self }
     }
 
+    pub(super) fn size(&self) -> i64 {
+        self.size
+    }
+
     /// At most how many windows hold one time.
     pub(crate) fn overlap(&self) -> i64 {
         (self.size - 1) / self.step + 1

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Grid;
 use crate::error::not_negative;
-use crate::{Assigner, Cumulating, Error, EventTime, Result, Sessions, Sliding, Window};
+use crate::{Assigner, Cumulating, Error, EventTime, Result, Sessions, Sliding, Tumbling, Window};
 
 /// An operator's windows: an [`Assigner`], which converts into this, and the lateness allowed.
 ///
@@ -20,6 +20,8 @@ pub struct Windows {
     assigner: Arc<dyn Assigner>,
     /// For the assigners whose windows share panes.
     pub(crate) grid: Option<Grid>,
+    /// 0 for other assigners.
+    pub(crate) tumbling_size: i64,
     pub(crate) lateness: i64,
 }
 
@@ -28,7 +30,8 @@ impl<A: Assigner> From<A> for Windows {
         let any: &dyn Any = &assigner;
         let sliding = any.downcast_ref::<Sliding>().map(|windows| &windows.0);
         let grid = sliding.or(any.downcast_ref::<Cumulating>().map(|windows| &windows.0)).cloned();
-        Self { assigner: Arc::new(assigner), grid, lateness: 0 }
+        let tumbling_size = any.downcast_ref::<Tumbling>().map_or(0, |windows| windows.0.size());
+        Self { assigner: Arc::new(assigner), grid, tumbling_size, lateness: 0 }
     }
 }
 

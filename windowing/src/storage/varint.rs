@@ -1,0 +1,78 @@
+//! LEB128 for the numbers in accumulators and sessions. Most are small, and the shorter a record is,
+//! the more windows stay in memory.
+
+use crate::state::{Error, Result};
+
+#[inline(always)]
+pub(crate) fn put(mut number: u64, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
+
+#[inline(always)]
+pub(crate) fn take(input: &mut &[u8]) -> Result<u64> {
+    let (mut number, mut shift) = (0, 0);
+    while let Some(&byte) = input.split_off_first().filter(|&&byte| shift < 63 || byte <= 1) {
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(number);
+        }
+        shift += 7;
+    }
+    Err(malformed())
+}
+
+/// The lowest bit says whether the upper 65 bits follow, and the next is the sign.
+#[inline(always)]
+pub(crate) fn put_signed(number: i128, out: &mut Vec<u8>) {
+    let zigzag = (number << 1 ^ number >> 127).cast_unsigned();
+    let upper = zigzag >> 63;
+    put((zigzag as u64) << 1 | u64::from(upper != 0), out);
+    if upper != 0 {
+        put(upper as u64, out);
+        put((upper >> 64) as u64, out);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn take_signed(input: &mut &[u8]) -> Result<i128> {
+    let lower = take(input)?;
+    let mut zigzag = u128::from(lower >> 1);
+    if lower & 1 != 0 {
+        zigzag |= u128::from(take(input)?) << 63 | u128::from(take(input)?) << 127;
+    }
+    Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
+}
+
+#[cold]
+fn malformed() -> Error {
+    Error::codec("a number is cut short or has too many digits")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_of_every_width_come_back() {
+        let edges = (0..127).flat_map(|bits| [1 << bits, (1 << bits) - 1, -1 << bits]);
+        for number in edges.chain([i128::MIN, i128::MAX]) {
+            let mut bytes = Vec::new();
+            put_signed(number, &mut bytes);
+            put(number as u64, &mut bytes);
+            let mut input = &bytes[..];
+            assert_eq!(take_signed(&mut input).unwrap(), number);
+            assert_eq!((take(&mut input).unwrap(), input), (number as u64, &[][..]));
+        }
+    }
+
+    #[test]
+    fn a_cut_or_overlong_number_is_an_error() {
+        for mut bytes in [&[][..], &[0x80], &[0xff; 10], &[0x80; 20]] {
+            assert!(take(&mut bytes).is_err());
+        }
+    }
+}
