@@ -1,12 +1,14 @@
 //! The calls of `--agg` as one aggregate.
 
 mod part;
+mod parts;
 
 use serde::{Deserialize, Serialize};
+use slackwater_windowing as windowing;
 use slackwater_windowing::aggregate::{Aggregate, Member, Members};
-use slackwater_windowing::{self as windowing, Serde};
 
 use self::part::Part;
+pub(crate) use self::parts::Parts;
 use crate::error::{Result, Stop};
 use crate::input::{Column, Reader, Record};
 use crate::number::Decimal;
@@ -42,9 +44,6 @@ impl Text {
 /// An argument for each call.
 pub(crate) type Arguments = Vec<Argument>;
 
-/// A part for each call.
-pub(crate) type Parts = Serde<Vec<Part>>;
-
 #[derive(Debug, Clone)]
 pub(crate) struct Calls(Vec<Call>);
 
@@ -75,7 +74,7 @@ impl Calls {
     /// Writes a cell for each call. `previous` is for `lag`.
     pub(crate) fn write(
         &self,
-        parts: &[Part],
+        Parts(parts): &Parts,
         previous: Option<&Arguments>,
         out: &mut Output,
     ) -> Result<()> {
@@ -132,15 +131,15 @@ impl<R: AsRef<[Argument]>> Aggregate<R> for Calls {
     }
 
     fn create(&self) -> Parts {
-        Serde(self.0.iter().map(|call| Part::new(call.function)).collect())
+        Parts(self.0.iter().map(|call| Part::new(call.function)).collect())
     }
 
     fn add(&self, parts: &mut Parts, time: i64, row: &R) {
-        parts.iter_mut().zip(row.as_ref()).for_each(|(part, argument)| part.add(time, argument));
+        parts.0.iter_mut().zip(row.as_ref()).for_each(|(part, argument)| part.add(time, argument));
     }
 
     fn merge(&self, parts: &mut Parts, other: Parts) {
-        parts.iter_mut().zip(other.0).for_each(|(part, other)| part.merge(other));
+        parts.0.iter_mut().zip(other.0).for_each(|(part, other)| part.merge(other));
     }
 
     fn finish(&self, parts: Parts) -> Parts {
@@ -172,7 +171,7 @@ impl<R: AsRef<[Argument]>> Aggregate<R> for Calls {
 
     fn absorb(&self, parts: &mut Parts, member: Member<'_>) -> windowing::Result<()> {
         let (index, member) = member.split_part()?;
-        parts[usize::from(index)].absorb(member)
+        parts.0[usize::from(index)].absorb(member)
     }
 
     fn can_forget(&self) -> bool {
@@ -180,7 +179,7 @@ impl<R: AsRef<[Argument]>> Aggregate<R> for Calls {
     }
 
     fn forget(&self, parts: &mut Parts, member: Member<'_>) -> windowing::Result<()> {
-        parts[usize::from(member.split_part()?.0)].forget();
+        parts.0[usize::from(member.split_part()?.0)].forget();
         Ok(())
     }
 }

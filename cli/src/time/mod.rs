@@ -3,6 +3,7 @@
 mod epoch;
 mod text;
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -45,6 +46,8 @@ pub(crate) struct TimeStyle {
     zone: TimeZone,
     /// The dates whose windows have bounds that can be written.
     dates: RangeInclusive<i64>,
+    /// The last two times that were printed as dates, with their text. Results share their bounds.
+    printed: RefCell<[(Option<i64>, Vec<u8>); 2]>,
 }
 
 /// Without `--time-format`, the first cell that can be read decides.
@@ -90,6 +93,7 @@ impl TimeStyle {
             form: format.map_or(Form::Undecided, Form::Declared),
             zone,
             dates: i64::MIN..=i64::MAX,
+            printed: RefCell::default(),
         })
     }
 
@@ -149,6 +153,20 @@ impl TimeStyle {
             unit.count(time_ms).print(out);
             return Ok(());
         }
+        let printed = &mut *self.printed.borrow_mut();
+        if let Some((_, text)) = printed.iter().find(|(time, _)| *time == Some(time_ms)) {
+            out.extend_from_slice(text);
+            return Ok(());
+        }
+        let start = out.len();
+        self.print_date(time_ms, out)?;
+        printed.swap(0, 1);
+        printed[0].0 = Some(time_ms);
+        out[start..].clone_into(&mut printed[0].1);
+        Ok(())
+    }
+
+    fn print_date(&self, time_ms: i64, out: &mut Vec<u8>) -> Result<(), Cause> {
         let time = Timestamp::from_millisecond(time_ms)
             .map_err(|_| format!("{time_ms} ms from 1970 cannot be written: {CALENDAR}"))?;
         // RFC 3339 has no room for the seconds in some offsets of long ago.

@@ -51,6 +51,7 @@ impl Pattern {
 }
 
 /// What a cell says.
+#[derive(Debug, PartialEq)]
 pub(super) enum Written {
     Instant(Timestamp),
     Local(DateTime),
@@ -115,10 +116,40 @@ enum Spelling {
 impl Spelling {
     fn read(&self, cell: &[u8]) -> Option<Written> {
         match self {
-            Self::Iso8601 => iso_8601(cell),
+            Self::Iso8601 => usual_iso_8601(cell).or_else(|| iso_8601(cell)),
             Self::Rfc2822 => rfc_2822(cell).map(Written::Instant),
             Self::Pattern(pattern) => pattern.read(cell).ok(),
         }
+    }
+}
+
+/// Whole seconds or milliseconds, in UTC or with no zone, in a fraction of the full parser's time.
+#[inline]
+fn usual_iso_8601(cell: &[u8]) -> Option<Written> {
+    let (text, rest) = cell.split_first_chunk::<19>()?;
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = text
+    else {
+        return None;
+    };
+    let number = |digits: &[u8]| {
+        let more = |high: i16, &digit: &u8| {
+            digit.is_ascii_digit().then(|| high * 10 + i16::from(digit - b'0'))
+        };
+        digits.iter().try_fold(0, more)
+    };
+    let two = |at: usize| number(&text[at..at + 2]).map(|number| number as i8);
+    let nanos = match rest.strip_suffix(b"Z").unwrap_or(rest) {
+        [] => 0,
+        [b'.', millis @ ..] if millis.len() == 3 => i32::from(number(millis)?) * 1_000_000,
+        _ => return None,
+    };
+    let civil =
+        DateTime::new(number(&text[..4])?, two(5)?, two(8)?, two(11)?, two(14)?, two(17)?, nanos)
+            .ok()?;
+    if rest.ends_with(b"Z") {
+        Offset::UTC.to_timestamp(civil).ok().map(Written::Instant)
+    } else {
+        Some(Written::Local(civil))
     }
 }
 
@@ -185,4 +216,27 @@ fn explain(cell: &[u8]) -> Cause {
             .into();
     }
     format!("is in a form that is ambiguous between day and month; say {}", fitting.join(" or "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_reading_of_iso_8601_agrees_with_the_full_one() {
+        let (mut random, mut read_quickly) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..20_000 {
+            let end = ["", "Z", ".123", ".009Z"][random.usize(..4)];
+            let mut cell = format!("2024-02-29T23:59:58{end}").into_bytes();
+            for _ in 0..random.usize(..3) {
+                let at = random.usize(..cell.len());
+                cell[at] = *random.choice(b"0123456789-: T.Z").unwrap();
+            }
+            if let Some(quick) = usual_iso_8601(&cell) {
+                assert_eq!(Some(quick), iso_8601(&cell), "{}", cell.escape_ascii());
+                read_quickly += 1;
+            }
+        }
+        assert!(read_quickly > 5_000, "{read_quickly}");
+    }
 }
