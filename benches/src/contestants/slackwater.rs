@@ -1,6 +1,7 @@
 //! Slackwater, through its typed API, with only its memory budget set.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use slackwater_state::{
@@ -65,12 +66,24 @@ fn open_windows(dir: &Path, windows: impl Into<windowing::Windows>) -> Result<Bo
 impl<S> Store for Operator<S> {
     fn settle(&mut self) -> Result<()> {
         self.pending.take().map(PendingCheckpoint::wait).transpose()?;
-        Ok(self.backend.wait_idle()?)
+        let began = Instant::now();
+        while self.backend.stats().pending_flushes > 0 {
+            if began.elapsed() > Duration::from_secs(60) {
+                // This fails if the flush did.
+                self.backend.wait_idle()?;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        Ok(())
     }
 
     /// The second checkpoint lets go of the tables that were compacted after the first.
     fn rest(&mut self) -> Result<()> {
-        (0..2).try_for_each(|_| self.checkpoint().and_then(|()| self.settle()))
+        for _ in 0..2 {
+            self.backend.checkpoint()?.wait()?;
+            self.backend.wait_idle()?;
+        }
+        Ok(())
     }
 
     fn checkpoint(&mut self) -> Result<()> {
