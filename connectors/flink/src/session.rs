@@ -1,5 +1,7 @@
 //! One keyed state backend, as its task thread uses it.
 
+use std::ops::ControlFlow;
+
 use slackwater_state::Backend;
 use slackwater_state::raw::{self, Layout};
 
@@ -86,7 +88,7 @@ impl Session {
             Op::Put => state.put(backend, key, value, expires_at)?,
             Op::Append => state.append(backend, key, value, expires_at)?,
             Op::Delete => state.delete(backend, key)?,
-            Op::DeletePrefix => state.delete_prefix(backend, key)?,
+            Op::DeletePrefix => clear_map(state, backend, key, answer)?,
             Op::AdvanceClock => state.advance_clock(backend, take_i64(&mut value)?)?,
             Op::Consume => {
                 let count = take_u32(&mut value)?;
@@ -111,6 +113,31 @@ impl Session {
         }
         Ok(false)
     }
+}
+
+/// Flink's operators clear millions of tiny or empty maps, and each range delete is a burden on
+/// all reads until the next full compaction. So only a large map gets one.
+fn clear_map(
+    state: raw::State,
+    backend: &mut Backend,
+    prefix: &[u8],
+    keys: &mut Vec<u8>,
+) -> Result<()> {
+    const MOST_POINT_DELETES: usize = 16;
+    let (mut ends, mut count) = ([0; MOST_POINT_DELETES + 2], 0);
+    state.scan(backend, prefix, &[], |key, _| {
+        keys.extend_from_slice(key);
+        count += 1;
+        ends[count] = keys.len();
+        if count > MOST_POINT_DELETES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    if count > MOST_POINT_DELETES {
+        return Ok(state.delete_prefix(backend, prefix)?);
+    }
+    for &[start, end] in ends[..=count].array_windows() {
+        state.delete(backend, &keys[start..end])?;
+    }
+    Ok(())
 }
 
 impl Drop for Session {
@@ -142,6 +169,21 @@ mod tests {
         let mut session = session(&dir);
         assert_eq!(session.exchange(GET).unwrap(), None);
         assert_eq!(session.exchange(&[PUT, GET].concat()).unwrap(), Some(&b"hi"[..]));
+    }
+
+    #[test]
+    fn a_map_of_any_size_is_cleared_and_its_neighbour_kept() {
+        let dir = tempfile::tempdir().unwrap();
+        let mut backend = Backend::open(&dir).unwrap();
+        let maps = backend.raw("maps", Layout::Maps).unwrap();
+        maps.put(&mut backend, b"\0\x07\x01b", b"", raw::NEVER).unwrap();
+        for size in 0..20 {
+            for entry in 0..size {
+                maps.put(&mut backend, &[0, 7, 1, b'a', entry], b"", raw::NEVER).unwrap();
+            }
+            clear_map(maps, &mut backend, b"\0\x07\x01a", &mut Vec::new()).unwrap();
+            assert_eq!(backend.count_entries("maps").unwrap(), 1, "of {size}");
+        }
     }
 
     #[test]

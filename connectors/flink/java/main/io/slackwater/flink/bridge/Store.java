@@ -214,6 +214,10 @@ public final class Store implements AutoCloseable {
             // The queued writes may be lost.
             fail(failure);
             throw failure;
+        } finally {
+            if (requests.getSharedBuffer().length > 4 * SHARED_BYTES) {
+                requests = new DataOutputSerializer(2 * MOST_QUEUED_BYTES);
+            }
         }
     }
 
@@ -231,9 +235,7 @@ public final class Store implements AutoCloseable {
     }
 
     private int exchangeLarge(int requestLength) {
-        byte[] large = requests.getSharedBuffer();
-        requests = new DataOutputSerializer(2 * MOST_QUEUED_BYTES);
-        int length = Native.exchangeArray(session, large, requestLength);
+        int length = Native.exchangeArray(session, requests.getSharedBuffer(), requestLength);
         if (length != Native.NO_ANSWER) {
             lastAnswer = Native.takeAnswer(session);
         }
