@@ -11,5 +11,6 @@ public enum Op {
     GET,
     SCAN,
     SCAN_KEYS,
-    PEEK
+    PEEK,
+    PREFETCH
 }

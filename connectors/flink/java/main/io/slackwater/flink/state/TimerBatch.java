@@ -31,6 +31,10 @@ final class TimerBatch {
         }
     }
 
+    int size() {
+        return size;
+    }
+
     boolean isSpent() {
         return head == size;
     }
