@@ -90,7 +90,7 @@ impl State {
     /// Starts loading these keys' values into the processor's cache, for calls that are about to be
     /// made one at a time. It changes no answer, and takes keys of any group.
     #[inline]
-    pub fn prefetch(self, backend: &mut Backend, keys: &[impl AsRef<[u8]>]) -> Result<()> {
+    pub fn prefetch(self, backend: &Backend, keys: &[impl AsRef<[u8]>]) -> Result<()> {
         Ok(backend.store.prefetch(self.0, keys)?)
     }
 

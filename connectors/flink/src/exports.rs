@@ -13,6 +13,7 @@ use slackwater_state::{KeyGroups, Monitor, Stats};
 use crate::cut::{Cut, View};
 use crate::fault::{Fault, Result, catching};
 use crate::handles::{self, Handle};
+use crate::opening::Sources;
 use crate::request::malformed;
 use crate::session::Session;
 use crate::{metrics, opening};
@@ -47,8 +48,9 @@ exports! {
         env,
         pool: Handle,
         dir: JString<'j>,
-        downloads: JString<'j>,
+        sources: JString<'j>,
         checkpoints: jint,
+        verifies: jboolean,
         group_count: jint,
         first_group: jint,
         end_group: jint,
@@ -58,9 +60,12 @@ exports! {
         let groups = KeyGroups::new(narrow(group_count)?)?.only(owned)?;
         let options = opening::options(&handles::shared(pool)?, maps_files != 0);
         let dir = PathBuf::from(text(&mut env, &dir)?);
-        let downloads = PathBuf::from(text(&mut env, &downloads)?);
-        let backend = opening::open(options, groups, &dir, &downloads, narrow(checkpoints)?)?;
-        handles::insert(Session::new(backend))
+        let sources = Sources {
+            dir: text(&mut env, &sources)?.into(),
+            count: narrow(checkpoints)?,
+            are_suspect: verifies != 0,
+        };
+        handles::insert(Session::new(opening::open(options, groups, &dir, &sources)?))
     }
 
     fn declare(env, session: Handle, name: JString<'j>, layout: jint) -> jint {

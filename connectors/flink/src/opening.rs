@@ -1,13 +1,21 @@
 //! Sharing a slot's memory, and starting a backend in it, empty or from checkpoints.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use slackwater_state::{
     Backend, Checkpoint, EngineOptions, Error, KeyGroups, Options, ReadMode, Resources,
 };
 
 use crate::fault::{Fault, Result};
+
+/// The files of some checkpoints, or of none, together in one directory.
+pub(crate) struct Sources {
+    pub(crate) dir: PathBuf,
+    pub(crate) count: usize,
+    /// Whether to read them in full before relying on them.
+    pub(crate) are_suspect: bool,
+}
 
 /// The budget and threads for all backends of a slot that has `memory` for them.
 pub(crate) fn resources(memory: usize, threads: usize) -> Result<Resources> {
@@ -25,25 +33,26 @@ pub(crate) fn options(resources: &Resources, maps_files: bool) -> Options {
     Options::new().resources(resources).engine(EngineOptions::new().read_mode(read_mode))
 }
 
-/// Starts from the `expected` checkpoints, whose files are in `downloads`.
 pub(crate) fn open(
     options: Options,
     groups: KeyGroups,
     dir: &Path,
-    downloads: &Path,
-    expected: usize,
+    sources: &Sources,
 ) -> Result<Backend> {
-    let mut checkpoints = options.checkpoints_in(downloads)?;
-    if checkpoints.len() != expected {
-        let found = checkpoints.len();
-        return Err(Fault::new(format_args!("{expected} checkpoints were fetched, {found} found")));
+    let mut checkpoints = options.checkpoints_in(&sources.dir)?;
+    if checkpoints.len() != sources.count {
+        let (dir, found, count) = (sources.dir.display(), checkpoints.len(), sources.count);
+        return Err(Fault::new(format_args!("{dir} holds {found} checkpoints, not {count}")));
+    }
+    if sources.are_suspect {
+        checkpoints.iter().try_for_each(Checkpoint::verify)?;
     }
     if checkpoints.is_empty() {
         return Ok(options.key_groups(groups).open(dir)?);
     }
     // A subtask that had declared no state yet has left no checkpoint.
     for gap in gaps(groups.owned(), &checkpoints) {
-        let dir = downloads.join(format!("empty-{}", gap.start));
+        let dir = sources.dir.join(format!("empty-{}", gap.start));
         let mut empty = options.clone().key_groups(groups.only(gap)?).open(dir)?;
         checkpoints.push(empty.checkpoint()?.wait()?);
     }

@@ -44,8 +44,13 @@ public final class SlackwaterStateBackend extends AbstractStateBackend {
             restore.load(catalog);
             workspace.report(parameters.getMetricGroup().addGroup("slackwater"));
             Checkpoints checkpoints = new Checkpoints(
-                    catalog, restore.reusableTables(), settings.isIncremental(), settings.transferThreads());
-            return new KeyedBackend<>(parameters, latency(parameters), sizes(parameters), workspace, catalog, checkpoints);
+                    catalog,
+                    restore.reusableTables(),
+                    settings.isIncremental(),
+                    settings.transferThreads(),
+                    parameters.getEnv().getTaskStateManager().createLocalRecoveryConfig());
+            return new KeyedBackend<>(
+                    parameters, latency(parameters), sizes(parameters), workspace, catalog, checkpoints);
         } catch (Exception failure) {
             workspace.close();
             throw new BackendBuildingException(

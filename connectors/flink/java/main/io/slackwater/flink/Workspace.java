@@ -43,15 +43,15 @@ final class Workspace {
         Pool pool = hold(lease(parameters, temp)).getResourceHandle();
         Path dir = newDirectory(temp, parameters.getOperatorIdentifier());
         held.push(() -> FileUtils.deleteDirectory(dir.toFile()));
-        Store.Downloads downloads = restore.download(dir.resolve("downloads"), settings.transferThreads());
+        Path downloads = dir.resolve("downloads");
         store = hold(new Store(
                 pool,
                 dir.resolve("state"),
-                downloads,
+                restore.fetch(downloads, settings.transferThreads()),
                 parameters.getNumberOfKeyGroups(),
                 parameters.getKeyGroupRange(),
                 settings.mapsFiles()));
-        FileUtils.deleteDirectory(downloads.dir().toFile());
+        FileUtils.deleteDirectory(downloads.toFile());
         LOG.info("{} keeps its state in {}", parameters.getOperatorIdentifier(), dir);
         return store;
     }

@@ -13,12 +13,13 @@ final class Native {
     /** A memory budget and background threads. They end with the last session that uses them. */
     static native long createPool(long memoryBytes, int threads);
 
-    /** A session in a new directory, holding its key groups of the checkpoints in {@code downloads}. */
+    /** A session in a new directory, holding its key groups of the checkpoints in {@code sources}. */
     static native long open(
             long pool,
             String dir,
-            String downloads,
+            String sources,
             int checkpoints,
+            boolean verifies,
             int groupCount,
             int firstGroup,
             int endGroup,

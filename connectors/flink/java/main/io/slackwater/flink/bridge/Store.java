@@ -52,16 +52,17 @@ public final class Store implements AutoCloseable {
     private byte[] lastAnswer;
     private volatile String refusal;
 
-    /** The files of {@code count} checkpoints, together in one directory. */
-    public record Downloads(Path dir, int count) {}
+    /** The files of {@code count} checkpoints, together in one directory. Suspect ones are first read in full. */
+    public record Sources(Path dir, int count, boolean areSuspect) {}
 
-    public Store(Pool pool, Path dir, Downloads from, int groupCount, KeyGroupRange groups, boolean mapsFiles) {
+    public Store(Pool pool, Path dir, Sources from, int groupCount, KeyGroupRange groups, boolean mapsFiles) {
         this.dir = dir;
         session = Native.open(
                 pool.handle,
                 dir.toString(),
                 from.dir.toString(),
                 from.count,
+                from.areSuspect,
                 groupCount,
                 groups.getStartKeyGroup(),
                 groups.getEndKeyGroup() + 1,

@@ -7,6 +7,7 @@ import java.io.IOException;
 import java.util.List;
 import java.util.Map;
 import java.util.UUID;
+import java.util.concurrent.Callable;
 import java.util.concurrent.FutureTask;
 import java.util.concurrent.RunnableFuture;
 import org.apache.flink.core.fs.CloseableRegistry;
@@ -18,6 +19,8 @@ import org.apache.flink.runtime.state.DoneFuture;
 import org.apache.flink.runtime.state.IncrementalRemoteKeyedStateHandle;
 import org.apache.flink.runtime.state.KeyedBackendSerializationProxy;
 import org.apache.flink.runtime.state.KeyedStateHandle;
+import org.apache.flink.runtime.state.LocalRecoveryConfig;
+import org.apache.flink.runtime.state.LocalSnapshotDirectoryProvider;
 import org.apache.flink.runtime.state.SnapshotResult;
 import org.apache.flink.runtime.state.StreamStateHandle;
 import org.apache.flink.runtime.state.metainfo.StateMetaInfoSnapshot;
@@ -29,13 +32,22 @@ public final class Checkpoints {
     private final SharedTables shared;
     private final boolean isIncremental;
     private final int transferThreads;
+    /** Null without task-local recovery. */
+    private final LocalSnapshotDirectoryProvider localPlaces;
 
     public Checkpoints(
-            Catalog<?> catalog, Map<String, StreamStateHandle> restored, boolean isIncremental, int transferThreads) {
+            Catalog<?> catalog,
+            Map<String, StreamStateHandle> restored,
+            boolean isIncremental,
+            int transferThreads,
+            LocalRecoveryConfig local) {
         this.catalog = catalog;
         this.shared = new SharedTables(restored);
         this.isIncremental = isIncremental;
         this.transferThreads = transferThreads;
+        this.localPlaces = local.getLocalStateDirectoryProvider()
+                .filter(places -> local.isLocalBackupEnabled())
+                .orElse(null);
     }
 
     /** Running the result does the upload. Closing {@code owner} cancels it. */
@@ -56,7 +68,7 @@ public final class Checkpoints {
                 storage,
                 shares ? CheckpointedStateScope.SHARED : CheckpointedStateScope.EXCLUSIVE,
                 shares ? shared.start(id, sharing == SharingFilesStrategy.FORWARD_BACKWARD) : Map.of());
-        Task task = new Task(id, serializers, upload, owner);
+        Task task = new Task(id, upload, owner, () -> finish(id, type, serializers, upload));
         owner.registerCloseable(task);
         return task;
     }
@@ -69,12 +81,21 @@ public final class Checkpoints {
         shared.aborted(id);
     }
 
-    private SnapshotResult<KeyedStateHandle> finish(long id, KeyedBackendSerializationProxy<?> serializers, Upload upload)
+    private SnapshotResult<KeyedStateHandle> finish(
+            long id, SnapshotType type, KeyedBackendSerializationProxy<?> serializers, Upload upload)
             throws IOException {
         Upload.Result files = upload.run(serializers, transferThreads);
         shared.uploaded(id, files.tables());
-        return SnapshotResult.of(new IncrementalRemoteKeyedStateHandle(
-                backendId, catalog.groups(), id, files.shared(), files.exclusive(), files.metadata(), files.bytes()));
+        KeyedStateHandle remote = new IncrementalRemoteKeyedStateHandle(
+                backendId, catalog.groups(), id, files.shared(), files.exclusive(), files.metadata(), files.bytes());
+        KeyedStateHandle local = localPlaces == null || type.isSavepoint()
+                ? null
+                : LocalCopy.keep(localPlaces, backendId, id, catalog.groups(), serializers, files);
+        if (local == null) {
+            return SnapshotResult.of(remote);
+        }
+        upload.adopt(local);
+        return SnapshotResult.withLocalState(remote, local);
     }
 
     /** Unlike Flink's own task, it also removes an upload that finished just as it was cancelled. */
@@ -83,8 +104,8 @@ public final class Checkpoints {
         private final Upload upload;
         private final CloseableRegistry owner;
 
-        Task(long id, KeyedBackendSerializationProxy<?> serializers, Upload upload, CloseableRegistry owner) {
-            super(() -> finish(id, serializers, upload));
+        Task(long id, Upload upload, CloseableRegistry owner, Callable<SnapshotResult<KeyedStateHandle>> work) {
+            super(work);
             this.id = id;
             this.upload = upload;
             this.owner = owner;

@@ -18,7 +18,9 @@ import org.apache.flink.api.common.typeutils.TypeSerializerSchemaCompatibility;
 import org.apache.flink.core.fs.CloseableRegistry;
 import org.apache.flink.core.memory.DataInputViewStreamWrapper;
 import org.apache.flink.runtime.checkpoint.filemerging.FileMergingSnapshotManager;
+import org.apache.flink.runtime.state.IncrementalKeyedStateHandle;
 import org.apache.flink.runtime.state.IncrementalKeyedStateHandle.HandleAndLocalPath;
+import org.apache.flink.runtime.state.IncrementalLocalKeyedStateHandle;
 import org.apache.flink.runtime.state.IncrementalRemoteKeyedStateHandle;
 import org.apache.flink.runtime.state.KeyGroupRange;
 import org.apache.flink.runtime.state.KeyGroupsSavepointStateHandle;
@@ -45,7 +47,7 @@ public final class Restore<K> {
     private final ClassLoader userCode;
     private final KeyGroupRange groups;
     private final CloseableRegistry cancellation;
-    private final List<IncrementalRemoteKeyedStateHandle> checkpoints = new ArrayList<>();
+    private final List<IncrementalKeyedStateHandle> checkpoints = new ArrayList<>();
     private final List<KeyedStateHandle> savepoints = new ArrayList<>();
     private final List<StateMetaInfoSnapshot> checkpointedStates = new ArrayList<>();
     private TypeSerializer<K> keySerializer;
@@ -58,7 +60,7 @@ public final class Restore<K> {
         keySerializer = parameters.getKeySerializer();
         for (KeyedStateHandle handle : parameters.getStateHandles()) {
             KeyedBackendSerializationProxy<K> serializers = new KeyedBackendSerializationProxy<>(userCode);
-            if (handle instanceof IncrementalRemoteKeyedStateHandle checkpoint) {
+            if (handle instanceof IncrementalKeyedStateHandle checkpoint) {
                 read(checkpoint.getMetaDataStateHandle(), in -> Metadata.read(in, serializers));
                 checkpoints.add(checkpoint);
                 checkpointedStates.addAll(serializers.getStateMetaInfoSnapshots());
@@ -79,11 +81,18 @@ public final class Restore<K> {
         return keySerializer;
     }
 
-    public Store.Downloads download(Path dir, int threads) throws IOException {
+    /** Gets the checkpoints' files, into {@code dir} unless they are here already. */
+    public Store.Sources fetch(Path dir, int threads) throws IOException {
+        if (checkpoints.size() == 1 && checkpoints.get(0) instanceof IncrementalLocalKeyedStateHandle local) {
+            // These are the files of the task that failed, perhaps through damage to one. If they are refused now,
+            // Flink turns to the uploaded ones.
+            return new Store.Sources(local.getDirectoryStateHandle().getDirectory(), 1, true);
+        }
         // Subtasks that were split from one still share its tables.
         Map<String, StreamStateHandle> files = new HashMap<>();
-        for (IncrementalRemoteKeyedStateHandle checkpoint : checkpoints) {
-            for (List<HandleAndLocalPath> list : List.of(checkpoint.getSharedState(), checkpoint.getPrivateState())) {
+        for (IncrementalKeyedStateHandle checkpoint : checkpoints) {
+            IncrementalRemoteKeyedStateHandle remote = (IncrementalRemoteKeyedStateHandle) checkpoint;
+            for (List<HandleAndLocalPath> list : List.of(remote.getSharedState(), remote.getPrivateState())) {
                 list.forEach(file -> files.put(file.getLocalPath(), file.getHandle()));
             }
         }
@@ -96,10 +105,10 @@ public final class Restore<K> {
                 read(files.get(name), in -> Transfers.copy(in, out));
             }
         });
-        return new Store.Downloads(dir, checkpoints.size());
+        return new Store.Sources(dir, checkpoints.size(), false);
     }
 
-    /** Completes a catalog whose store was opened from the downloads. */
+    /** Completes a catalog whose store was opened from the fetched files. */
     public void load(Catalog<K> catalog) throws IOException, StateMigrationException {
         for (StateMetaInfoSnapshot state : checkpointedStates) {
             catalog.restore(state);
@@ -119,8 +128,8 @@ public final class Restore<K> {
         boolean isRescaled =
                 checkpoints.stream().anyMatch(old -> !old.getKeyGroupRange().equals(groups));
         Map<String, StreamStateHandle> tables = new HashMap<>();
-        for (IncrementalRemoteKeyedStateHandle checkpoint : checkpoints) {
-            for (HandleAndLocalPath table : checkpoint.getSharedState()) {
+        for (IncrementalKeyedStateHandle checkpoint : checkpoints) {
+            for (HandleAndLocalPath table : checkpoint.getSharedStateHandles()) {
                 StreamStateHandle handle = table.getHandle();
                 // A relative path holds only in its own checkpoint, and a merged file has one owner.
                 if (!(handle instanceof RelativeFileStateHandle)

@@ -20,6 +20,7 @@ import org.apache.flink.runtime.state.CheckpointedStateScope;
 import org.apache.flink.runtime.state.IncrementalKeyedStateHandle.HandleAndLocalPath;
 import org.apache.flink.runtime.state.KeyedBackendSerializationProxy;
 import org.apache.flink.runtime.state.PlaceholderStreamStateHandle;
+import org.apache.flink.runtime.state.StateObject;
 import org.apache.flink.runtime.state.StateUtil;
 import org.apache.flink.runtime.state.StreamStateHandle;
 import org.apache.flink.util.IOUtils;
@@ -28,10 +29,12 @@ import org.apache.flink.util.function.ThrowingConsumer;
 /** Copies one local checkpoint to Flink's checkpoint storage. */
 final class Upload {
     /**
+     * @param files the local files
      * @param tables where each shared table really is, while {@code shared} has placeholders for those reused
      * @param bytes how much was written
      */
     record Result(
+            List<Path> files,
             StreamStateHandle metadata,
             List<HandleAndLocalPath> shared,
             List<HandleAndLocalPath> exclusive,
@@ -43,7 +46,7 @@ final class Upload {
     private final CheckpointedStateScope tableScope;
     private final Map<String, StreamStateHandle> reusable;
     private final CloseableRegistry streams = new CloseableRegistry();
-    private final Queue<StreamStateHandle> written = new ConcurrentLinkedQueue<>();
+    private final Queue<StateObject> written = new ConcurrentLinkedQueue<>();
 
     Upload(
             Cut cut,
@@ -61,7 +64,8 @@ final class Upload {
         List<HandleAndLocalPath> exclusive = new ArrayList<>();
         Map<String, StreamStateHandle> tables = new ConcurrentHashMap<>();
         List<Path> fresh = new ArrayList<>();
-        for (Path file : cut.awaitFiles()) {
+        List<Path> files = cut.awaitFiles();
+        for (Path file : files) {
             StreamStateHandle earlier = reusable.get(nameOf(file));
             StreamStateHandle placeholder = earlier == null ? null : placeholderFor(earlier);
             if (placeholder != null && storage.couldReuseStateHandle(placeholder)) {
@@ -85,14 +89,19 @@ final class Upload {
         }
         StreamStateHandle metadata = write(CheckpointedStateScope.EXCLUSIVE, out -> Metadata.write(serializers, out));
         storage.reusePreviousStateHandle(reused);
-        long bytes = written.stream().mapToLong(StreamStateHandle::getStateSize).sum();
-        return new Result(metadata, shared, exclusive, tables, bytes);
+        long bytes = written.stream().mapToLong(StateObject::getStateSize).sum();
+        return new Result(files, metadata, shared, exclusive, tables, bytes);
     }
 
     /** Lets go of the local files, and makes a run in progress fail. Any thread may call it. */
     void stop() {
         IOUtils.closeQuietly(streams);
         cut.close();
+    }
+
+    /** Has {@link #discard} delete this too. */
+    void adopt(StateObject copy) {
+        written.add(copy);
     }
 
     /** Deletes what a run has written. */

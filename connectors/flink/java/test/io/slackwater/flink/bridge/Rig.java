@@ -21,7 +21,7 @@ public final class Rig implements AutoCloseable {
         pool = new Pool(8 << 20, 2, folder);
         handlesBefore = Native.openHandles() - 1;
         dir = Files.createTempDirectory(folder, "store");
-        store = new Store(pool, dir, new Store.Downloads(folder.resolve("none"), 0), GROUP_COUNT, GROUPS, true);
+        store = new Store(pool, dir, new Store.Sources(folder.resolve("none"), 0, false), GROUP_COUNT, GROUPS, true);
     }
 
     @Override

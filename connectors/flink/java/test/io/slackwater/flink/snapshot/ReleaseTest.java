@@ -13,6 +13,7 @@ import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeutils.base.IntSerializer;
 import org.apache.flink.core.fs.CloseableRegistry;
 import org.apache.flink.runtime.checkpoint.CheckpointType;
+import org.apache.flink.runtime.state.LocalRecoveryConfig;
 import org.apache.flink.runtime.state.VoidNamespaceSerializer;
 import org.apache.flink.runtime.state.internal.InternalValueState;
 import org.apache.flink.runtime.state.memory.MemCheckpointStreamFactory;
@@ -28,7 +29,8 @@ final class ReleaseTest {
                     rig.store, IntSerializer.INSTANCE, Rig.GROUP_COUNT, Rig.GROUPS, TtlTimeProvider.DEFAULT);
             InternalValueState<?, ?, Integer> state = (InternalValueState<?, ?, Integer>) catalog.declare(
                     VoidNamespaceSerializer.INSTANCE, new ValueStateDescriptor<>("value", IntSerializer.INSTANCE));
-            Checkpoints checkpoints = new Checkpoints(catalog, Map.of(), true, 2);
+            Checkpoints checkpoints =
+                    new Checkpoints(catalog, Map.of(), true, 2, LocalRecoveryConfig.BACKUP_AND_RECOVERY_DISABLED);
             for (int id = 0; id <= 20; id++) {
                 catalog.currentKey().set(id, id);
                 state.update(id);
