@@ -87,13 +87,6 @@ impl State {
         Ok(backend.store.get(self.0, key)?)
     }
 
-    /// Starts loading these keys' values into the processor's cache, for calls that are about to be
-    /// made one at a time. It changes no answer, and takes keys of any group.
-    #[inline]
-    pub fn prefetch(self, backend: &Backend, keys: &[impl AsRef<[u8]>]) -> Result<()> {
-        Ok(backend.store.prefetch(self.0, keys)?)
-    }
-
     /// Sets the key's value, until the state's [clock](Self::advance_clock) reaches `expires_at`.
     /// A time that it has reached already counts as its next tick, so a write can always be read.
     #[inline]

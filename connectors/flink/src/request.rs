@@ -28,8 +28,6 @@ pub(crate) enum Op {
     ScanKeys,
     /// The value is a `u32` limit.
     Peek,
-    /// The value is keys, each after its `u32` length.
-    Prefetch,
 }
 
 #[derive(Debug)]
@@ -46,34 +44,18 @@ impl<'a> Request<'a> {
     #[inline(always)]
     pub(crate) fn take(input: &mut &'a [u8]) -> Result<Self> {
         use Op::*;
-        const OPS: [Op; 11] = [
-            Put,
-            Append,
-            Delete,
-            DeletePrefix,
-            Consume,
-            AdvanceClock,
-            Get,
-            Scan,
-            ScanKeys,
-            Peek,
-            Prefetch,
-        ];
+        const OPS: [Op; 10] =
+            [Put, Append, Delete, DeletePrefix, Consume, AdvanceClock, Get, Scan, ScanKeys, Peek];
         let (head, key_len, value_len) = (take_u32(input)?, take_u32(input)?, take_u32(input)?);
         let code = (head >> 24) as u8;
         Ok(Self {
             op: *OPS.get(usize::from(code & !HAS_EXPIRY)).ok_or_else(malformed)?,
             state: head & 0xff_ffff,
-            key: take_bytes(input, key_len)?,
-            value: take_bytes(input, value_len)?,
+            key: input.split_off(..key_len).ok_or_else(malformed)?,
+            value: input.split_off(..value_len).ok_or_else(malformed)?,
             expires_at: if code & HAS_EXPIRY == 0 { NEVER } else { take_i64(input)? },
         })
     }
-}
-
-#[inline(always)]
-pub(crate) fn take_bytes<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
-    input.split_off(..len).ok_or_else(malformed)
 }
 
 #[inline(always)]

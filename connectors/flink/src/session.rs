@@ -8,7 +8,7 @@ use slackwater_state::raw::{self, Layout};
 use crate::cut::{Cut, View};
 use crate::fault::{Fault, Result, catching};
 use crate::page::Page;
-use crate::request::{Op, Request, malformed, take_bytes, take_i64, take_u32};
+use crate::request::{Op, Request, malformed, take_i64, take_u32};
 
 pub(crate) struct Session {
     backend: Backend,
@@ -95,14 +95,6 @@ impl Session {
                 if state.consume(backend, count)? != count {
                     return Err(Fault::new("more timers were polled than the queue held"));
                 }
-            }
-            Op::Prefetch => {
-                let mut keys = Vec::with_capacity(value.len() / 8);
-                while !value.is_empty() {
-                    let len = take_u32(&mut value)?;
-                    keys.push(take_bytes(&mut value, len)?);
-                }
-                state.prefetch(backend, &keys)?;
             }
             Op::Get => {
                 let found = state.get(backend, key)?;

@@ -11,6 +11,5 @@ public enum Op {
     GET,
     SCAN,
     SCAN_KEYS,
-    PEEK,
-    PREFETCH
+    PEEK
 }

@@ -16,8 +16,6 @@ abstract class AbstractStoredState<K, N, V, T> implements InternalKvState<K, N, 
     final int id;
     final ValueFormat<T> items;
     N namespace;
-    /** Since {@link Lookahead} last asked. */
-    boolean wasUsed;
 
     private final StoredState stored;
     private final CurrentKey<K> key;
@@ -80,7 +78,6 @@ abstract class AbstractStoredState<K, N, V, T> implements InternalKvState<K, N, 
 
     /** Starts a request about the current key, and gives where to write its value. */
     final DataOutputSerializer begin(Op op, N in) throws IOException {
-        wasUsed = true;
         DataOutputSerializer out = store.begin(op, id);
         writeKey(out, in);
         store.endKey();

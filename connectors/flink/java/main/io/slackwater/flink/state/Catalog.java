@@ -29,8 +29,6 @@ public final class Catalog<K> {
     final Expiry expiry;
     final int groupCount;
     final KeyGroupRange groups;
-    /** The declared states that keep one entry for each key and namespace. */
-    final List<AbstractStoredState<K, ?, ?, ?>> pointStates = new ArrayList<>();
 
     private final Map<String, StoredState> states = new LinkedHashMap<>();
     private final List<TimerQueue<?>> queues = new ArrayList<>();
@@ -88,11 +86,17 @@ public final class Catalog<K> {
             states.put(descriptor.getName(), stored);
         }
         expiry.watch(stored.id(), descriptor.getTtlConfig());
-        AbstractStoredState<K, ?, ?, ?> state = create(stored, descriptor);
-        if (stored.layout() != Layout.MAPS) {
-            pointStates.add(state);
+        if (descriptor instanceof ReducingStateDescriptor<?> reducing) {
+            return new StoredReducingState<>(this, stored, reducing.getReduceFunction());
         }
-        return state;
+        if (descriptor instanceof AggregatingStateDescriptor<?, ?, ?> aggregating) {
+            return new StoredAggregatingState<>(this, stored, aggregating.getAggregateFunction());
+        }
+        return switch (stored.layout()) {
+            case LISTS -> new StoredListState<>(this, stored);
+            case MAPS -> new StoredMapState<>(this, stored);
+            default -> new StoredValueState<>(this, stored, descriptor.getDefaultValue());
+        };
     }
 
     public <T extends Keyed<?>> KeyGroupedInternalPriorityQueue<T> declareQueue(String name, TypeSerializer<T> elements)
@@ -126,20 +130,6 @@ public final class Catalog<K> {
     StoredState keyedState(String name) {
         StoredState state = states.get(name);
         return state == null || state.layout() == Layout.QUEUE ? null : state;
-    }
-
-    private AbstractStoredState<K, ?, ?, ?> create(StoredState stored, StateDescriptor<?, ?> descriptor) {
-        if (descriptor instanceof ReducingStateDescriptor<?> reducing) {
-            return new StoredReducingState<>(this, stored, reducing.getReduceFunction());
-        }
-        if (descriptor instanceof AggregatingStateDescriptor<?, ?, ?> aggregating) {
-            return new StoredAggregatingState<>(this, stored, aggregating.getAggregateFunction());
-        }
-        return switch (stored.layout()) {
-            case LISTS -> new StoredListState<>(this, stored);
-            case MAPS -> new StoredMapState<>(this, stored);
-            default -> new StoredValueState<>(this, stored, descriptor.getDefaultValue());
-        };
     }
 
     private StoredState undeclared(String name) {

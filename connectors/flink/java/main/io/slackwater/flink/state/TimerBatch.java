@@ -31,10 +31,6 @@ final class TimerBatch {
         }
     }
 
-    int size() {
-        return size;
-    }
-
     boolean isSpent() {
         return head == size;
     }

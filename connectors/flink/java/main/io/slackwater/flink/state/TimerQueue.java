@@ -3,7 +3,6 @@ package io.slackwater.flink.state;
 import io.slackwater.flink.SlackwaterException;
 import io.slackwater.flink.bridge.Cursor;
 import io.slackwater.flink.bridge.Op;
-import io.slackwater.flink.bridge.Page;
 import io.slackwater.flink.bridge.Store;
 import java.io.IOException;
 import java.util.Collection;
@@ -197,12 +196,8 @@ final class TimerQueue<T extends Keyed<?>> implements KeyGroupedInternalPriority
             store.endKey();
             // What an added timer made useless is not fetched in that amount again.
             out.writeInt(Math.min(2 * batch.passed() + 1, TimerBatch.MOST_TIMERS));
-            Page page = store.askForPage();
-            batch.fill(page);
+            batch.fill(store.askForPage());
             isKnownEmpty = batch.isSpent();
-            if (batch.size() >= Lookahead.LEAST_TIMERS && (Object) serializer instanceof TimerSerializer<?, ?> timers) {
-                Lookahead.prefetch(catalog, timers, page);
-            }
         }
         if (!isKnownEmpty) {
             batch.readHead(in);
