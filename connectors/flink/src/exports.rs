@@ -23,8 +23,11 @@ const NO_ANSWER: jint = -1;
 
 /// Defines native methods. A fault or a panic in a body is thrown as an exception.
 macro_rules! exports {
-    ($(fn $name:ident($env:ident $(, $argument:ident: $type:ty)*) -> $output:ty $body:block)*) => {$(
-        #[unsafe(export_name = concat!("Java_io_slackwater_flink_bridge_Native_", stringify!($name)))]
+    ($(
+        fn $name:ident($env:ident $(, $argument:ident: $type:ty)*) -> $output:ty $body:block
+    )*) => {$(
+        #[unsafe(export_name =
+            concat!("Java_io_slackwater_flink_bridge_Native_", stringify!($name)))]
         #[allow(non_snake_case, reason = "it has the name of the Java method")]
         extern "system" fn $name<'j>(
             mut $env: JNIEnv<'j>,
@@ -72,13 +75,15 @@ exports! {
         let layouts = [Layout::Values, Layout::Lists, Layout::Maps, Layout::Queue];
         let layout = *layouts.get(narrow::<usize>(layout)?).ok_or_else(malformed)?;
         let name = text(&mut env, &name)?;
-        handles::with(session, |session: &mut Session| narrow(session.declare(&name, layout)? as i64))
+        let state = handles::with(session, |session: &mut Session| session.declare(&name, layout))?;
+        narrow(state as i64)
     }
 
     fn exchange(env, session: Handle, address: jlong, capacity: jint, len: jint) -> jint {
+        let capacity = narrow(capacity)?;
         // SAFETY: `Store.java` passes the address and capacity of a direct buffer, which it keeps
         // reachable and leaves alone until this call returns.
-        let buffer = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, narrow(capacity)?) };
+        let buffer = unsafe { std::slice::from_raw_parts_mut(address as *mut u8, capacity) };
         handles::with(session, |session: &mut Session| {
             let requests = buffer.get(..narrow(len)?).ok_or_else(malformed)?;
             let Some(answer) = session.exchange(requests)? else { return Ok(NO_ANSWER) };
@@ -127,7 +132,7 @@ exports! {
     }
 
     fn monitor(env, session: Handle) -> Handle {
-        handles::insert(handles::with(session, |session: &mut Session| Ok(session.backend().monitor()))?)
+        handles::insert(handles::with(session, |session: &mut Session| Ok(session.monitor()))?)
     }
 
     fn metricNames(env) -> JString<'j> {
@@ -135,7 +140,8 @@ exports! {
     }
 
     fn metrics(env, monitor: Handle) -> JDoubleArray<'j> {
-        let values = metrics::of(&handles::shared::<Monitor>(monitor)?.stats()).map(|(_, value)| value);
+        let stats = handles::shared::<Monitor>(monitor)?.stats();
+        let values = metrics::of(&stats).map(|(_, value)| value);
         let array = env.new_double_array(values.len() as jint)?;
         env.set_double_array_region(&array, 0, &values)?;
         Ok(array)

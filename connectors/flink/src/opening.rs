@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use slackwater_state::{
-    Backend, Checkpoint, EngineOptions, Error, KeyGroups, Options, ReadMode, Resources,
+    Backend, Checkpoint, EngineOptions, Error, ErrorKind, KeyGroups, Options, ReadMode, Resources,
 };
 
 use crate::fault::{Fault, Result};
@@ -48,15 +48,27 @@ pub(crate) fn open(
         checkpoints.iter().try_for_each(Checkpoint::verify)?;
     }
     if checkpoints.is_empty() {
-        return Ok(options.key_groups(groups).open(dir)?);
+        return options.key_groups(groups).open(dir).map_err(with_advice);
     }
     // A subtask that had declared no state yet has left no checkpoint.
     for gap in gaps(groups.owned(), &checkpoints) {
         let dir = sources.dir.join(format!("empty-{}", gap.start));
-        let mut empty = options.clone().key_groups(groups.only(gap)?).open(dir)?;
+        let mut empty =
+            options.clone().key_groups(groups.only(gap)?).open(dir).map_err(with_advice)?;
         checkpoints.push(empty.checkpoint()?.wait()?);
     }
-    Ok(options.key_groups(groups).restore(dir, &checkpoints)?)
+    options.key_groups(groups).restore(dir, &checkpoints).map_err(with_advice)
+}
+
+fn with_advice(error: Error) -> Fault {
+    if error.kind() != ErrorKind::Limit {
+        return error.into();
+    }
+    Fault::new(format_args!(
+        "Limit: {error}. Each keyed operator in a slot takes one: raise \
+         taskmanager.memory.managed.size or state.backend.slackwater.memory.fixed-per-slot, \
+         or put some operators in another slot sharing group"
+    ))
 }
 
 fn gaps(wanted: Range<u16>, checkpoints: &[Checkpoint]) -> Vec<Range<u16>> {

@@ -2,7 +2,7 @@
 //! `Store.java` write them. Numbers are big-endian.
 //!
 //! ```text
-//! op u8 | state u24 | key length u32 | value length u32 | key | value | expiry i64, if op has bit 7
+//! op u8 | state u24 | key length u32 | value length u32 | key | value | expiry i64, if op >= 128
 //! ```
 
 use slackwater_state::raw::NEVER;

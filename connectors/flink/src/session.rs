@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use slackwater_state::Backend;
 use slackwater_state::raw::{self, Layout};
+use slackwater_state::{Backend, Monitor};
 
 use crate::cut::{Cut, View};
 use crate::fault::{Fault, Result, catching};
@@ -26,8 +26,8 @@ impl Session {
         Self { backend, states: Vec::new(), answer: Vec::new(), last_checkpoint: 0, failure: None }
     }
 
-    pub(crate) fn backend(&self) -> &Backend {
-        &self.backend
+    pub(crate) fn monitor(&self) -> Monitor {
+        self.backend.monitor()
     }
 
     /// Opens or creates a state, and gives its number.

@@ -86,7 +86,7 @@ final class KeyedBackend<K> extends AbstractKeyedStateBackend<K> {
     @Override
     @SuppressWarnings("unchecked")
     public <N, V, E, S extends State, I extends S> I createOrUpdateInternalState(
-            TypeSerializer<N> namespaces, StateDescriptor<S, V> descriptor, StateSnapshotTransformFactory<E> transformer)
+            TypeSerializer<N> namespaces, StateDescriptor<S, V> descriptor, StateSnapshotTransformFactory<E> unused)
             throws IOException, StateMigrationException {
         return (I) catalog.declare(namespaces, descriptor);
     }
@@ -155,8 +155,8 @@ final class KeyedBackend<K> extends AbstractKeyedStateBackend<K> {
     }
 
     /**
-     * Flink's adaptor for async state never disposes of a backend, so closing has to. But a cancellation closes it from
-     * another thread, while the job's functions may still use their state.
+     * Flink's adaptor for async state never disposes of a backend, so closing has to. But a task that fails or is
+     * cancelled closes it first, and its functions may still use their state while they close.
      */
     @Override
     public void close() throws IOException {

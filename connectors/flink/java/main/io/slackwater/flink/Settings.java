@@ -32,7 +32,8 @@ record Settings(
         }
         MemorySize memory = config.get(SlackwaterOptions.FIXED_MEMORY);
         if (memory != null && memory.getBytes() < Pool.LEAST_MEMORY_BYTES) {
-            throw refusal(SlackwaterOptions.FIXED_MEMORY, "at least " + new MemorySize(Pool.LEAST_MEMORY_BYTES), memory);
+            MemorySize least = new MemorySize(Pool.LEAST_MEMORY_BYTES);
+            throw refusal(SlackwaterOptions.FIXED_MEMORY, "at least " + least, memory);
         }
         return new Settings(
                 List.copyOf(dirs),

@@ -79,11 +79,9 @@ final class Workspace {
         }
     }
 
-    /** Closes once the task is done with its state: now if this is the task's thread, or else when that ends. */
+    /** Closes when the task's thread ends, unless that has been done by then. */
     synchronized void closeAfterTask() {
-        if (Thread.currentThread() == taskThread) {
-            close();
-        } else if (!held.isEmpty() && lateCloser == null) {
+        if (!held.isEmpty() && lateCloser == null) {
             lateCloser = new Thread(this::awaitTaskAndClose, "slackwater-closer");
             lateCloser.setDaemon(true);
             lateCloser.start();
@@ -108,8 +106,8 @@ final class Workspace {
         LongFunctionWithException<Pool, Exception> create = bytes -> {
             if (bytes < Pool.LEAST_MEMORY_BYTES) {
                 throw new IllegalConfigurationException("The slot has " + bytes + " bytes of managed memory for state,"
-                        + " and Slackwater needs " + Pool.LEAST_MEMORY_BYTES + ". Raise taskmanager.memory.managed.size,"
-                        + " or set " + SlackwaterOptions.FIXED_MEMORY.key());
+                        + " and Slackwater needs " + Pool.LEAST_MEMORY_BYTES + ". Raise"
+                        + " taskmanager.memory.managed.size, or set " + SlackwaterOptions.FIXED_MEMORY.key());
             }
             LOG.info("Slackwater has {} bytes of memory in this slot", bytes);
             return new Pool(bytes, settings.threads(), temp);

@@ -7,7 +7,9 @@ import java.lang.invoke.VarHandle;
 import java.lang.ref.Reference;
 import java.nio.ByteOrder;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.List;
 import org.apache.flink.core.memory.DataInputDeserializer;
 import org.apache.flink.core.memory.DataOutputSerializer;
 import org.apache.flink.core.memory.MemorySegment;
@@ -29,6 +31,7 @@ public final class Store implements AutoCloseable {
     private static final int MOST_KEY_BYTES = 64 << 10;
     private static final int MOST_VALUE_BYTES = 256 << 20;
     private static final int HEADER_BYTES = 12;
+    private static final int STATE_MASK = 0xff_ffff;
     private static final int HAS_EXPIRY = 0x80;
     private static final int SHARED_BYTES = 64 << 10;
     /** Small enough to stay in the processor's first cache. */
@@ -38,6 +41,7 @@ public final class Store implements AutoCloseable {
 
     private final Path dir;
     private final long session;
+    private final List<String> names = new ArrayList<>();
     /** The collector frees it, so that no call can outlive it. */
     private final MemorySegment shared = MemorySegmentFactory.allocateUnpooledOffHeapMemory(SHARED_BYTES);
 
@@ -77,7 +81,9 @@ public final class Store implements AutoCloseable {
     /** Opens or creates a state, and gives the number by which requests name it. */
     public int declare(String name, Layout layout) {
         checkUsable();
-        return Native.declare(session, name, layout.ordinal());
+        int state = Native.declare(session, name, layout.ordinal());
+        names.add(state, name);
+        return state;
     }
 
     /** Starts a request, and gives where to write its key and value. */
@@ -87,6 +93,14 @@ public final class Store implements AutoCloseable {
         out.setPositionUnsafe(queued);
         out.writeInt(op.ordinal() << 24 | state);
         out.writeLong(0);
+        return out;
+    }
+
+    /** Starts a request about the key of an entry that was read, and gives where to write its value. */
+    public DataOutputSerializer begin(Op op, int state, Cursor.Entry entry) throws IOException {
+        DataOutputSerializer out = begin(op, state);
+        out.write(entry.bytes(), entry.keyStart(), entry.keyLength());
+        endKey();
         return out;
     }
 
@@ -243,7 +257,9 @@ public final class Store implements AutoCloseable {
         return length;
     }
 
-    private static SlackwaterException overLimit(String what, int length, int limit) {
-        return new SlackwaterException("Limit: a " + what + " of " + length + " bytes is over the limit of " + limit);
+    private SlackwaterException overLimit(String what, int length, int limit) {
+        String state = names.get((int) INT.get(requests.getSharedBuffer(), queued) & STATE_MASK);
+        return new SlackwaterException("Limit: in the state '" + state + "', a " + what + " of " + length
+                + " bytes is over the limit of " + limit);
     }
 }

@@ -9,8 +9,8 @@ import org.apache.flink.core.memory.DataOutputViewStreamWrapper;
 import org.apache.flink.runtime.state.KeyedBackendSerializationProxy;
 
 /**
- * The serializers of a checkpoint: {@code "SWFL" | version u8 | Flink's own form}. RocksDB uses the same type of handle,
- * and the magic number makes each backend refuse the other's.
+ * The serializers of a checkpoint: {@code "SWFL" | version u8 | Flink's own form}. RocksDB uses the same type of
+ * handle, and the magic number makes each backend refuse the other's.
  */
 final class Metadata {
     private static final byte[] MAGIC = {'S', 'W', 'F', 'L'};

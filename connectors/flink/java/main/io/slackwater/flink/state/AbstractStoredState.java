@@ -62,7 +62,7 @@ abstract class AbstractStoredState<K, N, V, T> implements InternalKvState<K, N, 
 
     @Override
     public final byte[] getSerializedValue(
-            byte[] keyAndNamespace, TypeSerializer<K> safeKeys, TypeSerializer<N> safeSpaces, TypeSerializer<V> safeValues) {
+            byte[] owner, TypeSerializer<K> safeKeys, TypeSerializer<N> safeNamespaces, TypeSerializer<V> safeValues) {
         throw new UnsupportedOperationException("Slackwater does not serve queryable state");
     }
 

@@ -46,7 +46,8 @@ final class KeyFormat<K, N> {
     }
 
     Tuple2<K, N> readOwner(DataInputDeserializer in) throws IOException {
-        return Tuple2.of(readKey(in), CompositeKeySerializationUtils.readNamespace(namespaceSerializer, in, hasLengths));
+        K key = readKey(in);
+        return Tuple2.of(key, CompositeKeySerializationUtils.readNamespace(namespaceSerializer, in, hasLengths));
     }
 
     K readKey(DataInputDeserializer in) throws IOException {

@@ -179,7 +179,7 @@ final class StoredMapState<K, N, M, V> extends AbstractStoredState<K, N, Map<M, 
             }
             V old = getValue();
             try {
-                expiry.queue(items.writeNullable(beginAgain(Op.PUT), newValue));
+                expiry.queue(items.writeNullable(store.begin(Op.PUT, id, stored), newValue));
             } catch (IOException failure) {
                 throw failed("write", failure);
             }
@@ -206,19 +206,12 @@ final class StoredMapState<K, N, M, V> extends AbstractStoredState<K, N, Map<M, 
 
         void remove() {
             try {
-                beginAgain(Op.DELETE);
+                store.begin(Op.DELETE, id, stored);
             } catch (IOException failure) {
                 throw failed("write", failure);
             }
             store.queue();
             isRemoved = true;
-        }
-
-        private DataOutputSerializer beginAgain(Op op) throws IOException {
-            DataOutputSerializer out = store.begin(op, id);
-            out.write(stored.bytes(), stored.keyStart(), stored.keyLength());
-            store.endKey();
-            return out;
         }
     }
 }

@@ -2,6 +2,7 @@ package io.slackwater.flink.state;
 
 import io.slackwater.flink.bridge.Layout;
 import org.apache.flink.api.common.state.StateDescriptor;
+import org.apache.flink.api.common.typeutils.TypeSerializer;
 import org.apache.flink.runtime.state.RegisteredKeyValueStateBackendMetaInfo;
 import org.apache.flink.runtime.state.RegisteredStateMetaInfoBase;
 import org.apache.flink.runtime.state.metainfo.StateMetaInfoSnapshot;
@@ -39,6 +40,7 @@ public record StoredState(int id, Layout layout, RegisteredStateMetaInfoBase met
     }
 
     <K, N> KeyFormat<K, N> keyFormat(CurrentKey<K> key) {
-        return new KeyFormat<>(key.serializer(), this.<N, Object>keyedMeta().getNamespaceSerializer(), layout == Layout.MAPS);
+        TypeSerializer<N> namespaces = this.<N, Object>keyedMeta().getNamespaceSerializer();
+        return new KeyFormat<>(key.serializer(), namespaces, layout == Layout.MAPS);
     }
 }

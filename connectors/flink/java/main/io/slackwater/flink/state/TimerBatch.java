@@ -6,8 +6,8 @@ import java.util.Arrays;
 import org.apache.flink.core.memory.DataInputDeserializer;
 
 /**
- * A copy of a queue's leading timers, in the store's order. Up to its last entry it is complete: a timer in that stretch
- * is in the queue exactly if it is here and not gone.
+ * A copy of a queue's leading timers, in the store's order. Up to its last entry it is complete: a timer in that
+ * stretch is in the queue exactly if it is here and not gone.
  */
 final class TimerBatch {
     static final int MOST_TIMERS = 256;

@@ -102,6 +102,6 @@ final class ValueFormat<T> {
 
     /** Flink's compatibility check leaves its wrapper around some of the serializers that it restores. */
     private static TypeSerializer<?> unwrapped(TypeSerializer<?> serializer) {
-        return serializer instanceof TtlAwareSerializer<?, ?> wrapper ? wrapper.getOriginalTypeSerializer() : serializer;
+        return serializer instanceof TtlAwareSerializer<?, ?> aware ? aware.getOriginalTypeSerializer() : serializer;
     }
 }

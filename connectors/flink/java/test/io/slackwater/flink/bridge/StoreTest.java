@@ -37,7 +37,9 @@ final class StoreTest {
             int state = rig.store.declare("values", Layout.VALUES);
             byte[] longest = new byte[64 << 10];
             put(rig.store, state, KEY, new byte[] {1});
-            Check.fails("65537 bytes is over the limit", () -> put(rig.store, state, new byte[(64 << 10) + 1], KEY));
+            Check.fails(
+                    "in the state 'values', a key, with its namespace and map key, of 65537 bytes is over the limit",
+                    () -> put(rig.store, state, new byte[(64 << 10) + 1], KEY));
             put(rig.store, state, longest, new byte[] {2});
             Check.equal(new byte[] {1}, get(rig.store, state, KEY), "the write before");
             Check.equal(new byte[] {2}, get(rig.store, state, longest), "the write after");

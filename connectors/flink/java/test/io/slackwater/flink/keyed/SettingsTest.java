@@ -60,7 +60,7 @@ final class SettingsTest {
         try (Operator<Long> operator = Bulk.operator(folder)) {
             Bulk.write(operator.start(16, List.of()), 0, 5_000);
             Bulk.check(operator, 5_000);
-            Check.fails("16 stores", () -> operator.start(17, List.of()));
+            Check.fails("raise taskmanager.memory.managed.size", () -> operator.start(17, List.of()));
         }
     }
 
