@@ -3,6 +3,9 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+#[cfg(not(panic = "unwind"))]
+compile_error!("a panic must unwind to become an exception; aborting would end the JVM");
+
 pub(crate) type Result<T> = std::result::Result<T, Fault>;
 
 #[derive(Debug, Clone)]

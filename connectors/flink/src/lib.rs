@@ -1,7 +1,7 @@
 //! The native half of the state backend for Apache Flink. `docs/flink.md` describes the whole.
 //!
-//! Java holds numbered [handles], never pointers. It queues writes as [requests](request), and
-//! hands them to its [session] together with the next read. Only [exports] knows of the JVM.
+//! Java holds numbered `handles`, never pointers. It queues writes as `request`s, and
+//! hands them to its `session` together with the next read. Only `exports` knows of the JVM.
 
 mod cut;
 mod exports;
