@@ -4,9 +4,9 @@ use smallvec::SmallVec;
 
 use super::part::Part;
 
-/// A part for each call. One is made for each row, so the usual few take no allocation.
+/// A part for each call. One is made for each row, so a single one takes no allocation.
 #[derive(Debug, Clone)]
-pub(crate) struct Parts(pub(super) SmallVec<[Part; 2]>);
+pub(crate) struct Parts(pub(super) SmallVec<[Part; 1]>);
 
 impl Codec for Parts {
     fn type_name() -> String {

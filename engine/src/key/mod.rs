@@ -85,8 +85,20 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
         }
         19..=32 => by_ends::<16>(from, to),
         4..=7 => by_ends::<4>(from, to),
+        2..=3 => by_ends::<2>(from, to),
         _ => to.copy_from_slice(from),
     }
+}
+
+/// As `extend_from_slice`, without a call to `memcpy` for a few bytes.
+#[inline(always)]
+pub(crate) fn append(bytes: &[u8], out: &mut Vec<u8>) {
+    if bytes.len() > 16 {
+        return out.extend_from_slice(bytes);
+    }
+    let end = out.len() + bytes.len();
+    out.extend_from_slice(&abbreviate(bytes).to_be_bytes());
+    out.truncate(end);
 }
 
 /// The least key above `key`.

@@ -223,7 +223,7 @@ impl Memtable {
         self.scratch.clear();
         let (mut kind, expiry) = (old.kind, old.expiry.max(part.expiry));
         if let Some(fold) = merge.and_then(Merge::function).filter(|_| can_fold) {
-            self.scratch.extend_from_slice(old.bytes);
+            key::append(old.bytes, &mut self.scratch);
             fold(&mut self.scratch, part.bytes);
         } else if kind.has_many_parts() && (expiry == NEVER) == (old.expiry == NEVER) {
             part.encode(&mut self.scratch);

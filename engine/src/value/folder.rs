@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Kind, Merge, Part, Value, is_expired};
+use crate::key;
 
 /// Reusable. Give it a key's values from the newest run on, until it has one that hides the rest.
 #[derive(Debug, Default)]
@@ -31,7 +32,7 @@ impl Folder {
         let first = self.parts.len();
         for part in value.parts().filter(|part| !is_expired(part.expiry, now)) {
             let start = self.gathered.len();
-            self.gathered.extend_from_slice(part.bytes);
+            key::append(part.bytes, &mut self.gathered);
             self.parts.push((part.expiry, start..self.gathered.len()));
         }
         self.parts[first..].reverse();
@@ -48,7 +49,8 @@ impl Folder {
     /// Folds all parts into [`Self::folded`] and gives their last expiry; none if there are none.
     pub(crate) fn fold_all(&mut self, merge: Option<&Merge>) -> Result<Option<i64>, MissingFold> {
         let Some(((_, oldest), newer)) = self.parts.split_last() else { return Ok(None) };
-        self.gathered[oldest.clone()].clone_into(&mut self.folded);
+        self.folded.clear();
+        key::append(&self.gathered[oldest.clone()], &mut self.folded);
         for (_, part) in newer.iter().rev() {
             let fold = merge.and_then(Merge::function).ok_or(MissingFold)?;
             fold(&mut self.folded, &self.gathered[part.clone()]);

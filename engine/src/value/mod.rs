@@ -126,9 +126,9 @@ impl<'a> Value<'a> {
         if self.expiry != NEVER {
             out.put_i64(self.expiry);
         }
-        out.extend_from_slice(key);
+        key::append(key, out);
         if !self.bytes.is_empty() {
-            out.extend_from_slice(self.bytes);
+            key::append(self.bytes, out);
         }
     }
 

@@ -55,13 +55,13 @@ impl Codec for () {
 
 macro_rules! tuple_form {
     ($encode:ident, $decode:ident, $decode_into:ident; $($field:ident $index:tt)+) => {
-        #[inline]
+        #[inline(always)]
         fn $encode(&self, out: &mut Vec<u8>) -> Result<()> {
             $(self.$index.$encode(out)?;)+
             Ok(())
         }
 
-        #[inline]
+        #[inline(always)]
         fn $decode(input: &mut &[u8]) -> Result<Self> {
             Ok(($($field::$decode(input)?,)+))
         }

@@ -142,14 +142,22 @@ pub(crate) fn whole<T: Codec, R>(
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn key_from<T: Codec>(bytes: &[u8]) -> Result<T> {
-    whole::<T, _>(bytes, T::decode)
+    whole::<T, _>(
+        bytes,
+        #[inline(always)]
+        |input| T::decode(input),
+    )
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn value_from<T: Codec>(bytes: &[u8]) -> Result<T> {
-    whole::<T, _>(bytes, T::decode_value)
+    whole::<T, _>(
+        bytes,
+        #[inline(always)]
+        |input| T::decode_value(input),
+    )
 }
 
 #[cold]

@@ -66,7 +66,7 @@ where
         EncodeAs::<Namespaced<K, N>>::encode_as(self, out)
     }
 
-    #[inline]
+    #[inline(always)]
     fn encode_routed_as(&self, out: &mut Vec<u8>) -> Result<Route> {
         let route = self.0.encode_routed_as(out)?;
         self.1.encode_as(out)?;

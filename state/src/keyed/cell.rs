@@ -15,7 +15,10 @@ pub(crate) fn read<'b>(backend: &'b mut Backend, slot: &Slot) -> Result<Option<&
 
 #[inline]
 pub(crate) fn get<V: Codec>(backend: &mut Backend, slot: &Slot) -> Result<Option<V>> {
-    read(backend, slot)?.map(value_from).transpose()
+    match read(backend, slot)? {
+        Some(bytes) => Ok(Some(value_from(bytes)?)),
+        None => Ok(None),
+    }
 }
 
 #[inline]

@@ -47,10 +47,17 @@ impl Windows {
         self.assigner.merges()
     }
 
-    /// Replaces the contents of `windows`, and holds the assigner to its contract.
+    /// Replaces `windows`, which are those of the last call, and holds the assigner to its contract.
     #[inline]
     pub(crate) fn assign(&self, at: EventTime, windows: &mut Vec<Window>) -> Result<()> {
         let EventTime { time, gap } = at;
+        // Tumbling windows do not overlap, and most rows are in that of the row before.
+        if self.tumbling_size > 0
+            && gap.is_none()
+            && matches!(windows[..], [last] if last.contains(time))
+        {
+            return Ok(());
+        }
         windows.clear();
         match gap {
             None => self.assigner.assign(time, windows)?,
