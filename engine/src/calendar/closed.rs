@@ -1,11 +1,12 @@
 //! A calendar that is written no more, read in key order like any other layer.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::Calendar;
-use super::pages::{Offset, Pages};
+use super::pages::{Offset, Pages, Pile};
 use super::split::Sorter;
-use crate::key::{self, KeyRange, Position};
+use crate::key::{self, Bound, KeyRange, Position};
 use crate::value::Value;
 
 #[derive(Debug)]
@@ -18,6 +19,40 @@ pub(crate) struct ClosedCalendar {
 impl ClosedCalendar {
     pub(super) fn new(calendar: Calendar) -> Self {
         Self { calendar, by_key: OnceLock::new() }
+    }
+
+    pub(crate) fn prefix_len(&self) -> usize {
+        self.calendar.prefix_len
+    }
+
+    /// Whether reading it by key costs no sort.
+    pub(crate) fn is_sorted(&self) -> bool {
+        self.by_key.get().is_some()
+    }
+
+    pub(crate) fn pile_of(&self, bound: &Bound) -> usize {
+        self.calendar.fences.search(bound.position())
+    }
+
+    /// How many piles start below `end`.
+    pub(crate) fn piles_below(&self, end: Option<&Bound>) -> usize {
+        self.calendar.piles_below(end)
+    }
+
+    /// Where the piles from `first` on have more than `len` bytes; none if that takes all of them.
+    pub(crate) fn end_of(&self, first: usize, len: usize) -> Option<&Bound> {
+        let mut sum = 0;
+        let reaches = |pile: &Pile| {
+            sum += pile.len();
+            sum > len
+        };
+        let last = first + self.calendar.piles[first..].iter().position(reaches)?;
+        self.calendar.fences.bounds().get(last)
+    }
+
+    /// Their records, encoded as in tables, each key's from the oldest on.
+    pub(crate) fn pages_of(&self, piles: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        self.calendar.pages_of(piles)
     }
 
     fn by_key(&self) -> &[Offset] {

@@ -15,6 +15,8 @@ mod hand;
 mod pages;
 mod split;
 
+use std::ops::Range;
+
 pub(crate) use closed::{CalendarCursor, ClosedCalendar};
 
 use self::fences::Fences;
@@ -143,10 +145,18 @@ impl Calendar {
     /// All records below `end` and perhaps some more, encoded as in tables, each key's from the
     /// oldest on. It must follow [`Self::end_of_first`].
     pub(crate) fn first_pages(&self, end: Option<&Bound>) -> impl Iterator<Item = &[u8]> + use<'_> {
-        let piles = end.map_or(self.piles.len(), |end| {
+        self.pages_of(0..self.piles_below(end))
+    }
+
+    /// How many piles start below `end`.
+    fn piles_below(&self, end: Option<&Bound>) -> usize {
+        end.map_or(self.piles.len(), |end| {
             1 + self.fences.bounds().partition_point(|fence| end.is_above(fence.position()))
-        });
-        self.piles[..piles].iter().flat_map(|pile| self.pages.encoded(pile))
+        })
+    }
+
+    fn pages_of(&self, piles: Range<usize>) -> impl Iterator<Item = &[u8]> {
+        self.piles[piles].iter().flat_map(|pile| self.pages.encoded(pile))
     }
 
     /// Hands over all records, each key's from the oldest on. The pages are kept.

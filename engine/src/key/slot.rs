@@ -40,7 +40,7 @@ impl Slot {
 }
 
 /// The leading bytes that some keys share. Abbreviating after them leaves fewer ties.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Stem {
     bits: u128,
     len: usize,

@@ -6,13 +6,32 @@
 
 use super::entries::Entries;
 use super::slice::Slice;
+use super::unsorted::Unsorted;
 use crate::error::Result;
 use crate::key::{Bound, Key, KeyRange, Position, Slot, Versions, group_range};
-use crate::read::{Merger, View};
+use crate::read::{Layers, Merger, View};
 
 impl Slice {
-    /// Fills a slice that was just cleared, and sorts it.
-    pub(super) fn fetch(&mut self, view: View<'_>) -> Result<()> {
+    /// Fills a slice that was just cleared, and sorts it. The active memtable's range deletes cover
+    /// all that the layers have below `floor`.
+    pub(super) fn fetch(&mut self, view: View<'_>, floor: Option<&Bound>) -> Result<()> {
+        if let Some(unsorted) = Unsorted::of(view, self.prefix_len, floor) {
+            let memtables = view.layers.memtables[unsorted.layers()..].to_vec();
+            let layers = &Layers { memtables, runs: view.layers.runs.clone() };
+            unsorted.limit(self);
+            self.fetch_groups(View { layers, ..view })?;
+            unsorted.add_to(self);
+        } else {
+            self.fetch_groups(view)?;
+        }
+        let mut slots = std::mem::take(&mut self.slots);
+        let versions = if self.traits.has_operands { Versions::All } else { Versions::Newest };
+        self.stem = self.sort(&mut slots, versions);
+        self.slots = slots;
+        Ok(())
+    }
+
+    fn fetch_groups(&mut self, view: View<'_>) -> Result<()> {
         let (prefix_len, leader) = (self.prefix_len, self.pace.leader.take());
         if let Some(leader) = &leader {
             let mut merger = Merger::new(view, group_range(leader, prefix_len), false)?;
@@ -32,10 +51,6 @@ impl Slice {
             merger.skip_to(end)?;
             start = Key::from_slice(end);
         }
-        let mut slots = std::mem::take(&mut self.slots);
-        let versions = if self.traits.has_operands { Versions::All } else { Versions::Newest };
-        self.stem = self.sort(&mut slots, versions);
-        self.slots = slots;
         Ok(())
     }
 

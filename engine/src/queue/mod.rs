@@ -9,6 +9,7 @@ mod read_ahead;
 mod refill;
 mod resolve;
 mod slice;
+mod unsorted;
 
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use refill::Supply;

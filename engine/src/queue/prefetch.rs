@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
 use super::slice::Slice;
+use crate::key::Bound;
 use crate::keyspace::Header;
 use crate::memtable::Memtable;
 use crate::read::{Layers, View};
@@ -18,6 +19,8 @@ pub(super) struct Sources {
     pub(super) layers: Arc<Layers>,
     /// Range deletes that hide all before the wanted slice.
     pub(super) hidden: Memtable,
+    /// Where the wanted slice starts.
+    pub(super) floor: Option<Bound>,
 }
 
 /// Dropping it waits for a fetch that has begun, so that nothing holds a closed store's tables.
@@ -62,10 +65,12 @@ impl Drop for Prefetch {
 
 impl Progress {
     fn run(&mut self) {
-        let Some(Sources { header, layers, hidden }) = &self.sources.take() else { return };
+        let Some(Sources { header, layers, hidden, floor }) = &self.sources.take() else { return };
         let view = View { header, active: Some(hidden), layers, reading: Reading::Quiet };
-        self.slice =
-            self.slice.take().and_then(|mut slice| slice.fetch(view).is_ok().then_some(slice));
+        self.slice = self
+            .slice
+            .take()
+            .and_then(|mut slice| slice.fetch(view, floor.as_ref()).is_ok().then_some(slice));
     }
 }
 

@@ -40,6 +40,8 @@ pub(crate) struct ReadAhead {
     /// The number of such entries, and those that were polled, until a pass over the groups is cheaper.
     taken_count: usize,
     taken: Vec<Record>,
+    /// All that the layers have below this is under the memtable's range deletes.
+    pub(super) floor: Option<Bound>,
 }
 
 impl ReadAhead {
@@ -56,6 +58,7 @@ impl ReadAhead {
             last_taken: None,
             taken_count: 0,
             taken: Vec::new(),
+            floor: None,
         }
     }
 
@@ -229,6 +232,7 @@ impl ReadAhead {
             // This covers whatever the calendar's deletes were hiding, since the slice had that too.
             self.slice.groups.for_each(delete_in);
             calendar.into_iter().for_each(|calendar| calendar.drop_below(&floor));
+            self.floor = Some(floor);
         }
         self.taken.clear();
         self.slice.pace.taken += std::mem::take(&mut self.taken_count);
@@ -295,7 +299,7 @@ impl ReadAhead {
 
     /// Must follow when writes have moved to the layers.
     pub(crate) fn note_new_layer(&mut self) {
-        self.prefetch = None;
+        (self.prefetch, self.floor) = (None, None);
     }
 
     pub(crate) fn note_range_delete(&mut self, range: &KeyRange) {

@@ -50,7 +50,7 @@ impl ReadAhead {
         let mut outcome = Ok(());
         if spare.is_none() {
             slice.bound.clone_from(&calendar_end);
-            outcome = slice.fetch(view);
+            outcome = slice.fetch(view, self.floor.as_ref());
         }
         let is_cut_by_calendar =
             outcome.is_ok() && calendar_end.is_some_and(|end| slice.lower_bound_to(end));
@@ -66,6 +66,7 @@ impl ReadAhead {
                 header: header.clone(),
                 layers: layers.clone(),
                 hidden: active.range_deletes_alone(),
+                floor: self.slice.bound.clone(),
             };
             self.prefetch = self
                 .plan_next(spare, &mut sources.hidden, most)

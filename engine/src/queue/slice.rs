@@ -129,22 +129,30 @@ impl Slice {
     pub(super) fn add_calendar(&mut self, calendar: &Calendar) {
         let older =
             if self.slots.is_empty() { Vec::new() } else { std::mem::take(&mut self.slots) };
+        self.add_pages(calendar.first_pages(self.bound.as_ref()));
+        let mut newer = std::mem::replace(&mut self.slots, older);
+        let stem = self.sort(&mut newer, Versions::Newest);
+        if self.slots.is_empty() {
+            (self.slots, self.stem) = (newer, stem);
+            return;
+        }
+        for slot in newer.iter_mut().filter(|_| stem != self.stem) {
+            *slot = self.stem.slot(self.position(slot.reference()).suffix, slot.reference());
+        }
+        self.merge_in(&newer);
+    }
+
+    /// Adds a calendar's entries to a slice that is not sorted yet.
+    pub(super) fn add_pages<'p>(&mut self, pages: impl Iterator<Item = &'p [u8]>) {
         let mut groups = std::mem::take(&mut self.groups);
-        for page in calendar.first_pages(self.bound.as_ref()) {
+        for page in pages {
             self.extend(
                 page,
                 #[inline(always)]
                 |prefix| groups.insert(prefix),
             );
         }
-        let mut newer = std::mem::replace(&mut self.slots, older);
         self.groups = groups;
-        let stem = self.sort(&mut newer, Versions::Newest);
-        if self.slots.is_empty() {
-            (self.slots, self.stem) = (newer, stem);
-        } else {
-            self.merge_in(&newer);
-        }
     }
 
     /// Adds encoded entries, and shows the group of each. False if they are malformed.
@@ -170,31 +178,26 @@ impl Slice {
 
     /// Merges in place, from the back.
     fn merge_in(&mut self, newer: &[Slot]) {
-        let Self { entries, slots, stem, prefix_len, .. } = self;
+        let Self { entries, slots, prefix_len, .. } = self;
         let position = |slot: Slot| Position::of(entries.key(slot.reference()), *prefix_len);
-        let (mut unmerged, mut merged_from) = (slots.len(), slots.len() + newer.len());
+        let (mut olders, mut newers) = (slots.len(), newer.len());
+        let mut merged_from = olders + newers;
         slots.resize(merged_from, Slot::default());
-        for &slot in newer.iter().rev() {
-            let slot = stem.slot(position(slot).suffix, slot.reference());
-            while let Some(&older) = slots[..unmerged].last() {
-                let order = if older.ties(slot) {
-                    position(older).compare(position(slot))
-                } else {
-                    older.cmp(&slot)
-                };
-                if order.is_lt() {
-                    break;
-                }
-                unmerged -= 1;
-                if order.is_gt() {
-                    merged_from -= 1;
-                    slots[merged_from] = older;
-                }
+        while olders > 0 && newers > 0 {
+            let (old, new) = (slots[olders - 1], newer[newers - 1]);
+            let mut is_old_last = old > new;
+            if old.ties(new) {
+                let order = position(old).compare(position(new));
+                olders -= usize::from(order.is_eq());
+                is_old_last = order.is_gt();
             }
+            // Which side comes next cannot be predicted.
             merged_from -= 1;
-            slots[merged_from] = slot;
+            slots[merged_from] = std::hint::select_unpredictable(is_old_last, old, new);
+            olders -= usize::from(is_old_last);
+            newers -= usize::from(!is_old_last);
         }
-        slots.drain(unmerged..merged_from);
+        slots.splice(olders..merged_from, newer[..newers].iter().copied());
     }
 }
 

@@ -252,6 +252,40 @@ fn a_busy_queue_matches_a_sorted_map_whatever_else_is_done_to_it() {
     }
 }
 
+/// With no workers, sealed calendars stay as they are until the test lets a flush run.
+#[test]
+fn polls_match_a_sorted_set_while_sealed_writes_wait_for_their_flush() {
+    for seed in seeds(12) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut store, timers) = open_as(&unlogged(0).write_buffer(MIB), TIMERS);
+        let (queue, mut model, mut now) = (Queue::new(timers, 1), BTreeSet::new(), 0);
+        for _ in 0..40 {
+            for _ in 0..*rng.choice(&[0, 10, 3000]).unwrap() {
+                let time = rng.u64(now.max(50) - 50..now + 20_000);
+                if rng.u8(..4) > 0 {
+                    set(&mut store, timers, time);
+                    model.insert(time);
+                } else {
+                    store.delete(timers, &[&[time as u8 % 16], &key(time)[..]].concat()).unwrap();
+                    model.remove(&time);
+                }
+            }
+            match rng.u8(..6) {
+                0..3 => store.seal().unwrap(),
+                3 => drop(store.step()),
+                _ => {}
+            }
+            for _ in 0..*rng.choice(&[0, 0, 3, 50, 2000]).unwrap() {
+                let first = model.pop_first();
+                assert_eq!(first_time(&mut store, queue), first);
+                store.consume(queue, 1).unwrap();
+                now = first.unwrap_or(now);
+            }
+        }
+    }
+}
+
 #[test]
 fn a_range_delete_reaches_the_slice_that_is_fetched_ahead() {
     let (mut store, timers) = open_as(&unlogged(1).write_buffer(64 * KIB), TIMERS);

@@ -1,0 +1,88 @@
+//! Fetching from closed calendars that nobody has put in key order yet. Their piles are in the queue's
+//! order already, so a poll need not wait for the flush to sort them.
+
+use std::ops::Range;
+
+use super::slice::Slice;
+use crate::calendar::ClosedCalendar;
+use crate::encoding::Decoder;
+use crate::key::{Bound, Position, PrefixRule, RangeSet};
+use crate::read::{Layer, Sink, View};
+use crate::value::Value;
+
+/// Each entry of such a pile is looked up among the range deletes, so more are worth the sort.
+const MOST_PARTLY_HIDDEN: usize = 4;
+
+/// The newest layers of a view, if they are such calendars.
+pub(super) struct Unsorted<'a> {
+    /// Newest first, each with the piles that are partly hidden. Those before them are wholly.
+    calendars: Vec<(&'a ClosedCalendar, Range<usize>)>,
+    hidden: &'a RangeSet,
+}
+
+impl<'a> Unsorted<'a> {
+    /// The active memtable's range deletes cover all that the layers have below `floor`.
+    pub(super) fn of(view: View<'a>, prefix_len: usize, floor: Option<&Bound>) -> Option<Self> {
+        let hidden = view.active.filter(|active| !active.has_entries())?.range_deletes();
+        let unsorted = view.layers.memtables.iter().map_while(|frozen| match frozen.layer() {
+            Layer::Calendar(closed) if closed.prefix_len() == prefix_len => Some(closed),
+            _ => None,
+        });
+        let mut unsorted: Vec<_> = unsorted.collect();
+        unsorted.truncate(unsorted.iter().rposition(|closed| !closed.is_sorted())? + 1);
+
+        let visible_from = end_of_hidden(hidden, prefix_len)?;
+        let calendars = unsorted.into_iter().map(|closed| {
+            let first = floor.map_or(0, |floor| closed.pile_of(floor));
+            let end = visible_from.as_ref().map_or(0, |from| closed.pile_of(from) + 1).max(first);
+            (end - first <= MOST_PARTLY_HIDDEN).then_some((closed, first..end))
+        });
+        Some(Self { calendars: calendars.collect::<Option<_>>()?, hidden })
+    }
+
+    pub(super) fn layers(&self) -> usize {
+        self.calendars.len()
+    }
+
+    /// Brings the bound down to where a calendar has given its part of the slice.
+    pub(super) fn limit(&self, slice: &mut Slice) {
+        let len = slice.pace.target / self.calendars.len();
+        let ends =
+            self.calendars.iter().filter_map(|(closed, piles)| closed.end_of(piles.end, len));
+        for end in ends {
+            if slice.bound.as_ref().is_none_or(|bound| bound.is_above(end.position())) {
+                slice.bound = Some(end.clone());
+            }
+        }
+    }
+
+    /// Must follow all older layers.
+    pub(super) fn add_to(&self, slice: &mut Slice) {
+        for (closed, partly_hidden) in self.calendars.iter().rev() {
+            for page in closed.pages_of(partly_hidden.clone()) {
+                let mut rest = Decoder::new(page);
+                while let Some((key, value)) = Value::decode_entry(&mut rest) {
+                    if !self.hidden.covers(key) {
+                        slice.groups.insert(Position::of(key, slice.prefix_len).prefix);
+                        slice.add(key, value);
+                    }
+                }
+            }
+            let end = closed.piles_below(slice.bound.as_ref()).max(partly_hidden.end);
+            slice.add_pages(closed.pages_of(partly_hidden.end..end));
+        }
+    }
+}
+
+/// The position from which nothing is hidden, if anything is. None if a range passes the end of a group.
+fn end_of_hidden(hidden: &RangeSet, prefix_len: usize) -> Option<Option<Bound>> {
+    let mut highest = None::<Bound>;
+    for range in hidden.iter() {
+        let prefix = range.sole_prefix(PrefixRule::Fixed(prefix_len))?;
+        let end = Position::of(range.end().filter(|end| end.starts_with(prefix))?, prefix_len);
+        if highest.as_ref().is_none_or(|highest| !highest.is_above(end)) {
+            highest = Some(Bound::at(end));
+        }
+    }
+    Some(highest)
+}
