@@ -16,12 +16,14 @@ mod pages;
 mod split;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub(crate) use closed::{CalendarCursor, ClosedCalendar};
 
 use self::fences::Fences;
 use self::pages::{Offset, Pages, Pile};
 use crate::key::{Bound, Position};
+use crate::raw::Mapping;
 use crate::value::{Kind, NEVER, Value};
 
 #[derive(Debug)]
@@ -79,6 +81,10 @@ impl Calendar {
             + self.fences.memory()
             + size_of_val(&self.piles[..])
             + 2 * self.records * size_of::<Offset>()
+    }
+
+    pub(crate) fn wants_pages(&self) -> Option<&Arc<Mapping>> {
+        self.pages.wants_pages()
     }
 
     #[inline(always)]

@@ -3,10 +3,11 @@
 //! A record is an entry as tables store it, with a key whose length takes one byte.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::fences::Fences;
 use super::hand::Hand;
-use crate::raw::{self, Region};
+use crate::raw::{self, Mapping, Region};
 use crate::value::{Kind, NEVER, Value};
 
 /// Where a record starts.
@@ -109,6 +110,11 @@ impl Pages {
     pub(super) fn memory(&self) -> usize {
         const BOOKKEEPING_PER_PAGE: usize = 2 * size_of::<Range<Offset>>();
         self.bytes.resident(self.used) + self.used / self.page_len * BOOKKEEPING_PER_PAGE
+    }
+
+    pub(super) fn wants_pages(&self) -> Option<&Arc<Mapping>> {
+        let is_growing = self.held_and_free().1 < raw::HUGE_PAGE;
+        is_growing.then(|| self.bytes.wants_pages(self.used)).flatten()
     }
 
     /// The bytes of the pages that piles hold, and of those that are free.

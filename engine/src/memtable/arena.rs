@@ -9,8 +9,10 @@
 //! A record never moves, so indexes can refer to it. A payload that outgrows its place goes to a
 //! cell, and the record then holds the cell's reference instead of a length.
 
+use std::sync::Arc;
+
 use crate::key;
-use crate::raw::{self, Region};
+use crate::raw::{self, Mapping, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 
 /// A record's offset, in units of the alignment. Never 0; of one key, later ones have higher ones.
@@ -46,6 +48,10 @@ struct Place {
 impl Arena {
     pub(super) fn memory(&self) -> usize {
         self.bytes.resident(self.used)
+    }
+
+    pub(super) fn wants_pages(&self) -> Option<&Arc<Mapping>> {
+        self.bytes.wants_pages(self.used)
     }
 
     pub(super) fn records(&self) -> usize {

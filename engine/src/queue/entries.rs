@@ -12,28 +12,33 @@ pub(super) type Record = u32;
 pub(super) const MOST_POLLED_LEN: usize = 1 << 30;
 
 #[derive(Debug, Default)]
-pub(super) struct Entries(Vec<u8>);
+pub(super) struct Entries {
+    bytes: Vec<u8>,
+    /// Spares most polls a look at the next entry.
+    has_removed: bool,
+}
 
 impl Entries {
     #[inline(always)]
     pub(super) fn len(&self) -> usize {
-        self.0.len()
+        self.bytes.len()
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.0.capacity()
+        self.bytes.capacity()
     }
 
     /// Keeps the memory, up to `most_kept`.
     pub(super) fn clear(&mut self, most_kept: usize) {
-        self.0.clear();
-        self.0.shrink_to(most_kept);
+        self.bytes.clear();
+        self.has_removed = false;
+        self.bytes.shrink_to(most_kept);
     }
 
     #[inline(always)]
     pub(super) fn push(&mut self, key: &[u8], value: Value<'_>) -> Record {
         let record = self.len() as Record;
-        value.encode_entry(key, &mut self.0);
+        value.encode_entry(key, &mut self.bytes);
         record
     }
 
@@ -44,7 +49,7 @@ impl Entries {
         encoded: &[u8],
         mut visit: impl FnMut(Record, &[u8], Value<'_>),
     ) -> bool {
-        self.0.extend_from_slice(encoded);
+        self.bytes.extend_from_slice(encoded);
         let (mut rest, end) = (Decoder::new(encoded), self.len());
         while rest.remaining() > 0 {
             let record = (end - rest.remaining()) as Record;
@@ -56,7 +61,7 @@ impl Entries {
 
     #[inline(always)]
     pub(super) fn get(&self, record: Record) -> (&[u8], Value<'_>) {
-        let entry = Value::decode_entry(&mut Decoder::new(&self.0[record as usize..]));
+        let entry = Value::decode_entry(&mut Decoder::new(&self.bytes[record as usize..]));
         // It was decoded once before.
         entry.unwrap_or((&[], Value::DELETE))
     }
@@ -70,7 +75,7 @@ impl Entries {
     #[inline(always)]
     fn tag_at(&self, record: Record) -> usize {
         let mut at = record as usize;
-        while self.0[at] >= 0x80 {
+        while self.bytes[at] >= 0x80 {
             at += 1;
         }
         at + 1
@@ -79,27 +84,28 @@ impl Entries {
     /// Whether it is a put, if it is a delete or a put that never expires.
     #[inline(always)]
     pub(super) fn is_put_if_plain(&self, record: Record) -> Option<bool> {
-        let tag = self.0[self.tag_at(record)] & (TAG_EXPIRES | KIND);
+        let tag = self.bytes[self.tag_at(record)] & (TAG_EXPIRES | KIND);
         (tag <= Kind::Delete as u8).then_some(tag == Kind::Put as u8)
     }
 
     /// For what was a put.
     #[inline(always)]
     pub(super) fn is_removed(&self, record: Record) -> bool {
-        self.0[self.tag_at(record)] & KIND != Kind::Put as u8
+        self.has_removed && self.bytes[self.tag_at(record)] & KIND != Kind::Put as u8
     }
 
     /// Turns a put into a delete.
     pub(super) fn remove(&mut self, record: Record) {
         let at = self.tag_at(record);
-        self.0[at] |= Kind::Delete as u8;
+        self.bytes[at] |= Kind::Delete as u8;
+        self.has_removed = true;
     }
 
     #[inline(always)]
     pub(super) fn prefetch(&self, record: Record) {
         // A short entry often crosses into the next cache line.
-        raw::prefetch(&self.0, record as usize);
-        raw::prefetch(&self.0, record as usize + 19);
+        raw::prefetch(&self.bytes, record as usize);
+        raw::prefetch(&self.bytes, record as usize + 19);
     }
 }
 

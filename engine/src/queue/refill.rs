@@ -6,7 +6,7 @@ use super::pace::Pace;
 use super::prefetch::{Prefetch, Sources};
 use super::read_ahead::ReadAhead;
 use super::resolve::Resolved;
-use super::slice::{Counts, Slice};
+use super::slice::Slice;
 use crate::calendar::Calendar;
 use crate::error::Result;
 use crate::keyspace::Header;
@@ -54,13 +54,11 @@ impl ReadAhead {
         }
         let is_cut_by_calendar =
             outcome.is_ok() && calendar_end.is_some_and(|end| slice.lower_bound_to(end));
-        if let Err(error) = outcome.and_then(|()| self.complete(view, calendar.as_deref())) {
-            self.forget();
-            return Err(error);
-        }
-        self.start_serving();
+        let calendar = calendar.as_deref();
+        slice.note_size(calendar);
 
-        let is_busy = self.slice.pace.target >= most;
+        // It starts now, so that it runs while this slice is completed as well as while it is served.
+        let is_busy = outcome.is_ok() && slice.pace.target >= most;
         if is_busy && !is_cut_by_calendar && !active.has_entries() && workers.workers() > 0 {
             let mut sources = Sources {
                 header: header.clone(),
@@ -72,6 +70,11 @@ impl ReadAhead {
                 .plan_next(spare, &mut sources.hidden, most)
                 .map(|next| Prefetch::start(next, sources, workers));
         }
+        if let Err(error) = outcome.and_then(|()| self.complete(view, calendar)) {
+            self.forget();
+            return Err(error);
+        }
+        self.start_serving();
         Ok(())
     }
 
@@ -81,11 +84,11 @@ impl ReadAhead {
         const MOST_DEAD: usize = 16;
         let slice = &mut self.slice;
         calendar.inspect(|calendar| slice.add_calendar(calendar));
-        let Counts { fetched, freed, useful } = slice.counts;
-        view.reading.count(|gauges| gauges.entries_visited.add(fetched as u64));
-        slice.pace.bytes = slice.entries.len() * useful / (fetched - freed).max(1);
+        view.reading.count(|gauges| gauges.entries_visited.add(slice.counts.fetched as u64));
+        slice.note_size(None);
 
-        let Resolved { first_expiry, dead_at_head } = slice.resolve(view)?;
+        let Resolved { first_expiry, dead_at_head, has_lowered_bound } = slice.resolve(view)?;
+        self.prefetch.take_if(|_| has_lowered_bound);
         slice.pace.entries = slice.slots.len();
         let is_stuck = slice.slots.is_empty() && slice.bound.is_some();
         self.first_expiry = first_expiry;

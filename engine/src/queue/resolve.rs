@@ -15,27 +15,32 @@ pub(super) struct Resolved {
     pub(super) first_expiry: i64,
     /// The last of the dead entries before the first live one, and their number.
     pub(super) dead_at_head: Option<(Record, usize)>,
+    pub(super) has_lowered_bound: bool,
 }
 
 impl Slice {
     pub(super) fn resolve(&mut self, view: View<'_>) -> Result<Resolved> {
-        let first_expiry = if self.traits.has_operands { self.fold_versions(view)? } else { NEVER };
-        let mut resolved = Resolved { first_expiry, dead_at_head: None };
+        let mut resolved =
+            Resolved { first_expiry: NEVER, dead_at_head: None, has_lowered_bound: false };
+        if self.traits.has_operands {
+            self.fold_versions(view, &mut resolved)?;
+        }
         if self.traits.has_deletes_or_expiry || self.traits.has_operands {
             self.drop_dead(view, &mut resolved);
         }
         Ok(resolved)
     }
 
-    /// Leaves each key one put or delete, and says when the first fold will change by itself.
-    fn fold_versions(&mut self, view: View<'_>) -> Result<i64> {
+    /// Leaves each key one put or delete.
+    fn fold_versions(&mut self, view: View<'_>, resolved: &mut Resolved) -> Result<()> {
         // Folded values can be far longer than what was fetched.
         let most_len = 2 * self.entries.len().min(MOST_POLLED_LEN / 2) + self.pace.ceiling;
-        let (mut folder, mut first_expiry, mut key) = (Folder::default(), NEVER, Key::new());
+        let (mut folder, mut key) = (Folder::default(), Key::new());
         let (mut kept, mut next) = (0, 0);
         while let Some(&oldest) = self.slots.get(next) {
             if kept > 0 && self.entries.len() > most_len {
                 self.bound = Some(Bound::at(self.position(oldest.reference())));
+                resolved.has_lowered_bound = true;
                 break;
             }
             key.clear();
@@ -64,7 +69,7 @@ impl Slice {
                 if let Some(found) = &found {
                     value = Value::put(found.bytes(&folder), found.expiry);
                     Error::check_limit("a polled value", value.bytes.len(), MOST_POLLED_LEN)?;
-                    first_expiry = first_expiry.min(found.first_expiry(&folder));
+                    resolved.first_expiry = resolved.first_expiry.min(found.first_expiry(&folder));
                 }
                 record = self.entries.push(&key, value);
             }
@@ -72,7 +77,7 @@ impl Slice {
             kept += 1;
         }
         self.slots.truncate(kept);
-        Ok(first_expiry)
+        Ok(())
     }
 
     fn drop_dead(&mut self, view: View<'_>, resolved: &mut Resolved) {

@@ -90,6 +90,15 @@ impl Slice {
         (self.stem, self.bound, self.traits, self.counts) = Default::default();
     }
 
+    /// Tells the pace what the slice holds, with what `calendar` is still to add.
+    pub(super) fn note_size(&mut self, calendar: Option<&Calendar>) {
+        let Counts { fetched, freed, useful } = self.counts;
+        let to_come = calendar.into_iter().flat_map(|some| some.first_pages(self.bound.as_ref()));
+        self.pace.bytes = self.entries.len() * useful / (fetched - freed).max(1)
+            + to_come.map(<[u8]>::len).sum::<usize>();
+        self.pace.entries = self.slots.len().max(1);
+    }
+
     /// For slots that are not sorted yet.
     pub(super) fn drop_beyond_bound(&self, slots: &mut Vec<Slot>) {
         let Some(bound) = &self.bound else { return };

@@ -8,7 +8,7 @@ use std::io;
 
 use bytes::Bytes;
 
-pub(crate) use region::{HUGE_PAGE, Region};
+pub(crate) use region::{HUGE_PAGE, Mapping, Region};
 
 /// Maps a file that is never written or truncated again.
 pub(crate) fn map_immutable(file: &File) -> io::Result<Bytes> {

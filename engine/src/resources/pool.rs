@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::raw::Mapping;
 use crate::sync::{self, Condvar, Mutex, thread};
 
 /// A store does one thing at a time in each lane.
@@ -23,6 +24,14 @@ pub(crate) trait Work: Send + Sync {
     /// Does one bounded piece of work, and asks for another turn if there is more.
     fn take_turn(&self, lane: Lane);
     fn shut_down(&self);
+}
+
+impl Work for Mapping {
+    fn take_turn(&self, _: Lane) {
+        self.fault_in();
+    }
+
+    fn shut_down(&self) {}
 }
 
 /// Joins its threads when it is dropped. They hold only the queue, so none ever joins itself.

@@ -1,10 +1,13 @@
 //! Making room for a write. All that can block or fail happens here, before anything changes, and
 //! only once in many writes.
 
+use std::sync::{Arc, Weak};
+
 use super::Store;
+use crate::calendar::Calendar;
 use crate::error::Result;
 use crate::log::Log;
-use crate::resources::Lane;
+use crate::resources::{Lane, Work};
 use crate::stats::StallCause;
 
 /// A keyspace with more memtables frozen for snapshots is sealed, so that reads stay fast.
@@ -49,6 +52,7 @@ impl Store {
         if self.log.is_some() {
             headroom = headroom.min(Log::BUFFER_LEN);
         }
+        self.ask_for_pages();
         self.recount(len + headroom);
         let is_asked_back = self.is_asked_back();
         if is_asked_back || self.account.is_pressed() {
@@ -59,6 +63,21 @@ impl Store {
         self.shared.state().check()?;
         self.headroom = headroom;
         Ok(())
+    }
+
+    /// Fresh pages cost a fast writer up to a quarter of its time, so a worker gets them ahead of it.
+    /// Not during a flush, which would lose as much, and which the writer may have to wait for.
+    fn ask_for_pages(&self) {
+        let workers = self.shared.workers();
+        if workers.workers() == 0 || !self.shared.state().sealed.is_empty() {
+            return;
+        }
+        for (_, space) in self.spaces.iter() {
+            let calendar = space.calendar.as_ref().and_then(Calendar::wants_pages);
+            for mapping in space.active.wants_pages().into_iter().chain(calendar) {
+                workers.ask_for_turn(Arc::downgrade(mapping) as Weak<dyn Work>, Lane::Flush);
+            }
+        }
     }
 
     pub(super) fn check_writable(&mut self) -> Result<()> {
@@ -142,11 +161,20 @@ impl Store {
     }
 
     fn wait_if_pressed(&mut self, wanted: usize) -> Result<()> {
-        self.recount(wanted);
-        if !self.account.is_pressed() {
-            return Ok(());
+        loop {
+            self.recount(wanted);
+            let sealed = self.shared.state().sealed.len();
+            if !self.account.is_pressed() {
+                return Ok(());
+            }
+            // One flush may free enough.
+            self.stall(StallCause::Memory, Lane::Flush, |state| {
+                state.sealed.len() < sealed.max(1)
+            })?;
+            if sealed <= 1 {
+                return Ok(());
+            }
         }
-        self.stall(StallCause::Memory, Lane::Flush, |state| state.sealed.is_empty())
     }
 
     /// What a read does about news: it takes up new tables, and hands back memory if that is easy.

@@ -67,6 +67,25 @@ fn take_digits<'a>(input: &mut &'a [u8], len: u8, width: usize, padding: u8) -> 
     Ok(digits)
 }
 
+/// Up to 16 digits, big-endian. A loop would often mispredict where keys of mixed length end.
+#[inline(always)]
+fn number_of(digits: &[u8]) -> u128 {
+    let len = digits.len();
+    if let (Some(high), Some(low)) = (digits.first_chunk(), digits.last_chunk()) {
+        u128::from(u64::from_be_bytes(*high)) << (8 * (len - 8))
+            | u128::from(u64::from_be_bytes(*low))
+    } else if let (Some(high), Some(low)) = (digits.first_chunk(), digits.last_chunk()) {
+        (u64::from(u32::from_be_bytes(*high)) << (8 * (len - 4))
+            | u64::from(u32::from_be_bytes(*low)))
+        .into()
+    } else if len > 0 {
+        let digit = |at: usize| u32::from(digits[at]) << (8 * (len - 1 - at));
+        (digit(0) | digit(len / 2) | digit(len - 1)).into()
+    } else {
+        0
+    }
+}
+
 macro_rules! integers {
     ($($unsigned:ty, $signed:ty;)*) => {$(
         impl Codec for $unsigned {
@@ -82,7 +101,7 @@ macro_rules! integers {
             fn decode(input: &mut &[u8]) -> Result<Self> {
                 let len = take_byte(input)?;
                 let digits = take_digits(input, len, size_of::<Self>(), 0)?;
-                Ok(digits.iter().fold(0, |high: Self, &low| high.wrapping_shl(8) | low as Self))
+                Ok(number_of(digits) as Self)
             }
         }
 
@@ -103,8 +122,7 @@ macro_rules! integers {
                 let sign = -Self::from(negative);
                 let len = (head ^ sign as u8) - 0x80;
                 let digits = take_digits(input, len, size_of::<Self>(), sign as u8)?;
-                let number =
-                    digits.iter().fold(sign, |high, &low| high.wrapping_shl(8) | low as Self);
+                let number = sign.unbounded_shl(8 * u32::from(len)) | number_of(digits) as Self;
                 if (number < 0) == negative { Ok(number) } else { Err(malformed()) }
             }
         }
