@@ -1,5 +1,6 @@
 //! A calendar that is written no more, read in key order like any other layer.
 
+use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -9,10 +10,13 @@ use super::split::Sorter;
 use crate::key::{self, Bound, KeyRange, Position};
 use crate::value::Value;
 
+/// Longer prefixes share their numbers.
+const MOST_NUMBERED_LEN: usize = 2;
+
 #[derive(Debug)]
 pub(crate) struct ClosedCalendar {
     calendar: Calendar,
-    /// Each key's newest record, in key order. The first reader makes it, usually the flush.
+    /// Each key's newest record, in key order. The first reader by key makes it.
     by_key: OnceLock<Vec<Offset>>,
 }
 
@@ -55,6 +59,35 @@ impl ClosedCalendar {
         self.calendar.pages_of(piles)
     }
 
+    /// A number above that of every group, if each has its own.
+    pub(crate) fn groups(&self) -> Option<usize> {
+        let Calendar { leading_bits, prefix_len, .. } = self.calendar;
+        let unused_bits = 8 * MOST_NUMBERED_LEN.checked_sub(prefix_len)?;
+        Some((usize::from(leading_bits) >> unused_bits) + 1)
+    }
+
+    /// The bytes of its records.
+    pub(crate) fn len(&self) -> usize {
+        self.calendar.pages.held_and_free().0
+    }
+
+    /// Shows each key's newest record in the queue's order, with a number that orders its group.
+    #[inline(always)]
+    pub(crate) fn try_for_each<E>(
+        &self,
+        mut visit: impl FnMut(usize, &[u8], Value<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Calendar { pages, prefix_len, .. } = &self.calendar;
+        each_in_order(
+            &self.calendar,
+            #[inline(always)]
+            |record| {
+                let (key, value) = pages.entry(record);
+                visit(group_number(key, *prefix_len), key, value)
+            },
+        )
+    }
+
     fn by_key(&self) -> &[Offset] {
         self.by_key.get_or_init(|| sort_by_key(&self.calendar))
     }
@@ -71,35 +104,52 @@ impl ClosedCalendar {
     }
 }
 
-/// Sorts pile after pile and deals their records by group, which leaves each group in order.
-fn sort_by_key(calendar: &Calendar) -> Vec<Offset> {
-    const DEALT_BY: usize = 2;
-    let Calendar { pages, piles, prefix_len, .. } = calendar;
-    let hand_of = |key: &[u8]| match *Position::of(key, *prefix_len).prefix {
+#[inline(always)]
+fn group_number(key: &[u8], prefix_len: usize) -> usize {
+    match *Position::of(key, prefix_len).prefix {
         [] => 0,
-        [only] if *prefix_len == 1 => usize::from(only),
+        [only] if prefix_len == 1 => usize::from(only),
         [high] => usize::from(high) << 8,
         [high, low, ..] => usize::from(u16::from_be_bytes([high, low])),
-    };
-    let (mut hands, mut sorter) = (Vec::<Vec<Offset>>::new(), Sorter::default());
-    for (at, pile) in piles.iter().enumerate() {
-        piles.get(at + 1).inspect(|next| pages.prefetch_starts(next));
+    }
+}
+
+/// Sorts pile after pile.
+#[inline(always)]
+fn each_in_order<E>(
+    calendar: &Calendar,
+    mut visit: impl FnMut(Offset) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut sorter = Sorter::default();
+    for (at, pile) in calendar.piles.iter().enumerate() {
+        calendar.piles.get(at + 1).inspect(|next| calendar.pages.prefetch_starts(next));
         sorter.sort(calendar, pile);
         for record in sorter.newest() {
-            let hand = hand_of(pages.key(record));
-            if hand >= hands.len() {
-                hands.resize_with(hand + 1, Vec::new);
-            }
-            let hand = &mut hands[hand];
-            if hand.len() == hand.capacity() {
-                hand.reserve_exact(hand.len() / 4 + 4);
-            }
-            hand.push(record);
+            visit(record)?;
         }
     }
+    Ok(())
+}
+
+/// Deals the records by group as they come in the queue's order, which leaves each group in order.
+fn sort_by_key(calendar: &Calendar) -> Vec<Offset> {
+    let Calendar { pages, prefix_len, .. } = calendar;
+    let mut hands = Vec::<Vec<Offset>>::new();
+    let Ok(()) = each_in_order::<Infallible>(calendar, |record| {
+        let hand = group_number(pages.key(record), *prefix_len);
+        if hand >= hands.len() {
+            hands.resize_with(hand + 1, Vec::new);
+        }
+        let hand = &mut hands[hand];
+        if hand.len() == hand.capacity() {
+            hand.reserve_exact(hand.len() / 4 + 4);
+        }
+        hand.push(record);
+        Ok(())
+    });
     let mut by_key = Vec::with_capacity(hands.iter().map(Vec::len).sum());
     for mut hand in hands {
-        if *prefix_len > DEALT_BY {
+        if *prefix_len > MOST_NUMBERED_LEN {
             hand.sort_by_key(|&record| calendar.position(record).prefix);
         }
         by_key.append(&mut hand);

@@ -39,6 +39,8 @@ pub(crate) struct Calendar {
     piles: Vec<Pile>,
     fences: Fences,
     records: usize,
+    /// The bits that are set in the first two bytes of any key.
+    leading_bits: u16,
 }
 
 impl Calendar {
@@ -58,6 +60,7 @@ impl Calendar {
             piles: vec![Pile::default()],
             fences: Fences::new(Vec::new()),
             records: 0,
+            leading_bits: 0,
         }
     }
 
@@ -103,6 +106,7 @@ impl Calendar {
         }
         self.pages.push(&mut self.inbox, key, value);
         self.records += 1;
+        self.leading_bits |= key.first_chunk().map_or(u16::MAX, |bytes| u16::from_be_bytes(*bytes));
     }
 
     /// Hides the key's records, if there are any.

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use crate::calendar::ClosedCalendar;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::UniqueId;
 use crate::key::{KeyRange, RangeSet};
-use crate::read::{Merger, View};
+use crate::keyspace::Access;
+use crate::read::{Layer, Merger, View};
 use crate::sync::AtomicBool;
-use crate::table::{Codec, Shelf, TableBuilder};
+use crate::table::{Codec, InterleavedBuilder, Shelf, TableBuilder};
 use crate::tree::{Run, Slice};
 use crate::value::{Folder, Kind, Value};
 
@@ -29,8 +31,11 @@ pub(crate) struct Output<'a> {
     pub(crate) files: &'a mut Vec<UniqueId>,
 }
 
-impl Output<'_> {
+impl<'a> Output<'a> {
     pub(crate) fn write_run(mut self) -> Result<Option<Arc<Run>>> {
+        if let Some((calendar, groups)) = self.lone_calendar() {
+            return Ok(Run::new(self.write_calendar(calendar, groups)?.into_iter().collect()));
+        }
         let (mut slices, mut rest) = (Vec::new(), KeyRange::all());
         while !rest.is_empty() {
             let (done, slice) = self.write_table(rest.start())?;
@@ -38,6 +43,46 @@ impl Output<'_> {
             rest = rest.beyond(&done, false);
         }
         Ok(Run::new(slices))
+    }
+
+    /// The calendar that has all the input's entries, with its groups, if it can be written as it is.
+    fn lone_calendar(&self) -> Option<(&'a ClosedCalendar, usize)> {
+        let mut layers = self.input.each_layer();
+        let Layer::Calendar(calendar) = layers.next()? else { return None };
+        let groups = calendar.groups()?;
+        let is_lone = layers.all(|layer| matches!(layer, Layer::Memtable(it) if !it.has_entries()));
+        let access = Access::Queue { prefix_len: calendar.prefix_len() };
+        let fits = (calendar.len() as u64) < self.table_len
+            && InterleavedBuilder::memory(groups, calendar.len()) <= self.shelf.allowance() / 2;
+        (is_lone && fits && self.input.header.definition.access == access)
+            .then_some((calendar, groups))
+    }
+
+    fn write_calendar(
+        &mut self,
+        calendar: &ClosedCalendar,
+        groups: usize,
+    ) -> Result<Option<Slice>> {
+        let _charge =
+            self.shelf.charge_for_building(InterleavedBuilder::memory(groups, calendar.len()));
+        let mut builder = None::<InterleavedBuilder>;
+        calendar.try_for_each(
+            #[inline(always)]
+            |group, key, value| {
+                self.check_not_cancelled()?;
+                match &mut builder {
+                    _ if value.kind == Kind::Delete && self.older.is_empty() => Ok(()),
+                    Some(builder) => builder.add(group, key, value),
+                    None => builder
+                        .insert(InterleavedBuilder::new(self.begin_table()?, groups))
+                        .add(group, key, value),
+                }
+            },
+        )?;
+        self.finish_table(
+            builder.map(InterleavedBuilder::into_table).transpose()?,
+            &KeyRange::all(),
+        )
     }
 
     /// Writes at most one table from `start` on, and says which keys that has dealt with.
@@ -51,9 +96,7 @@ impl Output<'_> {
             {
                 break;
             }
-            if self.is_cancelled.load(Ordering::Relaxed) {
-                return Err(Error::new(ErrorKind::Closed, "the store is closing"));
-            }
+            self.check_not_cancelled()?;
             let newest = merger.newest();
             let kept = if self.stays_as_it_is(key, newest) {
                 Some(newest)
@@ -75,15 +118,31 @@ impl Output<'_> {
         }
 
         let done = KeyRange::between(start, merger.key());
-        let range_deletes = self.range_deletes_in(&done);
+        let slice = self.finish_table(builder, &done)?;
+        Ok((done, slice))
+    }
+
+    /// Adds the range deletes in `range`. With neither entries nor those, there is no table.
+    fn finish_table(
+        &mut self,
+        builder: Option<TableBuilder>,
+        range: &KeyRange,
+    ) -> Result<Option<Slice>> {
+        let range_deletes = self.range_deletes_in(range);
         let builder = match builder {
             Some(builder) => builder,
-            None if range_deletes.is_empty() => return Ok((done, None)),
+            None if range_deletes.is_empty() => return Ok(None),
             None => self.begin_table()?,
         };
-        let table = self.shelf.open(builder.finish(range_deletes, self.sync)?)?;
-        let slice = Slice::new(table, &done);
-        Ok((done, slice))
+        Ok(Slice::new(self.shelf.open(builder.finish(range_deletes, self.sync)?)?, range))
+    }
+
+    #[inline(always)]
+    fn check_not_cancelled(&self) -> Result<()> {
+        if self.is_cancelled.load(Ordering::Relaxed) {
+            return Err(Error::new(ErrorKind::Closed, "the store is closing"));
+        }
+        Ok(())
     }
 
     #[inline(always)]

@@ -66,10 +66,10 @@ impl Store {
     }
 
     /// Fresh pages cost a fast writer up to a quarter of its time, so a worker gets them ahead of it.
-    /// Not during a flush, which would lose as much, and which the writer may have to wait for.
+    /// Not once flushes fall behind: they would lose as much, and the writer is about to wait for them.
     fn ask_for_pages(&self) {
         let workers = self.shared.workers();
-        if workers.workers() == 0 || !self.shared.state().sealed.is_empty() {
+        if workers.workers() == 0 || self.shared.state().sealed.len() > 1 {
             return;
         }
         for (_, space) in self.spaces.iter() {

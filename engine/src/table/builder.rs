@@ -3,8 +3,9 @@
 use super::TableRef;
 use super::block::{BLOCK_LEN, BlockBuilder, Handle};
 use super::body::PAGE_LEN;
-use super::codec::{Codec, Compressor};
+use super::codec::Codec;
 use super::filter::{FilterBuilder, LINE_LEN};
+use super::pages::PageWriter;
 use super::profile::ProfileBuilder;
 use super::summary::{Summary, TopIndex};
 use crate::error::Result;
@@ -17,7 +18,7 @@ use crate::value::{NEVER, Value};
 
 pub(crate) struct TableBuilder {
     id: UniqueId,
-    pages: PageWriter,
+    pub(super) pages: PageWriter,
     data: BlockBuilder,
     block_len: usize,
     /// Of the last key. It settles most questions about the next.
@@ -26,9 +27,10 @@ pub(crate) struct TableBuilder {
     /// The buffer for the value of an index entry.
     handle: Vec<u8>,
     top: TopIndex,
+    /// Of the last data block. That of the very last is its last key.
+    separator: Option<key::Key>,
     filter: FilterBuilder,
-    profile: ProfileBuilder,
-    compressor: Option<Compressor>,
+    pub(super) profile: ProfileBuilder,
     /// The memory that the filter may take.
     allowance: usize,
     charge: Charge,
@@ -52,16 +54,16 @@ impl TableBuilder {
         let chunk_len = (allowance / 8).min(raw::HUGE_PAGE).next_multiple_of(PAGE_LEN);
         Self {
             id,
-            pages: PageWriter { file, chunk_len, pending: Vec::new(), checksums: Vec::new() },
+            pages: PageWriter::new(file, chunk_len, codec),
             data: BlockBuilder::default(),
             block_len: if is_small { SMALL_BLOCK_LEN } else { BLOCK_LEN },
             last_abbreviation: u128::MAX,
             index: BlockBuilder::default(),
             handle: Vec::new(),
             top: TopIndex::default(),
+            separator: None,
             filter,
             profile: ProfileBuilder::new(access.prefix_rule(), codec),
-            compressor: Compressor::new(codec),
             allowance: allowance / 4 * 3,
             charge,
         }
@@ -109,38 +111,41 @@ impl TableBuilder {
     fn end_data_block(&mut self, next: Option<&[u8]>) -> Result<()> {
         let Some(last) = self.data.last_key() else { return Ok(()) };
         let separator = key::Key::from_slice(next.map_or(last, |next| separator(last, next)));
-        let handle = self.data.finish(|block| {
-            let compressed = self.compressor.as_mut().and_then(|zstd| zstd.compress(block));
-            self.pages.write_block(compressed.unwrap_or(block), compressed.map(|_| block.len()))
-        })?;
+        let handle = self.data.finish(|block| self.pages.write_data(block))?;
         self.filter.end_block(handle);
+        self.index_block(&separator, handle)
+    }
+
+    /// `separator` is at or above the data block's keys, and below all later ones.
+    pub(super) fn index_block(&mut self, separator: &[u8], handle: Handle) -> Result<()> {
         self.handle.clear();
         handle.encode(&mut self.handle);
-        self.index.add(&separator, Value::put(&self.handle, NEVER));
-        if self.index.len() >= BLOCK_LEN || next.is_none() {
-            let handle = self.index.finish(|block| self.pages.write_block(block, None))?;
-            self.top.push(&separator, handle);
-            self.charge.resize(self.filter.memory() + self.pages.pending.capacity());
-        }
+        self.index.add(separator, Value::put(&self.handle, NEVER));
+        self.separator = Some(key::Key::from_slice(separator));
+        if self.index.len() >= BLOCK_LEN { self.end_index_block() } else { Ok(()) }
+    }
+
+    fn end_index_block(&mut self) -> Result<()> {
+        let Some(separator) = self.separator.as_ref().filter(|_| self.index.len() > 0) else {
+            return Ok(());
+        };
+        self.top.push(separator, self.index.finish(|block| self.pages.write_block(block, None))?);
+        self.charge.resize(self.filter.memory() + self.pages.memory());
         Ok(())
     }
 
     pub(crate) fn finish(mut self, range_deletes: RangeSet, sync: bool) -> Result<TableRef> {
-        let last = self.data.last_key().map(key::Key::from_slice);
         self.end_data_block(None)?;
-        let Self { id, mut pages, top, filter, profile, .. } = self;
+        self.end_index_block()?;
+        let Self { id, mut pages, top, separator: last, filter, profile, .. } = self;
         pages.write(&[0; LINE_LEN][..pages.len().wrapping_neg() % LINE_LEN])?;
         let (filter, lines) = filter.finish(pages.len());
         pages.write(&lines)?;
 
-        let body_len = pages.len();
-        let PageWriter { mut file, mut pending, mut checksums, .. } = pages;
-        checksums.extend(pending.chunks(PAGE_LEN).map(crc32fast::hash));
-        let profile = profile.finish(last.as_deref());
-        pending.extend(
-            Summary { id, checksums, top, filter, range_deletes, profile }.encode(body_len),
-        );
-        file.append(&pending)?;
+        let (body_len, profile) = (pages.len(), profile.finish(last.as_deref()));
+        let mut file = pages.finish(|checksums| {
+            Summary { id, checksums, top, filter, range_deletes, profile }.encode(body_len)
+        })?;
         if sync {
             file.sync()?;
         }
@@ -152,39 +157,4 @@ impl TableBuilder {
 fn separator<'k>(last: &'k [u8], next: &'k [u8]) -> &'k [u8] {
     let distinct_len = last.iter().zip(next).take_while(|(a, b)| a == b).count() + 1;
     if distinct_len < next.len() { &next[..distinct_len] } else { last }
-}
-
-/// Writes the body in chunks of whole pages, and sums each page.
-struct PageWriter {
-    file: FileWriter,
-    chunk_len: usize,
-    pending: Vec<u8>,
-    checksums: Vec<u32>,
-}
-
-impl PageWriter {
-    #[inline(always)]
-    fn len(&self) -> usize {
-        self.file.len() as usize + self.pending.len()
-    }
-
-    fn write_block(&mut self, block: &[u8], raw_len: Option<usize>) -> Result<Handle> {
-        let offset = self.len();
-        self.write(block)?;
-        Ok(Handle { offset, len: block.len(), raw_len })
-    }
-
-    fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
-        while let Some((fitting, rest)) =
-            bytes.split_at_checked(self.chunk_len - self.pending.len())
-        {
-            self.pending.extend_from_slice(fitting);
-            self.checksums.extend(self.pending.chunks(PAGE_LEN).map(crc32fast::hash));
-            self.file.append(&self.pending)?;
-            self.pending.clear();
-            bytes = rest;
-        }
-        self.pending.extend_from_slice(bytes);
-        Ok(())
-    }
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::fs::{Dir, FileName, UniqueId};
 use crate::keyspace::Access;
 use crate::options::ReadMode;
-use crate::resources::{Account, Budget, Resources};
+use crate::resources::{Account, Budget, Charge, Resources};
 
 #[derive(Debug)]
 pub(crate) struct Shelf {
@@ -17,7 +17,6 @@ pub(crate) struct Shelf {
     budget: Arc<Budget>,
     account: Arc<Account>,
     background: Arc<Account>,
-    /// The memory for building one table.
     allowance: usize,
     first_id: UniqueId,
     ids_given: AtomicU64,
@@ -47,6 +46,15 @@ impl Shelf {
         &self.account
     }
 
+    /// The memory for building one table.
+    pub(crate) fn allowance(&self) -> usize {
+        self.allowance
+    }
+
+    pub(crate) fn charge_for_building(&self, bytes: usize) -> Charge {
+        self.background.charge(bytes)
+    }
+
     pub(crate) fn new_id(&self) -> UniqueId {
         self.first_id.plus(self.ids_given.fetch_add(1, Ordering::Relaxed))
     }
@@ -58,7 +66,7 @@ impl Shelf {
         codec: Codec,
     ) -> Result<TableBuilder> {
         let file = self.dir.create(&FileName::Table(id).name())?;
-        Ok(TableBuilder::new(id, file, access, codec, self.allowance, self.background.charge(0)))
+        Ok(TableBuilder::new(id, file, access, codec, self.allowance, self.charge_for_building(0)))
     }
 
     pub(crate) fn open(&self, table: TableRef) -> Result<Arc<Table>> {
