@@ -12,23 +12,25 @@ import java.util.concurrent.Callable;
 
 /** A test's side of the control files of one submitted job. */
 final class Progress {
-    /** An interval join holds its watermark back. */
-    private static final long LAG_MILLIS = 3_000;
+    /** An interval join in SQL holds its watermark back. */
+    private static final long SQL_LAG_MILLIS = 3_000;
 
+    final Job job;
     final Control control;
 
     /** Throws if the job has failed for good. */
     Check.Action health = () -> {};
 
-    Progress(Path folder) throws IOException {
+    Progress(Path folder, Job job) throws IOException {
+        this.job = job;
         control = new Control(Files.createTempDirectory(folder, "job").toString());
     }
 
-    /** Lets the source go on to this event, and waits until the operators have nearly caught up. */
+    /** Lets the source go on to this event, and waits until the operators have caught up. */
     void advanceTo(long limit) throws Exception {
         control.set(Control.LIMIT, limit);
-        await("the job gets to event " + limit,
-                () -> control.number(Control.WATERMARK) >= Event.earliestTime(limit) - LAG_MILLIS);
+        long watermark = Event.earliestTime(limit) - (job == Job.SQL ? SQL_LAG_MILLIS : 1);
+        await("the job gets to event " + limit, () -> control.number(Control.WATERMARK) >= watermark);
     }
 
     void await(String claim, Callable<Boolean> holds) throws Exception {

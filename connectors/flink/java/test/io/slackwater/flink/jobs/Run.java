@@ -27,7 +27,6 @@ final class Run implements AutoCloseable {
     final Progress progress;
     final Path checkpoints;
 
-    private final Job job;
     private final Set<String> parts;
     private final MiniCluster cluster = Cluster.shared();
     private final JobID id;
@@ -35,8 +34,7 @@ final class Run implements AutoCloseable {
 
     /** Takes further settings as "key=value". */
     Run(Path folder, Job job, String backend, int parallelism, String... more) throws Exception {
-        this.job = job;
-        progress = new Progress(folder);
+        progress = new Progress(folder, job);
         checkpoints = progress.control.file("checkpoints");
         Configuration settings = Cluster.settings(Cluster.LOCAL);
         settings.setString("state.backend.type", backend);
@@ -58,7 +56,8 @@ final class Run implements AutoCloseable {
     }
 
     /** Requires the results of an unbroken run on hashmap, with one subtask. */
-    static void checkResults(Path folder, Job job, Progress progress) throws Exception {
+    static void checkResults(Path folder, Progress progress) throws Exception {
+        Job job = progress.job;
         if (!EXPECTED.containsKey(job)) {
             try (Run run = new Run(folder, job, "hashmap", 1)) {
                 run.finish();
@@ -77,7 +76,7 @@ final class Run implements AutoCloseable {
 
     void finishAndCheck(Path folder) throws Exception {
         finish();
-        checkResults(folder, job, progress);
+        checkResults(folder, progress);
     }
 
     long checkpoint() throws Exception {

@@ -10,7 +10,7 @@ import org.apache.flink.streaming.api.operators.OneInputStreamOperator;
 import org.apache.flink.streaming.api.watermark.Watermark;
 import org.apache.flink.streaming.runtime.streamrecord.StreamRecord;
 
-/** Keeps the results in operator state until the input ends, so that a restore takes back those after its checkpoint. */
+/** Keeps the results in operator state until the input ends, so a restore takes back those after its checkpoint. */
 final class Sink extends AbstractStreamOperator<Void> implements OneInputStreamOperator<String, Void>, BoundedOneInput {
     private static final long serialVersionUID = 1;
 

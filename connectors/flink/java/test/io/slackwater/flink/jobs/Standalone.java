@@ -25,7 +25,7 @@ import org.apache.flink.configuration.GlobalConfiguration;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
 
-/** A JobManager and two TaskManagers, each a process that Flink's own scripts start, from an installation of its own. */
+/** A JobManager and two TaskManagers: processes that Flink's own scripts start, in an installation of their own. */
 final class Standalone implements AutoCloseable {
     final Path home;
     final List<Process> taskManagers = new ArrayList<>();
@@ -70,9 +70,9 @@ final class Standalone implements AutoCloseable {
     }
 
     /** Returns the job's path in the REST interface. */
-    String submit(Path jar, Job job, Progress progress) throws Exception {
+    String submit(Path jar, Progress progress) throws Exception {
         int status = launch("client.out", "flink", "run", "--detached", "--class", Job.class.getName(), jar.toString(),
-                job.name(), progress.control.folder()).waitFor();
+                progress.job.name(), progress.control.folder()).waitFor();
         String output = Files.readString(home.resolve("log/client.out"));
         Matcher id = Pattern.compile("JobID (\\p{XDigit}{32})").matcher(output);
         Check.that(status == 0 && id.find(), "the job was submitted: " + output);

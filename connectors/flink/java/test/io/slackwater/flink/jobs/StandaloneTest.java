@@ -25,8 +25,8 @@ final class StandaloneTest {
                 Files.copy(Plan.JAR, cluster.home.resolve("lib/slackwater-flink.jar"));
             }
             cluster.start(Map.of());
-            Progress progress = new Progress(folder);
-            String job = cluster.submit(withJobs(folder.resolve("job.jar")), Job.DATASTREAM, progress);
+            Progress progress = new Progress(folder, Job.DATASTREAM);
+            String job = cluster.submit(withJobs(folder.resolve("job.jar")), progress);
             progress.advanceTo(3_000);
             cluster.checkpoint(job);
             progress.advanceTo(6_000);
@@ -43,7 +43,7 @@ final class StandaloneTest {
             progress.await("the job restarts", () -> progress.resumedAt().size() > 1);
             finish(cluster, job, progress);
 
-            Run.checkResults(folder, Job.DATASTREAM, progress);
+            Run.checkResults(folder, progress);
             Check.equal(Set.of(0L, 6_000L), Set.copyOf(progress.resumedAt()), "where the source began");
             progress.checkStarts(Plan.BACKEND, 2, checkpoint);
             List<Probe.Start> starts = progress.starts();
@@ -59,8 +59,8 @@ final class StandaloneTest {
         try (Standalone cluster = new Standalone(folder)) {
             cluster.start(Map.of());
             for (Job kind : Job.values()) {
-                Progress progress = new Progress(folder);
-                String job = cluster.submit(jar, kind, progress);
+                Progress progress = new Progress(folder, kind);
+                String job = cluster.submit(jar, progress);
                 progress.advanceTo(4_000);
                 long checkpoint = cluster.checkpoint(job);
                 progress.advanceTo(6_000);
@@ -68,9 +68,9 @@ final class StandaloneTest {
                 progress.await("the job restarts", () -> progress.resumedAt().size() > 1);
                 finish(cluster, job, progress);
 
-                Run.checkResults(folder, kind, progress);
+                Run.checkResults(folder, progress);
                 progress.checkStarts(Plan.BACKEND, 2, checkpoint);
-                Check.that(progress.starts().stream().allMatch(Probe.Start::fromJobJar), "the backend came with the job");
+                Check.that(progress.starts().stream().allMatch(Probe.Start::fromJobJar), "the job brought the backend");
                 for (Process taskManager : cluster.taskManagers) {
                     collectGarbage(taskManager);
                 }
@@ -87,8 +87,8 @@ final class StandaloneTest {
         try (Standalone cluster = new Standalone(folder)) {
             Files.copy(Plan.JAR, cluster.home.resolve("lib/slackwater-flink.jar"));
             cluster.start(Map.of("execution.state-recovery.from-local", "true"));
-            Progress progress = new Progress(folder);
-            String job = cluster.submit(withJobs(folder.resolve("job.jar")), Job.DATASTREAM, progress);
+            Progress progress = new Progress(folder, Job.DATASTREAM);
+            String job = cluster.submit(withJobs(folder.resolve("job.jar")), progress);
             progress.advanceTo(3_000);
             cluster.checkpoint(job);
             progress.advanceTo(6_000);
@@ -105,7 +105,7 @@ final class StandaloneTest {
             progress.await("the job restarts", () -> progress.resumedAt().size() > 1);
             finish(cluster, job, progress);
 
-            Run.checkResults(folder, Job.DATASTREAM, progress);
+            Run.checkResults(folder, progress);
             progress.checkStarts(Plan.BACKEND, 2, checkpoint);
             Check.eventually("the local copies are gone", () -> Leftovers.files(cluster.home.resolve("tmp")).stream()
                     .noneMatch(file -> file.toString().endsWith(".table")));

@@ -30,7 +30,8 @@ final class SettingsTest {
             Bulk.check(operator, 5_000);
             Check.that(operator.slot.memory.verifyEmpty(), "no managed memory is taken");
             Check.that(disks.stream().allMatch(disk -> Leftovers.bytes(disk) > 1 << 20), "each folder has state");
-            Check.that(!Files.readString(Path.of("/proc/self/maps")).contains(disks.get(0).toString()), "none is mapped");
+            String mappings = Files.readString(Path.of("/proc/self/maps"));
+            Check.that(!mappings.contains(disks.get(0).toString()), "no file is mapped");
 
             Coordinator coordinator = new Coordinator(folder, operator);
             List<Path> first = Coordinator.files(coordinator.checkpoint().read());
@@ -93,7 +94,8 @@ final class SettingsTest {
             for (var type : List.of(CheckpointType.CHECKPOINT, Snapshot.CANONICAL)) {
                 operator.start(1, coordinator.take(type).read());
                 for (String name : names) {
-                    Check.equal(name, operator.state(1L, new ValueStateDescriptor<>(name, Types.STRING)).value(), "value");
+                    String value = operator.state(1L, new ValueStateDescriptor<>(name, Types.STRING)).value();
+                    Check.equal(name, value, "the value");
                 }
             }
         }
