@@ -12,17 +12,16 @@ use crate::key::{Bound, Key, KeyRange, Position, Slot, Versions, group_range};
 use crate::read::{Layers, Merger, View};
 
 impl Slice {
-    /// Fills a slice that was just cleared, and sorts it. The active memtable's range deletes cover
-    /// all that the layers have below `floor`.
+    /// Fills a slice that was just cleared, and sorts it. The layers have no live entry below `floor`.
     pub(super) fn fetch(&mut self, view: View<'_>, floor: Option<&Bound>) -> Result<()> {
         if let Some(unsorted) = Unsorted::of(view, self.prefix_len, floor) {
             let memtables = view.layers.memtables[unsorted.layers()..].to_vec();
             let layers = &Layers { memtables, runs: view.layers.runs.clone() };
             unsorted.limit(self);
-            self.fetch_groups(View { layers, ..view })?;
+            self.fetch_groups(View { layers, ..view }, floor)?;
             unsorted.add_to(self);
         } else {
-            self.fetch_groups(view)?;
+            self.fetch_groups(view, None)?;
         }
         let mut slots = std::mem::take(&mut self.slots);
         let versions = if self.traits.has_operands { Versions::All } else { Versions::Newest };
@@ -31,11 +30,11 @@ impl Slice {
         Ok(())
     }
 
-    fn fetch_groups(&mut self, view: View<'_>) -> Result<()> {
+    fn fetch_groups(&mut self, view: View<'_>, floor: Option<&Bound>) -> Result<()> {
         let (prefix_len, leader) = (self.prefix_len, self.pace.leader.take());
         if let Some(leader) = &leader {
             let mut merger = Merger::new(view, group_range(leader, prefix_len), false)?;
-            self.fetch_group(&mut merger, leader)?;
+            self.fetch_group(&mut merger, leader, floor)?;
         }
         let (mut merger, mut start) = (Merger::new(view, KeyRange::all(), false)?, Key::new());
         while let Some(key) = merger.key() {
@@ -44,7 +43,7 @@ impl Slice {
             }
             let prefix = Key::from_slice(Position::of(key, prefix_len).prefix);
             if leader.as_ref() != Some(&prefix) {
-                self.fetch_group(&mut merger, &prefix)?;
+                self.fetch_group(&mut merger, &prefix, floor)?;
             }
             let group = group_range(&prefix, prefix_len);
             let Some(end) = group.end() else { break };
@@ -54,8 +53,19 @@ impl Slice {
         Ok(())
     }
 
-    fn fetch_group(&mut self, merger: &mut Merger<'_>, prefix: &[u8]) -> Result<()> {
+    fn fetch_group(
+        &mut self,
+        merger: &mut Merger<'_>,
+        prefix: &[u8],
+        floor: Option<&Bound>,
+    ) -> Result<()> {
         let prefix_len = self.prefix_len;
+        if let Some(passed) = floor.map(|floor| floor.range_in(prefix, prefix_len))
+            && let Some(end) = passed.end()
+            && merger.key().is_some_and(|key| passed.contains(key))
+        {
+            merger.skip_to(end)?;
+        }
         loop {
             let wanted = match &self.bound {
                 Some(bound) => bound.range_in(prefix, prefix_len),

@@ -40,7 +40,7 @@ pub(crate) struct ReadAhead {
     /// The number of such entries, and those that were polled, until a pass over the groups is cheaper.
     taken_count: usize,
     taken: Vec<Record>,
-    /// All that the layers have below this is under the memtable's range deletes.
+    /// The layers have no live entry below this.
     pub(super) floor: Option<Bound>,
 }
 
@@ -232,8 +232,8 @@ impl ReadAhead {
             // This covers whatever the calendar's deletes were hiding, since the slice had that too.
             self.slice.groups.for_each(delete_in);
             calendar.into_iter().for_each(|calendar| calendar.drop_below(&floor));
-            self.floor = Some(floor);
         }
+        self.floor = Some(floor);
         self.taken.clear();
         self.slice.pace.taken += std::mem::take(&mut self.taken_count);
     }

@@ -18,11 +18,13 @@ pub(super) struct Unsorted<'a> {
     /// Newest first, each with the piles that are partly hidden. Those before them are wholly.
     calendars: Vec<(&'a ClosedCalendar, Range<usize>)>,
     hidden: &'a RangeSet,
+    floor: Option<&'a Bound>,
 }
 
 impl<'a> Unsorted<'a> {
-    /// The active memtable's range deletes cover all that the layers have below `floor`.
-    pub(super) fn of(view: View<'a>, prefix_len: usize, floor: Option<&Bound>) -> Option<Self> {
+    /// The layers have no live entry below `floor`. The deletes there are left out, so the caller
+    /// must leave out what the older layers have there too.
+    pub(super) fn of(view: View<'a>, prefix_len: usize, floor: Option<&'a Bound>) -> Option<Self> {
         let hidden = view.active.filter(|active| !active.has_entries())?.range_deletes();
         let unsorted = view.layers.memtables.iter().map_while(|frozen| match frozen.layer() {
             Layer::Calendar(closed) if closed.prefix_len() == prefix_len => Some(closed),
@@ -31,13 +33,13 @@ impl<'a> Unsorted<'a> {
         let mut unsorted: Vec<_> = unsorted.collect();
         unsorted.truncate(unsorted.iter().rposition(|closed| !closed.is_sorted())? + 1);
 
-        let visible_from = end_of_hidden(hidden, prefix_len)?;
+        let visible_from = end_of_hidden(hidden, prefix_len, floor)?;
         let calendars = unsorted.into_iter().map(|closed| {
             let first = floor.map_or(0, |floor| closed.pile_of(floor));
-            let end = visible_from.as_ref().map_or(0, |from| closed.pile_of(from) + 1).max(first);
+            let end = visible_from.as_ref().map_or(0, |from| closed.pile_of(from) + 1);
             (end - first <= MOST_PARTLY_HIDDEN).then_some((closed, first..end))
         });
-        Some(Self { calendars: calendars.collect::<Option<_>>()?, hidden })
+        Some(Self { calendars: calendars.collect::<Option<_>>()?, hidden, floor })
     }
 
     pub(super) fn layers(&self) -> usize {
@@ -62,8 +64,10 @@ impl<'a> Unsorted<'a> {
             for page in closed.pages_of(partly_hidden.clone()) {
                 let mut rest = Decoder::new(page);
                 while let Some((key, value)) = Value::decode_entry(&mut rest) {
-                    if !self.hidden.covers(key) {
-                        slice.groups.insert(Position::of(key, slice.prefix_len).prefix);
+                    let position = Position::of(key, slice.prefix_len);
+                    let is_passed = self.floor.is_some_and(|floor| floor.is_above(position));
+                    if !is_passed && !self.hidden.covers(key) {
+                        slice.groups.insert(position.prefix);
                         slice.add(key, value);
                     }
                 }
@@ -75,8 +79,12 @@ impl<'a> Unsorted<'a> {
 }
 
 /// The position from which nothing is hidden, if anything is. None if a range passes the end of a group.
-fn end_of_hidden(hidden: &RangeSet, prefix_len: usize) -> Option<Option<Bound>> {
-    let mut highest = None::<Bound>;
+fn end_of_hidden(
+    hidden: &RangeSet,
+    prefix_len: usize,
+    floor: Option<&Bound>,
+) -> Option<Option<Bound>> {
+    let mut highest = floor.cloned();
     for range in hidden.iter() {
         let prefix = range.sole_prefix(PrefixRule::Fixed(prefix_len))?;
         let end = Position::of(range.end().filter(|end| end.starts_with(prefix))?, prefix_len);

@@ -125,6 +125,7 @@ impl Space {
         if self.is_large && self.deferred.is_none() {
             self.deferred = Some(Deferred::new(shared.clone()));
         }
+        self.deferred.take_if(|deferred| !self.is_large && deferred.is_empty());
         self.deferred.as_ref().map_or(0, |_| Deferred::MEMORY)
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::filter::{Filter, HashIndex, Place};
-use super::{Held, Reading, Table, TableCursor, block, codec};
+use super::{Codec, Held, Reading, Table, TableCursor, block, codec};
 use crate::encoding::Decoder;
 use crate::error::{Error, Result};
 use crate::key::{self, KeyRange, PrefixRule};
@@ -127,6 +127,13 @@ impl Table {
             Filter::Prefixes { rule: own, prefixes, .. } if own == rule => prefixes,
             _ => return Ok(UnderPrefix::Unknown),
         };
+        // The block of another prefix with the same tag may hold only a part of this one.
+        let is_unknown = |place: Place| Ok((!place.is_known()).then_some(()));
+        if self.profile.codec == Codec::Lz4
+            && index.find(&self.body, hash, reading, is_unknown)?.is_some()
+        {
+            return Ok(UnderPrefix::Unknown);
+        }
         let found = index.find(
             &self.body,
             hash,

@@ -4,7 +4,8 @@ use std::thread;
 
 use slackwater_engine::testing::{CallKind, Calls, SimDisk};
 use slackwater_engine::{
-    Access, Batch, Compression, Durability, ErrorKind, Keyspace, Options, Resources, Store,
+    Access, Batch, Compression, Durability, ErrorKind, KeyRange, Keyspace, Options, Resources,
+    Store,
 };
 
 use crate::rig::{
@@ -166,4 +167,19 @@ fn a_quiet_store_hands_back_memory_at_its_next_call_once_asked() {
         quiet.wait_idle().unwrap();
         assert_eq!(quiet.stats().flushes, 1);
     }
+}
+
+#[test]
+fn keyspaces_that_were_once_large_keep_no_memory() {
+    let resources = resources(MIB, 0);
+    let options = options(&SimDisk::new()).resources(&resources);
+    let mut store = options.durability(Durability::Checkpoint).open("store").unwrap();
+    for number in 0..200 {
+        let data = store.keyspace(&number.to_string(), Access::Point).unwrap();
+        fill(&mut store, data, 0..100, KIB);
+        store.delete_range(data, &KeyRange::all()).unwrap();
+        store.flush().unwrap();
+        store.wait_idle().unwrap();
+    }
+    assert!(resources.memory_used() < MIB / 4, "{} bytes in use", resources.memory_used());
 }

@@ -301,6 +301,26 @@ fn a_range_delete_reaches_the_slice_that_is_fetched_ahead() {
     }
 }
 
+/// Slices with few live timers leave the cancelled ones undeleted, and later slices lack their group.
+#[test]
+fn cancelled_timers_stay_away_from_slices_that_are_fetched_ahead() {
+    let (mut store, timers) = open_as(&unlogged(1).write_buffer(64 * KIB), TIMERS);
+    let (cancelled, live): (Vec<u64>, _) = (0..1500).partition(|time| time % 10 > 0);
+    let apart = |time: u64| [&[100 + (time / 100) as u8], &key(time)[..]].concat();
+    cancelled.iter().for_each(|&time| store.put(timers, &apart(time), b"").unwrap());
+    store.flush().unwrap();
+    cancelled.iter().for_each(|&time| store.delete(timers, &apart(time)).unwrap());
+    live.iter().for_each(|&time| set(&mut store, timers, time));
+    // As a seal does, but no flush follows.
+    drop(store.snapshot().unwrap());
+    let queue = Queue::new(timers, 1);
+    for time in live {
+        assert_eq!(first_time(&mut store, queue), Some(time));
+        store.consume(queue, 1).unwrap();
+    }
+    assert_eq!(first_time(&mut store, queue), None);
+}
+
 #[test]
 fn timers_that_fire_before_a_flush_is_due_never_reach_a_table() {
     const LIVE: u64 = 5000;
@@ -364,4 +384,53 @@ fn a_value_that_merges_have_grown_too_long_to_poll_is_refused_and_can_be_deleted
     assert_eq!(store.peek(queue, None).unwrap_err().kind(), ErrorKind::Limit);
     store.delete(lists, b"long").unwrap();
     assert_eq!(store.peek(queue, None).unwrap(), None);
+}
+
+/// Snapshots leave calendars unsorted as a seal does, but for as long as the test likes.
+#[test]
+fn polls_match_a_sorted_map_when_groups_come_and_go_in_unsorted_layers() {
+    for seed in seeds(40) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let options = unlogged(rng.usize(..2)).write_buffer((64 * KIB) << rng.u32(..3));
+        let prefix_len = rng.usize(1..=3);
+        let (mut store, timers) = open_as(&options, Access::Queue { prefix_len });
+        let key_of =
+            |(time, group): (u64, u8)| [&[0, 0, group][3 - prefix_len..], &key(time)[..]].concat();
+        let (queue, mut model, mut now) = (Queue::new(timers, prefix_len), BTreeMap::new(), 100);
+        for round in 0..60u8 {
+            let (lowest, groups) = (rng.u8(..32), 1 << rng.u8(..5));
+            let (from, stretch) = (now - 50 + rng.u64(..2) * rng.u64(..2000), 1 << rng.u64(6..13));
+            for _ in 0..*rng.choice(&[0, 10, 200, 800]).unwrap() {
+                let timer = (from + rng.u64(..stretch), lowest + rng.u8(..groups));
+                store.put(timers, &key_of(timer), &[round]).unwrap();
+                model.insert(timer, round);
+            }
+            let cancelled = rng.u8(..32)..rng.u8(..48);
+            if rng.u8(..3) == 0 {
+                for (timer, _) in model.extract_if(.., |timer, _| cancelled.contains(&timer.1)) {
+                    store.delete(timers, &key_of(timer)).unwrap();
+                }
+            }
+            match rng.u8(..12) {
+                0..6 => drop(store.snapshot().unwrap()),
+                6 | 7 => store.flush().unwrap(),
+                8 => {
+                    let (start, end) = ((now + 5, lowest), (now + 40, lowest));
+                    store
+                        .delete_range(timers, &KeyRange::new(&key_of(start), &key_of(end)))
+                        .unwrap();
+                    model.retain(|timer, _| timer.1 != lowest || !(start..end).contains(timer));
+                }
+                _ => {}
+            }
+            for _ in 0..*rng.choice(&[0, 0, 3, 50, 600]).unwrap() {
+                let copy = |entry: Entry<'_>| Ok::<_, Error>((entry.key.to_vec(), entry.value[0]));
+                let expected = model.pop_first().inspect(|(timer, _)| now = timer.0.max(100));
+                let expected = expected.map(|(timer, round)| (key_of(timer), round));
+                assert_eq!(store.poll(queue, None, copy).unwrap(), expected, "round {round}");
+            }
+        }
+        assert_eq!(store.consume(queue, usize::MAX).unwrap(), model.len());
+    }
 }

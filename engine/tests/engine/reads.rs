@@ -296,3 +296,19 @@ fn a_prefix_reads_the_same_whether_it_is_short_long_or_compressed() {
         }
     }
 }
+
+#[test]
+fn a_long_prefix_is_read_whole_when_its_first_block_has_another_with_the_same_tag() {
+    let tag = |prefix: u64| xxhash_rust::xxh3::xxh3_64(&key(prefix)) as u16;
+    let long = (1..).find(|&prefix| tag(prefix) == tag(0)).unwrap();
+    let options = options(&SimDisk::new()).compression(Compression::Always).write_buffer(MIB);
+    let (mut store, data) = open_as(&options, Access::Prefix(PrefixRule::Fixed(8)));
+    for (prefix, entry) in (0..500).map(|entry| (long, entry)).chain([(0, 0)]) {
+        store.put(data, &[key(prefix), key(entry)].concat(), b"").unwrap();
+    }
+    store.flush().unwrap();
+    for (prefix, entries) in [(0, 1), (long, 500)] {
+        let mut scan = store.scan(data, KeyRange::prefix(&key(prefix))).unwrap();
+        assert_eq!(std::iter::from_fn(|| scan.next().unwrap().map(drop)).count(), entries);
+    }
+}
