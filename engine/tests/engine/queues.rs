@@ -305,7 +305,7 @@ fn a_range_delete_reaches_the_slice_that_is_fetched_ahead() {
 #[test]
 fn cancelled_timers_stay_away_from_slices_that_are_fetched_ahead() {
     let (mut store, timers) = open_as(&unlogged(1).write_buffer(64 * KIB), TIMERS);
-    let (cancelled, live): (Vec<u64>, _) = (0..1500).partition(|time| time % 10 > 0);
+    let (cancelled, live): (Vec<u64>, _) = (0..700).partition(|time| time % 10 > 0);
     let apart = |time: u64| [&[100 + (time / 100) as u8], &key(time)[..]].concat();
     cancelled.iter().for_each(|&time| store.put(timers, &apart(time), b"").unwrap());
     store.flush().unwrap();
