@@ -22,7 +22,7 @@ impl HashIndex {
         Self { expected, ..Self::default() }
     }
 
-    /// At least what the next growth will need, so that the figure has no jumps.
+    /// At least what the next doubling will need, so that only a skip to `expected` is a jump.
     pub(super) fn memory(&self) -> usize {
         self.words.len().max(3 * WORD_LEN * self.len)
     }

@@ -9,11 +9,14 @@ use super::slice::Slice;
 use super::unsorted::Unsorted;
 use crate::error::Result;
 use crate::key::{Bound, Key, KeyRange, Position, Slot, Versions, group_range};
+use crate::memtable::Memtable;
 use crate::read::{Layers, Merger, View};
 
 impl Slice {
     /// Fills a slice that was just cleared, and sorts it. The layers have no live entry below `floor`.
     pub(super) fn fetch(&mut self, view: View<'_>, floor: Option<&Bound>) -> Result<()> {
+        // What made an entry there dead may be gone by the time that the slice is served.
+        let floor = floor.filter(|_| !view.active.is_some_and(Memtable::has_entries));
         if let Some(unsorted) = Unsorted::of(view, self.prefix_len, floor) {
             let memtables = view.layers.memtables[unsorted.layers()..].to_vec();
             let layers = &Layers { memtables, runs: view.layers.runs.clone() };
@@ -21,7 +24,7 @@ impl Slice {
             self.fetch_groups(View { layers, ..view }, floor)?;
             unsorted.add_to(self);
         } else {
-            self.fetch_groups(view, None)?;
+            self.fetch_groups(view, floor)?;
         }
         let mut slots = std::mem::take(&mut self.slots);
         let versions = if self.traits.has_operands { Versions::All } else { Versions::Newest };

@@ -321,6 +321,31 @@ fn cancelled_timers_stay_away_from_slices_that_are_fetched_ahead() {
     assert_eq!(first_time(&mut store, queue), None);
 }
 
+/// The deletes are still in the calendar, which drops them while a slice is being fetched ahead.
+#[test]
+fn timers_cancelled_after_their_flush_stay_away_from_slices_that_are_fetched_ahead() {
+    for seed in seeds(30) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut store, timers) = open_as(&unlogged(1).write_buffer(64 * KIB), TIMERS);
+        let apart = |time: u64| [&[200], &key(time)[..]].concat();
+        let (cancelled, long_from) = (rng.u64(..300), rng.u64(..100));
+        let is_long = |time: u64| (long_from..cancelled + 20).contains(&time);
+        for time in 0..1000 {
+            let value = vec![0; if is_long(time) { 100 } else { 0 }];
+            store.put(timers, &[&[0], &key(time)[..]].concat(), &value).unwrap();
+        }
+        store.put(timers, &apart(cancelled), b"").unwrap();
+        store.flush().unwrap();
+        store.delete(timers, &apart(cancelled)).unwrap();
+        let queue = Queue::new(timers, 1);
+        for time in 0..1000 {
+            assert_eq!(first_time(&mut store, queue), Some(time));
+            store.consume(queue, 1).unwrap();
+        }
+    }
+}
+
 #[test]
 fn timers_that_fire_before_a_flush_is_due_never_reach_a_table() {
     const LIVE: u64 = 5000;
