@@ -102,16 +102,18 @@ impl Shared {
     /// caller does that work.
     pub(crate) fn wait_for(&self, lane: Lane, is_done: impl Fn(&State) -> bool) -> Result<()> {
         let mut state = self.state();
-        if state.lane(lane).no_space.is_some() && !is_done(&state) {
-            self.request(&mut state, lane);
-        }
+        // There may be room again since a turn began that has failed, or is about to.
+        let mut may_retry = state.lane(lane).no_space.is_some() || state.lane(lane).is_running;
         loop {
             state.check()?;
             if is_done(&state) {
                 return Ok(());
             }
             if let Some(error) = &state.lane(lane).no_space {
-                return Err(error.clone());
+                if !std::mem::take(&mut may_retry) {
+                    return Err(error.clone());
+                }
+                self.request(&mut state, lane);
             }
             let is_ours = !self.has_workers() || !state.is_open;
             state = if is_ours && state.can_start(lane) {

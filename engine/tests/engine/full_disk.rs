@@ -21,6 +21,8 @@ fn a_write_that_finds_no_room_is_not_applied_and_works_later() {
             let (mut store, data) = open_as(&options, Access::Point);
             let mut put = |number| store.put(data, &key(number), &noise(number, 500));
             let refused = (0..20_000).find(|&number| put(number).is_err()).expect("a full disk");
+            // A compaction that gives up would leave room for the next flush.
+            disk.set_quota(Some(0));
             assert_fails(put(refused), ErrorKind::NoSpace, "store/");
             assert_filled(&mut store, data, 0..refused, 500);
 
