@@ -20,9 +20,12 @@ fn a_write_that_finds_no_room_is_not_applied_and_works_later() {
                 options(&disk).durability(durability).resources(&resources(2 * MIB, workers));
             let (mut store, data) = open_as(&options, Access::Point);
             let mut put = |number| store.put(data, &key(number), &noise(number, 500));
-            let refused = (0..20_000).find(|&number| put(number).is_err()).expect("a full disk");
-            // A compaction that gives up would leave room for the next flush.
+            let first = (0..20_000).find(|&number| put(number).is_err()).expect("a full disk");
+            // Work that was under way gives back disk and memory, which lets a few more writes in.
             disk.set_quota(Some(0));
+            assert_fails(store.flush(), ErrorKind::NoSpace, "store/");
+            let mut put = |number| store.put(data, &key(number), &noise(number, 500));
+            let refused = (first..20_000).find(|&number| put(number).is_err()).expect("no room");
             assert_fails(put(refused), ErrorKind::NoSpace, "store/");
             assert_filled(&mut store, data, 0..refused, 500);
 
