@@ -14,7 +14,7 @@ use crate::cut::{Cut, View};
 use crate::fault::{Fault, Result, catching};
 use crate::handles::{self, Handle};
 use crate::opening::Sources;
-use crate::request::malformed;
+use crate::request::{array_len, malformed};
 use crate::session::Session;
 use crate::{metrics, opening};
 
@@ -178,13 +178,6 @@ fn narrow<T: TryFrom<i64>>(number: impl Into<i64>) -> Result<T> {
 
 fn text(env: &mut JNIEnv<'_>, string: &JString<'_>) -> Result<String> {
     Ok(env.get_string(string)?.into())
-}
-
-#[inline(always)]
-fn array_len(bytes: &[u8]) -> Result<jint> {
-    jint::try_from(bytes.len()).map_err(|_| {
-        Fault::new(format_args!("Limit: a value of {} bytes fits no Java array", bytes.len()))
-    })
 }
 
 fn array<'j>(env: &JNIEnv<'j>, bytes: &[u8]) -> Result<JByteArray<'j>> {

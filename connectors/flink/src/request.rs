@@ -79,3 +79,11 @@ fn take_array<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
 pub(crate) fn malformed() -> Fault {
     Fault::new("InvalidInput: a request to the native library is malformed")
 }
+
+/// The length of an answer, as Java counts it.
+#[inline(always)]
+pub(crate) fn array_len(bytes: &[u8]) -> Result<i32> {
+    i32::try_from(bytes.len()).map_err(|_| {
+        Fault::new(format_args!("Limit: a value of {} bytes fits no Java array", bytes.len()))
+    })
+}

@@ -8,7 +8,7 @@ use slackwater_state::{Backend, Monitor};
 use crate::cut::{Cut, View};
 use crate::fault::{Fault, Result, catching};
 use crate::page::Page;
-use crate::request::{Op, Request, malformed, take_i64, take_u32};
+use crate::request::{Op, Request, array_len, malformed, take_i64, take_u32};
 
 pub(crate) struct Session {
     backend: Backend,
@@ -97,8 +97,11 @@ impl Session {
                 }
             }
             Op::Get => {
-                let found = state.get(backend, key)?;
-                return Ok(found.map(|found| answer.extend_from_slice(found)).is_some());
+                let Some(found) = state.get(backend, key)? else { return Ok(false) };
+                // A list can have grown too long for Java, and is then not worth a copy.
+                array_len(found)?;
+                answer.extend_from_slice(found);
+                return Ok(true);
             }
             Op::Scan | Op::ScanKeys | Op::Peek => {
                 let mut page = Page::new(answer, take_u32(&mut value)?);

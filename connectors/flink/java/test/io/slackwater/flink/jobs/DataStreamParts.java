@@ -45,7 +45,8 @@ final class DataStreamParts {
                 "interval join", users.intervalJoin(events.keyBy(Event::user))
                         .between(Duration.ofMillis(1), Duration.ofSeconds(1))
                         .process(new Pairs()),
-                "timers", users.process(new Reminders()));
+                "timers", users.process(new Reminders()),
+                "alarms", users.transform("alarms", Types.STRING, new Alarms()));
     }
 
     static Event sum(Event left, Event right) {

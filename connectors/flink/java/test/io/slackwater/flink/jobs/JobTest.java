@@ -144,6 +144,15 @@ final class JobTest {
         }
     }
 
+    @Test(onlyOurs = true)
+    static void aJobWithTheChangelogIsRefused(Path folder) {
+        Check.fails("state.changelog.enabled", () -> {
+            try (Run run = new Run(folder, Job.DATASTREAM, Plan.BACKEND, 1, "state.changelog.enabled=true")) {
+                run.finishAndCheck(folder);
+            }
+        });
+    }
+
     /** Fails with work done since an incremental checkpoint, which must be done again and counted once. */
     private static void failOnce(Path folder, Job job, String... settings) throws Exception {
         String[] all = Stream.concat(Stream.of(ONE_RESTART), Stream.of(settings)).toArray(String[]::new);

@@ -1,6 +1,7 @@
 package io.slackwater.flink.keyed;
 
 import io.slackwater.flink.testing.Check;
+import io.slackwater.flink.testing.Leftovers;
 import io.slackwater.flink.testing.Plan;
 import io.slackwater.flink.testing.Test;
 import java.io.IOException;
@@ -126,6 +127,25 @@ final class FaultTest {
                 refused(operator, 1, handles, "closed");
                 Bulk.check(operator.start(1, handles), KEYS);
             }
+        }
+    }
+
+    @Test(onlyOurs = true)
+    static void aRestoreIsCancelledInMidDownload(Path folder) throws Exception {
+        try (Operator<Long> operator = Bulk.operator(folder).start()) {
+            List<KeyedStateHandle> handles = twoCheckpoints(operator, folder);
+            List<KeyedStateHandle> stalling = handles.stream().map(StalledFile::in).toList();
+            operator.stop();
+            FutureTask<Operator<Long>> restore = new FutureTask<>(() -> operator.start(1, stalling));
+            new Thread(restore).start();
+            Check.eventually("a download hangs", () -> StalledFile.STALLS.tryAcquire() || restore.isDone());
+            Check.that(!Leftovers.files(operator.slot.folder).isEmpty(), "a part of the checkpoint has arrived");
+            operator.streams.close();
+            Check.fails("closed", restore::get);
+            operator.stop();
+            operator.slot.checkVacant();
+            Check.eventually("our threads have ended", () -> Leftovers.threads().isEmpty());
+            Bulk.check(operator.start(1, handles), 2 * KEYS);
         }
     }
 

@@ -115,6 +115,18 @@ final class LifecycleTest {
             Bulk.write(operator, 0, 10_000);
             Check.eventually("the metrics show the spilled state",
                     () -> gauges.read("flushes") > 0 && gauges.read("tableBytes") > 5_000 * Bulk.VALUE_BYTES);
+            Check.eventually("the metrics count the tables on the disk", () -> {
+                List<Long> sizes = Leftovers.files(operator.slot.folder).stream()
+                        .filter(file -> file.toString().endsWith(".table"))
+                        .map(file -> file.toFile().length())
+                        .toList();
+                return gauges.read("tables") == sizes.size()
+                        && gauges.read("tableBytes") == sizes.stream().mapToLong(size -> size).sum();
+            });
+            Check.that(gauges.read("flushedBytes") > 5_000 * Bulk.VALUE_BYTES, "the flushed bytes are counted");
+            for (String name : List.of("readAmplification", "writeAmplification", "spaceAmplification")) {
+                Check.that(gauges.read(name) >= 1, name + " is at least 1");
+            }
         }
         // A reporter may ask once more.
         gauges.all.keySet().forEach(gauges::read);
