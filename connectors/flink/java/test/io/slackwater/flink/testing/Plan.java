@@ -18,6 +18,9 @@ public final class Plan {
     /** Our jar, which is not built when one of Flink's backends is under test. */
     public static final Path JAR = Path.of(System.getProperty("test.jar"));
 
+    /** The checkout. */
+    public static final Path ROOT = Path.of(System.getProperty("test.root")).normalize();
+
     /** The compiled tests. */
     public static final Path CLASSES = Path.of(System.getProperty("test.classes"));
 
