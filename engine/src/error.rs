@@ -29,6 +29,16 @@ pub enum ErrorKind {
 }
 
 /// An [`ErrorKind`] with a message that names the file, key or setting.
+///
+/// ```
+/// use slackwater_engine::{ErrorKind, Store};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let _first = Store::open(&dir)?;
+/// let error = Store::open(&dir).unwrap_err();
+/// assert_eq!((error.kind(), error.path()), (ErrorKind::Locked, Some(dir.path())));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -104,6 +114,19 @@ impl Error {
             path: Some(path.to_owned()),
             offset: None,
             source: Some(source),
+        }))
+    }
+
+    /// The same error, with what to do about it.
+    #[cold]
+    pub(crate) fn advising(&self, advice: impl fmt::Display) -> Self {
+        let Details { kind, message, path, offset, source } = &*self.0;
+        Self(Arc::new(Details {
+            kind: *kind,
+            message: format!("{message}; {advice}"),
+            path: path.clone(),
+            offset: *offset,
+            source: source.as_ref().map(|source| source.kind().into()),
         }))
     }
 

@@ -36,7 +36,8 @@ pub enum Access {
     /// in order only when something needs it.
     #[default]
     Point,
-    /// Single keys, and scans of one prefix. Tables carry bloom filters of keys and prefixes.
+    /// Single keys, and scans of one prefix. Tables carry a hash index of prefixes and a bloom
+    /// filter of keys.
     Prefix(PrefixRule),
     /// Writes that do not read, and polls through a [`Queue`](crate::Queue). They are kept in the
     /// queue's order, and indexed by key only once something reads by key.

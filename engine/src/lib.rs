@@ -45,12 +45,14 @@ mod log;
 #[cfg(test)]
 #[cfg(loom)]
 mod loom_checks;
+mod manifest;
 mod memtable;
 mod options;
 mod queue;
 mod raw;
 mod read;
 mod resources;
+mod sort;
 mod stats;
 mod store;
 mod sync;
@@ -61,17 +63,19 @@ pub mod testing;
 mod tree;
 mod value;
 
-pub use background::Monitor;
-pub use checkpoint::{Checkpoint, CheckpointFile, PendingCheckpoint};
+pub use background::{Monitor, PendingCheckpoint};
+/// A shared buffer, from the `bytes` crate.
+pub use bytes::Bytes;
+pub use checkpoint::{Checkpoint, CheckpointFile};
 pub use error::{Error, ErrorKind, Result};
 pub use key::{KeyRange, PrefixRule};
 pub use keyspace::{Access, Keyspace, KeyspaceOptions};
 pub use options::{Compression, Durability, Options, ReadMode, Retention};
-pub use queue::{BulkPoll, Queue};
+pub use queue::Queue;
 pub use read::{Entry, Scan};
 pub use resources::{Resources, ResourcesBuilder};
 pub use stats::{StallCause, Stats};
-pub use store::{Batch, Cursor, KeyspaceInfo, Snapshot, Store, Update};
+pub use store::{Batch, BulkPoll, Cursor, KeyspaceInfo, Snapshot, Store, Update};
 pub use value::Merge;
 
 /// The longest key: 64 KiB.

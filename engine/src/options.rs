@@ -6,15 +6,13 @@ use std::sync::Arc;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{Dir, FileSystem, OsFileSystem};
 use crate::resources::Resources;
-use crate::table::Codec;
 
 /// What a store holds when it is opened again.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Durability {
     /// The writes up to some point at or after the last [`sync`](crate::Store::sync), each batch
     /// whole. A write-ahead log carries them.
-    #[default]
     Logged,
     /// Exactly the last completed [checkpoint](crate::Store::checkpoint), even after a clean
     /// close. There is no log: the source of the data replays the rest.
@@ -27,10 +25,13 @@ pub enum Durability {
 pub enum ReadMode {
     /// In place from a memory map, checking each page on its first use. A read error of the disk
     /// kills the process with `SIGBUS`.
+    ///
+    /// Nothing else may write to or truncate a table while it is mapped, under any of its hard
+    /// links: that is undefined behaviour. Removing or renaming the file is safe.
     #[default]
     Mapped,
     /// By system calls into the block cache, checking every read. A disk error is an error value.
-    /// Each table holds a file descriptor.
+    /// Each table holds a file descriptor. Only [`verify`](crate::Store::verify) still maps tables.
     Positional,
 }
 
@@ -50,19 +51,10 @@ pub enum Compression {
     Dense,
 }
 
-impl Compression {
-    pub(crate) fn codec(self, is_cold: bool) -> Codec {
-        match self {
-            Self::Cold if is_cold => Codec::Lz4,
-            Self::Never | Self::Cold => Codec::Plain,
-            Self::Always => Codec::Lz4,
-            Self::Dense => Codec::Zstd,
-        }
-    }
-}
-
 /// Which completed checkpoints stay. The newest always does, and any other can be
 /// [released](crate::Store::release_checkpoint) early.
+///
+/// It is applied each time a checkpoint completes, so opening under a lower count removes none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Retention {
@@ -100,23 +92,29 @@ pub(crate) struct Settings {
     pub(crate) retention: Retention,
     pub(crate) write_buffer: usize,
     pub(crate) salvage_log: bool,
+    pub(crate) least_checkpoint_id: u64,
 }
 
 impl Settings {
     pub(crate) fn is_logged(&self) -> bool {
         self.durability == Durability::Logged
     }
+
+    pub(crate) fn checkpoint_id_after(&self, newest: Option<u64>) -> u64 {
+        newest.map_or(1, |id| id + 1).max(self.least_checkpoint_id)
+    }
 }
 
 impl Default for Options {
     fn default() -> Self {
         let settings = Settings {
-            durability: Durability::default(),
+            durability: Durability::Logged,
             read_mode: ReadMode::default(),
             compression: Compression::default(),
             retention: Retention::Last(1),
             write_buffer: 0,
             salvage_log: false,
+            least_checkpoint_id: 1,
         };
         Self { fs: Arc::new(OsFileSystem), resources: None, write_buffer: None, settings }
     }
@@ -157,6 +155,13 @@ impl Options {
         self
     }
 
+    /// Numbers new checkpoints at least `id`, also the one that a [restore](Self::restore) starts
+    /// with. The default is 1, and more than 2<sup>55</sup> is [`ErrorKind::Limit`].
+    pub fn least_checkpoint_id(mut self, id: u64) -> Self {
+        self.settings.least_checkpoint_id = id;
+        self
+    }
+
     /// The size of the memtables, or of the log, at which the store seals and flushes: from 1 KiB
     /// to 512 MiB, and by default a fifth of the budget. The budget may force a flush sooner.
     pub fn write_buffer(self, bytes: usize) -> Self {
@@ -187,6 +192,12 @@ impl Options {
                 ErrorKind::InvalidInput,
                 "retention must keep at least one checkpoint",
             ));
+        }
+        // Half of what a checkpoint's file can hold, which leaves room to count on.
+        if self.settings.least_checkpoint_id > 1 << 55 {
+            let id = self.settings.least_checkpoint_id;
+            let message = format!("a least checkpoint id of {id} is over the limit of 2^55");
+            return Err(Error::new(ErrorKind::Limit, message));
         }
         if let Some(bytes) = self.write_buffer.filter(|bytes| !(LEAST..=MOST).contains(bytes)) {
             let message =

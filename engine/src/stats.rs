@@ -17,6 +17,7 @@ pub enum StallCause {
 
 /// A store's figures, from [`Store::stats`](crate::Store::stats). Counts start at each opening.
 /// Those about reading cover the store's own calls, not its snapshots or background work.
+/// [`Monitor`](crate::Monitor) has an example.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Stats {
@@ -57,9 +58,9 @@ pub struct Stats {
     /// An estimate of the bytes in tables for each live one, before compression.
     pub space_amplification: f64,
     /// Times that a table's bloom filter or hash index was asked for a key or prefix.
-    pub bloom_checks: u64,
+    pub filter_checks: u64,
     /// Times that the answer spared reading the table.
-    pub bloom_skips: u64,
+    pub filter_skips: u64,
     /// Blocks found in the cache. Uncompressed mapped tables do not use it.
     pub cache_hits: u64,
     /// Blocks that had to be read or decompressed.
@@ -103,8 +104,8 @@ impl Gauge {
 pub(crate) struct Gauges {
     pub(crate) unsealed_bytes: Gauge,
     pub(crate) log_bytes: Gauge,
-    pub(crate) bloom_checks: Gauge,
-    pub(crate) bloom_skips: Gauge,
+    pub(crate) filter_checks: Gauge,
+    pub(crate) filter_skips: Gauge,
     pub(crate) cache_hits: Gauge,
     pub(crate) cache_misses: Gauge,
     pub(crate) entries_visited: Gauge,

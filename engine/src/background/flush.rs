@@ -1,9 +1,10 @@
 //! The flush lane: sealed generations become tables, in order, and checkpoints are completed.
 
 use std::sync::Arc;
+use std::task::Waker;
 
-use super::{Generation, Ledger, Retained, Sealed, Shared};
-use crate::checkpoint::{Checkpoint, Ticket};
+use super::{Generation, Ledger, Retained, Sealed, Shared, Ticket};
+use crate::checkpoint::Checkpoint;
 use crate::compaction::{MOST_TABLE_LEN, Output};
 use crate::error::{ErrorKind, Result};
 use crate::fs::{FileName, UniqueId};
@@ -29,8 +30,12 @@ impl Shared {
         self.install_generation(&mut ledger, &generation, &tables, runs);
         let checkpoint = generation.checkpoint.clone();
         drop(generation);
-        if let Some(ticket) = checkpoint {
-            self.complete_checkpoint(&mut ledger, &ticket)?;
+        if let Some(ticket) = checkpoint
+            && let Some(waker) = self.complete_checkpoint(&mut ledger, &ticket)?
+        {
+            drop(ledger);
+            waker.wake();
+            ledger = self.ledger.lock();
         }
         self.catch_up_disk(&mut ledger)?;
         Ok(!self.state().sealed.is_empty())
@@ -98,11 +103,15 @@ impl Shared {
         tracing::debug!(dir = %self.shelf.dir().path().display(), tables = tables.len(), bytes, "flushed");
     }
 
-    /// A checkpoint that finds no room fails alone.
-    fn complete_checkpoint(&self, ledger: &mut Ledger, ticket: &Arc<Ticket>) -> Result<()> {
+    /// A checkpoint that finds no room fails alone. The waker is to be run with no lock held.
+    fn complete_checkpoint(
+        &self,
+        ledger: &mut Ledger,
+        ticket: &Arc<Ticket>,
+    ) -> Result<Option<Waker>> {
         let mut state = self.state();
         let Some(place) = state.pending.iter().position(|pending| pending.id == ticket.id) else {
-            return Ok(());
+            return Ok(None);
         };
         state.committing = Some((state.pending.remove(place), false));
         let catalog = state.catalog.clone();
@@ -128,14 +137,12 @@ impl Shared {
         let mut state = self.state();
         let is_released = state.committing.take().is_some_and(|(_, is_released)| is_released);
         if let Ok(checkpoint) = &outcome {
-            state.checkpoints.push(Retained { checkpoint: checkpoint.clone(), is_released });
-            Retained::prune(&mut state.checkpoints, self.settings.retention);
+            Retained { checkpoint: checkpoint.clone(), is_released }
+                .add_to(&mut state.checkpoints, self.settings.retention);
             state.manifest_is_stale |= is_released;
         }
         let waker = ticket.resolve(outcome);
         self.changed.notify_all();
-        drop(state);
-        waker.into_iter().for_each(std::task::Waker::wake);
-        Ok(())
+        Ok(waker)
     }
 }

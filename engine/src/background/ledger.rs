@@ -6,12 +6,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Manifest, Retained, Shared, State};
+use super::{Retained, Shared, State};
 use crate::checkpoint::{Checkpoint, Pin};
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{FileName, UniqueId};
-use crate::log::Replay;
-use crate::table::Table;
+use crate::manifest::Manifest;
 use crate::tree::{Catalog, TreeRecord};
 
 /// Its lock is held for every change of the catalog, so changes never cross.
@@ -37,6 +36,10 @@ impl Ledger {
     ) -> Self {
         let pins = retained.iter().map(Checkpoint::pin).collect();
         Self { manifest, retained, pins, files, unsynced: BTreeSet::new() }
+    }
+
+    pub(super) fn retained(&self) -> &[Checkpoint] {
+        &self.retained
     }
 
     pub(super) fn add_file(&mut self, file: FileName) {
@@ -87,7 +90,8 @@ impl Shared {
         drop(replaced);
     }
 
-    /// Removes the output of work that was given up for `cause`.
+    /// Removes the output of work that was given up for `cause`. Any other cause stops the store,
+    /// which then deletes nothing.
     pub(super) fn discard(&self, files: impl IntoIterator<Item = FileName>, cause: &Error) {
         if matches!(cause.kind(), ErrorKind::NoSpace | ErrorKind::Closed) {
             files.into_iter().for_each(|file| _ = self.remove(file));
@@ -102,7 +106,7 @@ impl Shared {
     /// Writes the manifest if it is behind, and removes what nothing needs any more.
     pub(super) fn catch_up_disk(&self, ledger: &mut Ledger) -> Result<()> {
         let is_stale = self.state().manifest_is_stale;
-        let written = if is_stale { self.watch(self.write_manifest(ledger, None)) } else { Ok(()) };
+        let written = if is_stale { self.write_manifest(ledger, None) } else { Ok(()) };
         self.sweep(ledger);
         written
     }
@@ -150,9 +154,10 @@ impl Shared {
         let log_end = state.log_end;
         drop(state);
 
-        retained
-            .extend(checkpoint.map(|new| Retained { checkpoint: new.clone(), is_released: false }));
-        Retained::prune(&mut retained, self.settings.retention);
+        if let Some(checkpoint) = checkpoint.cloned() {
+            Retained { checkpoint, is_released: false }
+                .add_to(&mut retained, self.settings.retention);
+        }
         let manifest = Manifest {
             store: ledger.manifest.store,
             replay_from,
@@ -176,29 +181,19 @@ impl Shared {
             .and_then(|()| manifest.write(dir));
 
         let mut state = self.state();
-        written.inspect_err(|_| state.manifest_is_stale |= was_stale)?;
+        if let Err(error) = written {
+            state.manifest_is_stale |= was_stale;
+            // Nothing may be deleted from here on. Stopping the store runs wakers, so that is left
+            // to the caller, once it has let go of the ledger.
+            if error.kind() != ErrorKind::NoSpace {
+                state.failure.get_or_insert(error.clone());
+                self.shelf.account().post_news();
+            }
+            return Err(error);
+        }
         (state.is_open, state.durable_replay_from) = (true, replay_from);
         ledger.manifest = manifest;
         ledger.retained = retained.into_iter().map(|kept| kept.checkpoint).collect();
-        Ok(())
-    }
-
-    /// Reads every file that the store or a retained checkpoint needs afresh, by its name.
-    pub(crate) fn verify(&self) -> Result<()> {
-        let (ledger, dir) = (self.ledger.lock(), self.shelf.dir());
-        let manifest = Manifest::read(dir)?;
-        let live = TreeRecord::all_of(&self.state().catalog);
-        let mut tables: BTreeSet<_> =
-            TreeRecord::tables(&live).chain(TreeRecord::tables(&manifest.trees)).collect();
-        for checkpoint in &ledger.retained {
-            tables.extend(Checkpoint::read(dir, checkpoint.file_id())?.tables());
-        }
-        tables.into_iter().try_for_each(|table| Table::verify(dir, table))?;
-        if manifest.has_log {
-            let present = &FileName::logs(&dir.list()?);
-            Replay { dir, store: manifest.store, present, end: manifest.log_end, salvage: false }
-                .run(manifest.replay_from, |_, _| Some(()))?;
-        }
         Ok(())
     }
 }

@@ -1,22 +1,25 @@
 //! What the writer shares with the background threads, and how their turns are scheduled.
 //!
 //! Locks are taken in the order jobs, ledger, state. The state's lock is never held across I/O,
-//! and it is the only one that a write can meet.
+//! and it is the only one of these that a write can meet. Elsewhere, a write can meet those of the
+//! budget, the work queue and a memtable's mapping.
 
 mod compact;
 mod flush;
 mod ledger;
-mod manifest;
 mod monitor;
+mod pending;
 mod state;
+mod verify;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 pub(crate) use ledger::Ledger;
-pub(crate) use manifest::Manifest;
 pub use monitor::Monitor;
+pub use pending::PendingCheckpoint;
+pub(crate) use pending::Ticket;
 pub(crate) use state::{Generation, Retained, Sealed, State};
 
 use crate::compaction::Jobs;

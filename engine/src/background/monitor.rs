@@ -8,6 +8,21 @@ use crate::stats::Stats;
 use crate::table::Codec;
 
 /// Reads a store's [`Stats`] from any thread, also while its writer is stalled.
+///
+/// ```
+/// use slackwater_engine::{Access, Store};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let mut store = Store::open(&dir)?;
+/// let cities = store.keyspace("cities", Access::Point)?;
+/// store.put(cities, b"ada", b"London")?;
+/// store.flush()?;
+///
+/// let monitor = store.monitor();
+/// let stats = std::thread::spawn(move || monitor.stats()).join().unwrap();
+/// assert_eq!((stats.flushes, stats.tables, stats.stall), (1, 1, None));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct Monitor(pub(crate) Arc<Shared>);
 
@@ -45,8 +60,8 @@ impl Monitor {
             write_amplification: 1.0
                 + counts.compacted_bytes as f64 / counts.flushed_bytes.max(1) as f64,
             space_amplification: (stored / live.max(1.0)).max(1.0),
-            bloom_checks: gauges.bloom_checks.get(),
-            bloom_skips: gauges.bloom_skips.get(),
+            filter_checks: gauges.filter_checks.get(),
+            filter_skips: gauges.filter_skips.get(),
             cache_hits: gauges.cache_hits.get(),
             cache_misses: gauges.cache_misses.get(),
             entries_visited: gauges.entries_visited.get(),

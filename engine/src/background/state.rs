@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
 
-use crate::checkpoint::{Checkpoint, Ticket};
+use super::Ticket;
+use crate::checkpoint::Checkpoint;
 use crate::error::{Error, Result};
 use crate::keyspace::Header;
 use crate::log::LogPlace;
@@ -42,11 +43,18 @@ pub(crate) struct Retained {
 }
 
 impl Retained {
-    /// Takes out of `all`, which are oldest first, those that need not stay.
-    pub(crate) fn prune(all: &mut Vec<Self>, retention: Retention) {
+    /// Takes the released out of `all`, which are oldest first.
+    pub(crate) fn drop_released(all: &mut Vec<Self>) {
         let newest = all.pop();
         all.retain(|older| !older.is_released);
         all.extend(newest);
+    }
+
+    /// Adds a checkpoint that has completed. Retention applies only here, so that opening a store
+    /// under other options destroys nothing.
+    pub(super) fn add_to(self, all: &mut Vec<Self>, retention: Retention) {
+        all.push(self);
+        Self::drop_released(all);
         if let Retention::Last(count) = retention {
             all.drain(..all.len().saturating_sub(count));
         }

@@ -3,7 +3,8 @@
 use super::Calendar;
 use super::fences::Fences;
 use super::pages::{Offset, Pile};
-use crate::key::{self, Bound, Position, Slot, Versions};
+use crate::key::{Bound, Position};
+use crate::sort::{self, Slot, Versions};
 
 const SAMPLES: usize = 31;
 /// With more parts a record is moved less often, but writes have more places to go to.
@@ -88,7 +89,7 @@ impl Sorter {
             },
         );
         let position = |index: u32| calendar.position(records[index as usize]);
-        key::sort_by_position(slots, longest_suffix, Versions::Newest, position);
+        sort::sort_by_position(slots, longest_suffix, Versions::Newest, position);
     }
 
     /// Each key's newest record, in the queue's order.

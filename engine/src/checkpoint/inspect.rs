@@ -17,7 +17,8 @@ impl Checkpoint {
     }
 
     /// Reads all its files afresh, and checks them as [`Store::verify`](crate::Store::verify)
-    /// does. It changes nothing, and works on an export too.
+    /// does. It changes nothing, and works on an export too. It maps tables under any
+    /// [`ReadMode`](crate::ReadMode).
     pub fn verify(&self) -> Result<()> {
         Self::read(&self.dir, self.file_id())?;
         self.tables().into_iter().try_for_each(|table| Table::verify(&self.dir, table))

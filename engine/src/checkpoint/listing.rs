@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Checkpoint;
-use crate::background::Manifest;
 use crate::error::Result;
-use crate::fs::{Dir, FileName, MANIFEST, RESTORING};
+use crate::fs::{Dir, FileName, MANIFEST, RESTORING, UniqueId};
+use crate::manifest::Manifest;
 use crate::options::Options;
 
 impl Options {
@@ -14,6 +14,10 @@ impl Options {
     ///
     /// This takes no lock and changes nothing, so a store that is open may remove their files at
     /// any time. Its own [`checkpoints`](crate::Store::checkpoints) are safe from that.
+    ///
+    /// Ids are used again after [`open_at`](Self::open_at), so an export directory can hold several
+    /// checkpoints with one id, even from one store. Their order is not defined; tell them apart
+    /// by their metadata.
     pub fn checkpoints_in(&self, dir: impl AsRef<Path>) -> Result<Vec<Checkpoint>> {
         let dir = self.dir(dir.as_ref());
         let mut listed = list(&dir)?;
@@ -34,7 +38,7 @@ impl Options {
     }
 }
 
-fn list(dir: &Dir) -> Result<Vec<crate::fs::UniqueId>> {
+fn list(dir: &Dir) -> Result<Vec<UniqueId>> {
     let names = dir.list_if_present()?;
     if names.iter().any(|name| name == MANIFEST) {
         return Ok(Manifest::read(dir)?.checkpoints.into_iter().map(|(file, _)| file).collect());

@@ -3,16 +3,13 @@
 
 mod inspect;
 mod listing;
-mod pending;
-mod restore;
 
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-pub use pending::PendingCheckpoint;
-pub(crate) use pending::Ticket;
+use bytes::Bytes;
 
 use crate::encoding::{Decoder, Encoder, Envelope};
 use crate::error::{Error, ErrorKind, Result};
@@ -48,12 +45,14 @@ pub struct Checkpoint {
     record: Arc<Record>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Record {
     file_id: UniqueId,
-    file_len: u64,
+    /// The whole file. Encoding it again could give other bytes under the same name.
+    bytes: Bytes,
     id: u64,
-    metadata: Vec<u8>,
+    /// A part of `bytes`.
+    metadata: Bytes,
     trees: Vec<TreeRecord>,
 }
 
@@ -69,7 +68,8 @@ pub struct CheckpointFile {
 }
 
 impl Checkpoint {
-    /// Counts up from 1 in each store.
+    /// Counts up in each store, from 1 or [`least_checkpoint_id`](crate::Options::least_checkpoint_id).
+    /// An id comes again after [`open_at`](crate::Options::open_at) has gone back before it.
     pub fn id(&self) -> u64 {
         self.record.id
     }
@@ -93,13 +93,14 @@ impl Checkpoint {
     /// All that a copy needs. The last file names the others, so copy it last.
     pub fn files(&self) -> Vec<CheckpointFile> {
         let tables = self.tables().into_iter().map(|table| (table.file(), table.len));
-        let files = tables.chain([(self.file(), self.record.file_len)]);
+        let files = tables.chain([(self.file(), self.record.bytes.len() as u64)]);
         files.map(|(file, len)| CheckpointFile { name: file.name(), len }).collect()
     }
 
     /// Copies the files that `dir` does not have yet, checking them on the way, and gives the copy.
     /// It is durable on return. Many checkpoints, of any stores, can share one directory, but no
-    /// store can be in it.
+    /// store can be in it. Exports may run at the same time. One that is killed can leave a `*.tmp`
+    /// file, which may be removed while none runs.
     pub fn export(&self, dir: impl AsRef<Path>) -> Result<Self> {
         let target = self.dir.at(dir.as_ref());
         target.create_all()?;
@@ -117,11 +118,15 @@ impl Checkpoint {
             }
         }
         target.sync()?;
-        let Record { file_id, id, metadata, trees, .. } = &*self.record;
-        let exported = Self::write(&target, *file_id, *id, metadata, trees.clone())?;
+        target.write_shared(&self.file().name(), |file| file.append(&self.record.bytes))?;
         target.sync()?;
         target.sync_name()?;
-        Ok(exported)
+        // A record of its own, or the copy would pin the store's files.
+        Ok(Self { dir: target, record: Arc::new(Record::clone(&self.record)) })
+    }
+
+    pub(crate) fn home(&self) -> &Dir {
+        &self.dir
     }
 
     pub(crate) fn file_id(&self) -> UniqueId {
@@ -152,33 +157,30 @@ impl Checkpoint {
         metadata: &[u8],
         trees: Vec<TreeRecord>,
     ) -> Result<Self> {
-        let bytes = ENVELOPE.wrap(|out| {
+        let mut metadata_end = 0;
+        let bytes = Bytes::from(ENVELOPE.wrap(|out| {
             out.extend_from_slice(&file_id.to_bytes());
             out.put_varint(id);
             out.put_bytes(metadata);
+            metadata_end = out.len();
             TreeRecord::encode_all(&trees, out);
-        });
+        }));
         dir.write_atomically(&FileName::Checkpoint(file_id).name(), |file| file.append(&bytes))?;
-        let record = Record {
-            file_id,
-            file_len: bytes.len() as u64,
-            id,
-            metadata: metadata.to_vec(),
-            trees,
-        };
+        let metadata = bytes.slice(metadata_end - metadata.len()..metadata_end);
+        let record = Record { file_id, bytes, id, metadata, trees };
         Ok(Self { dir: dir.clone(), record: Arc::new(record) })
     }
 
     pub(crate) fn read(dir: &Dir, file_id: UniqueId) -> Result<Self> {
         let name = FileName::Checkpoint(file_id).name();
-        let bytes = dir.read(&name)?;
+        let bytes = Bytes::from(dir.read(&name)?);
         let record =
             ENVELOPE.unwrap(&bytes, (&dir.join(&name), 0), |input: &mut Decoder<'_>| {
                 Some(Record {
                     file_id: UniqueId::decode(input).filter(|&stored| stored == file_id)?,
-                    file_len: bytes.len() as u64,
+                    bytes: bytes.clone(),
                     id: input.count()?,
-                    metadata: input.bytes()?.to_vec(),
+                    metadata: bytes.slice_ref(input.bytes()?),
                     trees: TreeRecord::decode_all(input)?,
                 })
             })?;

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::policy::{self, Policy};
+use super::Policy;
 use crate::key::{Key, KeyRange};
 use crate::tree::{Catalog, Run, Slice, Tree};
 
@@ -76,7 +76,7 @@ impl Jobs {
             let own = self.stack.iter().filter(|job| job.keyspace == keyspace);
             let busy =
                 own.filter_map(|job| job.inputs(tree)).map(|inputs| inputs.end).max().unwrap_or(0);
-            policy::choose(tree, busy, policy).map(|runs| Job::new(keyspace, &tree.runs[runs]))
+            policy.choose(tree, busy).map(|runs| Job::new(keyspace, &tree.runs[runs]))
         });
         let smallest = candidates.min_by_key(|job| job.bytes);
         self.stack.extend(

@@ -24,6 +24,28 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
+    /// Adjacent runs to merge, apart from the `busy` oldest ones.
+    pub(super) fn choose(self, tree: &Tree, busy: usize) -> Option<Range<usize>> {
+        let range_deletes: usize =
+            tree.slices().map(|slice| slice.table.range_deletes().memory()).sum();
+        if busy == 0
+            && (tree.has_too_much_garbage()
+                || range_deletes > self.memory_budget / 8
+                || self.has_grown_cold(tree))
+        {
+            return Some(0..tree.runs.len());
+        }
+        let sizes: Vec<_> =
+            tree.runs.iter().map(|run| run.bytes.clamp(LEAST_RUN_BYTES, 1 << 48)).collect();
+        // What a queue holds is read once and then dropped, so merging it early is mostly wasted.
+        let shape = if tree.is_queue() {
+            Shape { tier: SETTLED_RUNS, least_for_space: SETTLED_RUNS }
+        } else {
+            Shape { tier: 4, least_for_space: 3 }
+        };
+        shape.choose(&sizes, busy)
+    }
+
     /// The codec for a merge of `bytes` into the run at `position`, counted from the oldest.
     pub(crate) fn codec(self, tree: &Tree, position: usize, bytes: u64) -> Codec {
         let is_cold = position == 0 && !tree.is_queue() && bytes / 2 >= self.memory_budget as u64;
@@ -37,28 +59,6 @@ impl Policy {
             && self.codec(tree, 0, Run::total_bytes(&tree.runs)) != Codec::Plain
             && oldest.slices.iter().all(|slice| slice.table.profile().codec == Codec::Plain)
     }
-}
-
-/// Adjacent runs to merge, apart from the `busy` oldest ones.
-pub(super) fn choose(tree: &Tree, busy: usize, policy: Policy) -> Option<Range<usize>> {
-    let range_deletes: usize =
-        tree.slices().map(|slice| slice.table.range_deletes().memory()).sum();
-    if busy == 0
-        && (tree.has_too_much_garbage()
-            || range_deletes > policy.memory_budget / 8
-            || policy.has_grown_cold(tree))
-    {
-        return Some(0..tree.runs.len());
-    }
-    let sizes: Vec<_> =
-        tree.runs.iter().map(|run| run.bytes.clamp(LEAST_RUN_BYTES, 1 << 48)).collect();
-    // What a queue holds is read once and then dropped, so merging it early is mostly wasted.
-    let shape = if tree.is_queue() {
-        Shape { tier: SETTLED_RUNS, least_for_space: SETTLED_RUNS }
-    } else {
-        Shape { tier: 4, least_for_space: 3 }
-    };
-    shape.choose(&sizes, busy)
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{FileSystem, LockGuard, ReadFile, WriteFile};
+use super::{FileName, FileSystem, LockGuard, ReadFile, WriteFile};
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug, Clone)]
@@ -136,12 +136,26 @@ impl Dir {
         let draft = format!("{name}{}", super::DRAFT_SUFFIX);
         self.remove(&draft)?;
         let mut file = self.create(&draft)?;
-        if let Err(error) = write(&mut file) {
-            self.discard(&draft, &error);
-            return Err(error);
-        }
-        file.sync()?;
-        let (from, to) = (self.join(&draft), self.join(name));
+        write(&mut file).inspect_err(|error| self.discard(&draft, error))?;
+        self.publish(file, name)
+    }
+
+    /// As [`Self::write_atomically`], where others may be writing the same bytes to the same name.
+    pub(crate) fn write_shared(
+        &self,
+        name: &str,
+        write: impl FnOnce(&mut FileWriter) -> Result<()>,
+    ) -> Result<()> {
+        let draft = FileName::unique_draft(name)?;
+        let mut file = self.create(&draft)?;
+        let outcome = write(&mut file).and_then(|()| self.publish(file, name));
+        // Whatever the cause, since no later attempt will use this name.
+        outcome.inspect_err(|_| _ = self.remove_unneeded(&draft))
+    }
+
+    fn publish(&self, mut draft: FileWriter, name: &str) -> Result<()> {
+        draft.sync()?;
+        let (from, to) = (draft.path, self.join(name));
         self.fs.rename(&from, &to).map_err(|error| Error::uncertain("rename", &from, error))
     }
 

@@ -68,8 +68,8 @@ impl FileName {
 
     pub(crate) fn name(self) -> String {
         match self {
-            Self::Checkpoint(id) => format!("{id:?}.checkpoint"),
-            Self::Table(id) => format!("{id:?}.table"),
+            Self::Checkpoint(UniqueId(id)) => format!("{id:032x}.checkpoint"),
+            Self::Table(UniqueId(id)) => format!("{id:032x}.table"),
             Self::Log(number) => format!("{number:06}.log"),
         }
     }
@@ -88,9 +88,17 @@ impl FileName {
         name == LOCK || name == "lost+found" || name.strip_suffix(DRAFT_SUFFIX) == Some(MANIFEST)
     }
 
+    /// A name for a draft of `name` that no other writer uses.
+    pub(super) fn unique_draft(name: &str) -> Result<String> {
+        let UniqueId(writer) = UniqueId::random()?;
+        Ok(format!("{name}.{writer:032x}{DRAFT_SUFFIX}"))
+    }
+
     /// Whether `name` is an unfinished file of ours.
     pub(crate) fn is_draft(name: &str) -> bool {
-        name.strip_suffix(DRAFT_SUFFIX)
-            .is_some_and(|stem| stem == MANIFEST || Self::parse(stem).is_some())
+        let Some(stem) = name.strip_suffix(DRAFT_SUFFIX) else { return false };
+        let is_id = |text: &str| text.len() == 32 && u128::from_str_radix(text, 16).is_ok();
+        let unique = stem.rsplit_once('.').filter(|(_, writer)| is_id(writer));
+        stem == MANIFEST || Self::parse(unique.map_or(stem, |(file, _)| file)).is_some()
     }
 }

@@ -1,22 +1,18 @@
-//! Keys: their hash, prefixes, ranges and sorting.
+//! Keys: their hash, prefixes, ranges and places in a queue.
 
-mod buckets;
 mod position;
 mod prefix;
 mod range;
 mod range_set;
-mod slot;
 
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
-pub(crate) use buckets::sort_numerically;
-pub(crate) use position::{Bound, Position, Versions, group_range, sort_by_position};
+pub(crate) use position::{Bound, Position, group_range};
 pub use prefix::PrefixRule;
 pub use range::KeyRange;
 pub(crate) use range_set::RangeSet;
-pub(crate) use slot::{Slot, Stem, keep, sort_slots, sort_slots_from, ties};
 
 /// An owned key. Short ones need no allocation.
 pub(crate) type Key = SmallVec<[u8; 32]>;
@@ -137,8 +133,20 @@ mod tests {
         }
     }
 
+    /// XXH3 has another path for each of these lengths. The values are those of libxxhash 0.8.1.
     #[test]
     fn the_hash_is_xxh3() {
-        assert_eq!(hash(b""), 0x2d06_8005_38d3_94c2);
+        let key: Vec<u8> = (0..251).cycle().take(1100).collect();
+        for (len, expected) in [
+            (0, 0x2d06_8005_38d3_94c2),
+            (3, 0x5f42_99fc_161c_9cbb),
+            (8, 0x3a1c_2d7c_85af_88f8),
+            (16, 0x8355_e3a6_f617_70db),
+            (128, 0x85c6_174c_7ff4_c46b),
+            (240, 0x375a_384d_957f_e865),
+            (1100, 0x5125_463f_d187_5a71),
+        ] {
+            assert_eq!(hash(&key[..len]), expected, "length {len}");
+        }
     }
 }

@@ -6,7 +6,8 @@ use super::Memtable;
 use super::arena::Record;
 use super::leaf::Keys;
 use super::list::List;
-use crate::key::{KeyRange, Slot};
+use crate::key::KeyRange;
+use crate::sort::Slot;
 use crate::value::Value;
 
 /// Records are in the order of writing, so reading them in key order is random access.

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::arena::{Arena, Record};
-use crate::key::{self, Slot, sort_slots};
+use crate::key;
+use crate::sort::{Slot, sort_slots};
 
 /// A leaf that is mostly sorted splits at this size, so that keeping it sorted is cheap.
 pub(super) const LEAF_SLOTS: usize = 512;

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use super::arena::Record;
 use super::lazy_leaf::LazyLeaf;
 use super::leaf::{Keys, LEAF_SLOTS, Leaf};
-use crate::key::Slot;
+use crate::sort::Slot;
 
 /// What a memtable's lists hold in all, kept current by every change.
 #[derive(Debug, Default)]

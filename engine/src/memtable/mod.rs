@@ -1,4 +1,4 @@
-//! One keyspace's newest run: an arena that is updated in place and put in order lazily.
+//! One keyspace's newest layer: an arena that is updated in place and put in order lazily.
 
 mod arena;
 mod backlog;
@@ -28,7 +28,7 @@ pub(crate) struct Memtable {
     arena: Arena,
     index: HashIndex,
     order: Order,
-    /// They hide older runs only. What they covered here is gone.
+    /// They hide older layers only. What they covered here is gone.
     range_deletes: RangeSet,
     /// The point deletes in the order.
     deletes: usize,
@@ -244,7 +244,7 @@ impl Memtable {
         self.note_expiry(expiry);
     }
 
-    /// With no older run to hide, nothing is remembered of the range.
+    /// With no older layer to hide, nothing is remembered of the range.
     pub(crate) fn delete_range(&mut self, range: &KeyRange, has_older: bool) {
         if range.is_empty() {
             return;

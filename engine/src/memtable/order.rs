@@ -10,7 +10,8 @@ use super::hash_index::HashIndex;
 use super::leaf::Keys;
 use super::list::{Footprint, List};
 use super::shortcuts::Shortcuts;
-use crate::key::{self, KeyRange, PrefixRule, Slot};
+use crate::key::{self, KeyRange, PrefixRule};
+use crate::sort::Slot;
 use crate::value::Kind;
 
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-//! A slice's entries, in the form that tables and calendars have, so that whole stretches are copied
+//! An excerpt's entries, in the form that tables and calendars have, so that whole stretches are copied
 //! in one move.
 
 use crate::encoding::Decoder;

@@ -1,21 +1,22 @@
-//! Fills a slice from layers in key order: the head of each group in each layer, up to one bound.
+//! Fills an excerpt from layers in key order: the head of each group in each layer, up to one bound.
 //!
-//! The layers are not merged, since the slice has to be sorted anyway. The bound comes down whenever
+//! The layers are not merged, since the excerpt has to be sorted anyway. The bound comes down whenever
 //! one layer of one group has given its quota. As it is a whole position, no number of equal times
-//! can overflow a slice.
+//! can overflow an excerpt.
 
 use super::entries::Entries;
-use super::slice::Slice;
+use super::excerpt::Excerpt;
 use super::unsorted::Unsorted;
 use crate::error::Result;
-use crate::key::{Bound, Key, KeyRange, Position, Slot, Versions, group_range};
+use crate::key::{Bound, Key, KeyRange, Position, group_range};
 use crate::memtable::Memtable;
 use crate::read::{Layers, Merger, View};
+use crate::sort::{Slot, Versions};
 
-impl Slice {
-    /// Fills a slice that was just cleared, and sorts it. The layers have no live entry below `floor`.
+impl Excerpt {
+    /// Fills an excerpt that was just cleared, and sorts it. The layers have no live entry below `floor`.
     pub(super) fn fetch(&mut self, view: View<'_>, floor: Option<&Bound>) -> Result<()> {
-        // What made an entry there dead may be gone by the time that the slice is served.
+        // What made an entry there dead may be gone by the time that the excerpt is served.
         let floor = floor.filter(|_| !view.active.is_some_and(Memtable::has_entries));
         if let Some(unsorted) = Unsorted::of(view, self.prefix_len, floor) {
             let memtables = view.layers.memtables[unsorted.layers()..].to_vec();

@@ -1,4 +1,4 @@
-//! The groups that a slice has entries of.
+//! The groups that an excerpt has entries of.
 
 use std::collections::BTreeSet;
 

@@ -1,20 +1,20 @@
-//! How much the next slice should hold.
+//! How much the next excerpt should hold.
 
 use crate::key::Key;
 
-/// Steers the size of slices by what the last one held and how much of it was used.
+/// Steers the size of excerpts by what the last one held and how much of it was used.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Pace {
-    /// The bytes of records that a slice should have.
+    /// The bytes of records that an excerpt should have.
     pub(super) target: usize,
     /// The bytes that one layer of one group may give.
     pub(super) quota: usize,
     /// The bytes from which each further layer gives one entry. It does not shrink with the target,
-    /// or sparse layers would use it up before a dense one in every slice.
+    /// or sparse layers would use it up before a dense one in every excerpt.
     pub(super) ceiling: usize,
     /// The group that set the last bound. It goes first, so that the others stop early.
     pub(super) leader: Option<Key>,
-    /// The last slice's live entries, the bytes of all their versions, and how many were consumed.
+    /// The last excerpt's live entries, the bytes of all their versions, and how many were consumed.
     pub(super) entries: usize,
     pub(super) bytes: usize,
     pub(super) taken: usize,

@@ -1,9 +1,9 @@
-//! Fetching a busy queue's next slice in the background, while this one is consumed.
+//! Fetching a busy queue's next excerpt in the background, while this one is consumed.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
-use super::slice::Slice;
+use super::excerpt::Excerpt;
 use crate::key::Bound;
 use crate::keyspace::Header;
 use crate::memtable::Memtable;
@@ -17,9 +17,9 @@ use crate::table::Reading;
 pub(super) struct Sources {
     pub(super) header: Header,
     pub(super) layers: Arc<Layers>,
-    /// Range deletes that hide all before the wanted slice.
+    /// Range deletes that hide all before the wanted excerpt.
     pub(super) hidden: Memtable,
-    /// Where the wanted slice starts.
+    /// Where the wanted excerpt starts.
     pub(super) floor: Option<Bound>,
 }
 
@@ -36,13 +36,13 @@ struct Progress {
     /// None once the fetch has begun.
     sources: Option<Sources>,
     /// None if the fetch has failed.
-    slice: Option<Slice>,
+    excerpt: Option<Excerpt>,
 }
 
 impl Prefetch {
-    /// `slice` has been planned and cleared.
-    pub(super) fn start(slice: Slice, sources: Sources, workers: &WorkQueue) -> Self {
-        let progress = Progress { sources: Some(sources), slice: Some(slice) };
+    /// `excerpt` has been planned and cleared.
+    pub(super) fn start(excerpt: Excerpt, sources: Sources, workers: &WorkQueue) -> Self {
+        let progress = Progress { sources: Some(sources), excerpt: Some(excerpt) };
         let errand = Arc::new(Errand(Mutex::new(progress)));
         workers.ask_for_turn(Arc::downgrade(&errand) as Weak<dyn Work>, Lane::Flush);
         Self(errand)
@@ -50,16 +50,16 @@ impl Prefetch {
 
     /// Waits for the fetch, or does it if no worker has begun. After a failure the caller fetches
     /// again, and meets the error itself.
-    pub(super) fn finish(self) -> Option<Slice> {
+    pub(super) fn finish(self) -> Option<Excerpt> {
         let mut progress = self.0.0.lock();
         progress.run();
-        progress.slice.take()
+        progress.excerpt.take()
     }
 }
 
 impl Drop for Prefetch {
     fn drop(&mut self) {
-        *self.0.0.lock() = Progress { sources: None, slice: None };
+        *self.0.0.lock() = Progress { sources: None, excerpt: None };
     }
 }
 
@@ -67,10 +67,10 @@ impl Progress {
     fn run(&mut self) {
         let Some(Sources { header, layers, hidden, floor }) = &self.sources.take() else { return };
         let view = View { header, active: Some(hidden), layers, reading: Reading::Quiet };
-        self.slice = self
-            .slice
+        self.excerpt = self
+            .excerpt
             .take()
-            .and_then(|mut slice| slice.fetch(view, floor.as_ref()).is_ok().then_some(slice));
+            .and_then(|mut excerpt| excerpt.fetch(view, floor.as_ref()).is_ok().then_some(excerpt));
     }
 }
 

@@ -7,11 +7,12 @@
 use std::collections::VecDeque;
 
 use super::entries::Record;
+use super::excerpt::Excerpt;
 use super::prefetch::Prefetch;
-use super::slice::Slice;
 use crate::calendar::Calendar;
-use crate::key::{self, Bound, Key, KeyRange, Position, PrefixRule, Slot};
+use crate::key::{self, Bound, Key, KeyRange, Position, PrefixRule};
 use crate::read::Entry;
+use crate::sort::Slot;
 use crate::value::{NEVER, Value, is_expired};
 
 /// Deleting so many entries one by one costs less than a pass over a pile of the calendar.
@@ -20,15 +21,15 @@ const FEW_TAKEN: usize = 64;
 #[derive(Debug)]
 pub(crate) struct ReadAhead {
     /// What the last refill fetched, in order. Those from `next` on are left, unless marked removed.
-    pub(super) slice: Slice,
+    pub(super) excerpt: Excerpt,
     next: usize,
-    /// The slice that follows, for as long as this one's bound and the layers' contents stay.
+    /// The excerpt that follows, for as long as this one's bound and the layers' contents stay.
     pub(super) prefetch: Option<Prefetch>,
     /// A key whose abbreviated suffix is above this is neither here nor consumed.
     watched: u128,
     /// What was written below the bound since, in order, each with the fetched entry it goes before.
     added: VecDeque<(Slot, usize)>,
-    /// The place in the slice before which nothing is added.
+    /// The place in the excerpt before which nothing is added.
     undisturbed_until: usize,
     /// The first of both.
     first: Option<Record>,
@@ -47,7 +48,7 @@ pub(crate) struct ReadAhead {
 impl ReadAhead {
     pub(crate) fn new(prefix_len: usize) -> Self {
         Self {
-            slice: Slice::new(prefix_len),
+            excerpt: Excerpt::new(prefix_len),
             next: 0,
             prefetch: None,
             watched: 0,
@@ -64,17 +65,17 @@ impl ReadAhead {
 
     #[inline]
     pub(crate) fn prefix_len(&self) -> usize {
-        self.slice.prefix_len
+        self.excerpt.prefix_len
     }
 
     pub(crate) fn memory(&self) -> usize {
-        let slices = 1 + usize::from(self.prefetch.is_some());
-        slices * self.slice.memory() + self.added.capacity() * size_of::<(Slot, usize)>()
+        let excerpts = 1 + usize::from(self.prefetch.is_some());
+        excerpts * self.excerpt.memory() + self.added.capacity() * size_of::<(Slot, usize)>()
     }
 
     #[inline(always)]
     fn position(&self, record: Record) -> Position<'_> {
-        self.slice.position(record)
+        self.excerpt.position(record)
     }
 
     /// Whether the first entry below `below`, or that there is none, is known without a refill.
@@ -84,20 +85,20 @@ impl ReadAhead {
     }
 
     fn knows_all_below(&self, below: Option<&[u8]>) -> bool {
-        self.slice.bound.as_ref().is_none_or(|bound| {
+        self.excerpt.bound.as_ref().is_none_or(|bound| {
             below.is_some_and(|below| key::compare(below, &bound.suffix).is_le())
         })
     }
 
     #[inline(always)]
     fn entry_below(&self, record: Record, below: Option<&[u8]>) -> Option<Entry<'_>> {
-        let (key, value) = self.slice.entries.get(record);
+        let (key, value) = self.excerpt.entries.get(record);
         self.is_below(key, below).then(|| Entry::new(key, value.bytes, value.expiry))
     }
 
     #[inline(always)]
     pub(crate) fn is_below(&self, key: &[u8], below: Option<&[u8]>) -> bool {
-        let suffix = Position::of(key, self.slice.prefix_len).suffix;
+        let suffix = Position::of(key, self.excerpt.prefix_len).suffix;
         match (suffix.first_chunk(), below) {
             // The usual limit is a time.
             (Some(time), Some(below)) if let Ok(limit) = below.try_into() => {
@@ -118,10 +119,10 @@ impl ReadAhead {
         let all = std::iter::from_fn(move || {
             added.next_if(|(_, before)| *before <= next).map(|(slot, _)| *slot).or_else(|| {
                 next += 1;
-                self.slice.slots.get(next - 1).copied()
+                self.excerpt.slots.get(next - 1).copied()
             })
         });
-        all.filter(|slot| !self.slice.entries.is_removed(slot.reference()))
+        all.filter(|slot| !self.excerpt.entries.is_removed(slot.reference()))
     }
 
     pub(crate) fn leading(&self, below: Option<Key>) -> impl Iterator<Item = Entry<'_>> {
@@ -133,8 +134,8 @@ impl ReadAhead {
             if let Some((slot, _)) = self.added.front().filter(|(_, before)| *before <= self.next) {
                 break Some(slot.reference());
             }
-            match self.slice.slots.get(self.next).map(|slot| slot.reference()) {
-                Some(record) if self.slice.entries.is_removed(record) => self.next += 1,
+            match self.excerpt.slots.get(self.next).map(|slot| slot.reference()) {
+                Some(record) if self.excerpt.entries.is_removed(record) => self.next += 1,
                 record => break record,
             }
         };
@@ -145,7 +146,7 @@ impl ReadAhead {
     #[inline(always)]
     pub(crate) fn offer(&self) -> Option<(Record, Entry<'_>)> {
         let record = self.first?;
-        let (key, value) = self.slice.entries.get(record);
+        let (key, value) = self.excerpt.entries.get(record);
         Some((record, Entry::new(key, value.bytes, value.expiry)))
     }
 
@@ -154,16 +155,16 @@ impl ReadAhead {
     pub(crate) fn take(&mut self, offered: Record) {
         const PREFETCH_DISTANCE: usize = 12;
         self.owe_deletes(offered, 1);
-        if self.taken_count <= self.slice.groups.len().max(FEW_TAKEN) {
+        if self.taken_count <= self.excerpt.groups.len().max(FEW_TAKEN) {
             self.taken.push(offered);
         }
         let after = self.next + 1;
         if after < self.undisturbed_until
             && let Some([second, .., ahead]) =
-                self.slice.slots.get(after..after + PREFETCH_DISTANCE)
-            && !self.slice.entries.is_removed(second.reference())
+                self.excerpt.slots.get(after..after + PREFETCH_DISTANCE)
+            && !self.excerpt.entries.is_removed(second.reference())
         {
-            self.slice.entries.prefetch(ahead.reference());
+            self.excerpt.entries.prefetch(ahead.reference());
             (self.next, self.first) = (after, Some(second.reference()));
         } else {
             self.pass_first();
@@ -190,21 +191,21 @@ impl ReadAhead {
     /// Whether a read or write of `key` may concern the read-ahead at all.
     #[inline(always)]
     pub(crate) fn watches(&self, key: &[u8]) -> bool {
-        key::abbreviate(Position::of(key, self.slice.prefix_len).suffix) <= self.watched
+        key::abbreviate(Position::of(key, self.excerpt.prefix_len).suffix) <= self.watched
     }
 
     /// Whether a range delete that is still owed could cover `key`.
     pub(crate) fn has_passed(&self, key: &[u8]) -> bool {
-        let position = Position::of(key, self.slice.prefix_len);
+        let position = Position::of(key, self.excerpt.prefix_len);
         self.last_taken.is_some_and(|last| position.compare(self.position(last)).is_le())
     }
 
     /// Whether a write to `key` must be reported.
     pub(crate) fn covers(&self, key: &[u8]) -> bool {
-        self.slice
+        self.excerpt
             .bound
             .as_ref()
-            .is_none_or(|bound| bound.is_above(Position::of(key, self.slice.prefix_len)))
+            .is_none_or(|bound| bound.is_above(Position::of(key, self.excerpt.prefix_len)))
     }
 
     /// Takes what was consumed out of the calendar, and hands over the range deletes that are owed
@@ -215,32 +216,35 @@ impl ReadAhead {
         mut delete: impl FnMut(&KeyRange),
     ) {
         let Some(last) = self.last_taken.take() else { return };
-        // A slice that is used up goes as a whole, which spares the calendar parting a pile.
+        // An excerpt that is used up goes as a whole, which spares the calendar parting a pile.
         let whole = self
-            .slice
+            .excerpt
             .bound
             .clone()
             .filter(|bound| self.first.is_none() && bound.is_above(self.position(last)));
         let floor = whole.unwrap_or_else(|| Bound::just_after(self.position(last)));
-        let mut delete_in = |prefix: &[u8]| delete(&floor.range_in(prefix, self.slice.prefix_len));
+        let mut delete_in =
+            |prefix: &[u8]| delete(&floor.range_in(prefix, self.excerpt.prefix_len));
         if self.taken.len() == self.taken_count {
             self.taken.iter().for_each(|&record| delete_in(self.position(record).prefix));
             if let Some(calendar) = calendar {
-                self.taken.iter().for_each(|&record| calendar.hide(self.slice.entries.key(record)));
+                self.taken
+                    .iter()
+                    .for_each(|&record| calendar.hide(self.excerpt.entries.key(record)));
             }
         } else {
-            // This covers whatever the calendar's deletes were hiding, since the slice had that too.
-            self.slice.groups.for_each(delete_in);
+            // This covers whatever the calendar's deletes were hiding, since the excerpt had that too.
+            self.excerpt.groups.for_each(delete_in);
             calendar.into_iter().for_each(|calendar| calendar.drop_below(&floor));
         }
         self.floor = Some(floor);
         self.taken.clear();
-        self.slice.pace.taken += std::mem::take(&mut self.taken_count);
+        self.excerpt.pace.taken += std::mem::take(&mut self.taken_count);
     }
 
-    /// Where `position` is or belongs, in the slice and in `added`.
+    /// Where `position` is or belongs, in the excerpt and in `added`.
     fn search(&self, position: Position<'_>) -> [Result<usize, usize>; 2] {
-        let probe = self.slice.stem.slot(position.suffix, 0);
+        let probe = self.excerpt.stem.slot(position.suffix, 0);
         let compare = |slot: &Slot| {
             if slot.ties(probe) {
                 self.position(slot.reference()).compare(position)
@@ -248,15 +252,15 @@ impl ReadAhead {
                 slot.cmp(&probe)
             }
         };
-        let left = self.slice.slots[self.next..].binary_search_by(compare);
+        let left = self.excerpt.slots[self.next..].binary_search_by(compare);
         let added = self.added.binary_search_by(|(slot, _)| compare(slot));
         [left.map(|at| at + self.next).map_err(|at| at + self.next), added]
     }
 
     pub(crate) fn note_delete(&mut self, key: &[u8]) {
-        match self.search(Position::of(key, self.slice.prefix_len)) {
+        match self.search(Position::of(key, self.excerpt.prefix_len)) {
             [_, Ok(at)] => drop(self.added.remove(at)),
-            [Ok(at), _] => self.slice.entries.remove(self.slice.slots[at].reference()),
+            [Ok(at), _] => self.excerpt.entries.remove(self.excerpt.slots[at].reference()),
             _ => {}
         }
         self.find_first();
@@ -265,32 +269,35 @@ impl ReadAhead {
     /// `first_expiry` is when the value will first change by itself.
     pub(crate) fn note_put(&mut self, key: &[u8], value: Value<'_>, first_expiry: i64) {
         const MOST_ADDED: usize = 2048;
-        let position = Position::of(key, self.slice.prefix_len);
+        let position = Position::of(key, self.excerpt.prefix_len);
         self.first_expiry = self.first_expiry.min(first_expiry);
         let [fetched, added] = self.search(position);
         let old = added
             .map(|at| self.added[at].0)
-            .or(fetched.map(|at| self.slice.slots[at]))
+            .or(fetched.map(|at| self.excerpt.slots[at]))
             .map(Slot::reference);
-        let old = old.ok().filter(|&old| !self.slice.entries.is_removed(old));
-        if old.is_some_and(|old| self.slice.entries.get(old).1 == value) {
+        let old = old.ok().filter(|&old| !self.excerpt.entries.is_removed(old));
+        if old.is_some_and(|old| self.excerpt.entries.get(old).1 == value) {
             return;
         }
-        if self.slice.entries.len() + value.bytes.len() > 2 * self.slice.pace.target {
+        if self.excerpt.entries.len() + value.bytes.len() > 2 * self.excerpt.pace.target {
             return self.forget();
         }
         if old.is_some() {
             // Values that change, such as accumulators, change often. Knowing less makes that free.
             self.cut_at(position, Bound::just_after(position));
         }
-        self.slice.groups.insert(position.prefix);
+        self.excerpt.groups.insert(position.prefix);
         let (Ok(before) | Err(before), Ok(at) | Err(at)) = (fetched, added);
         self.added.insert(
             at,
-            (self.slice.stem.slot(position.suffix, self.slice.entries.push(key, value)), before),
+            (
+                self.excerpt.stem.slot(position.suffix, self.excerpt.entries.push(key, value)),
+                before,
+            ),
         );
         if self.added.len() == MOST_ADDED {
-            self.slice.slots = self.slots().collect();
+            self.excerpt.slots = self.slots().collect();
             self.next = 0;
             self.added.clear();
         }
@@ -304,10 +311,10 @@ impl ReadAhead {
 
     pub(crate) fn note_range_delete(&mut self, range: &KeyRange) {
         self.prefetch = None;
-        if range.sole_prefix(PrefixRule::Fixed(self.slice.prefix_len)).is_none() {
+        if range.sole_prefix(PrefixRule::Fixed(self.excerpt.prefix_len)).is_none() {
             self.forget();
         } else if self.covers(range.start()) {
-            let start = Position::of(range.start(), self.slice.prefix_len);
+            let start = Position::of(range.start(), self.excerpt.prefix_len);
             self.cut_at(start, Bound::at(start));
         }
     }
@@ -322,25 +329,25 @@ impl ReadAhead {
     /// Lets go of the entries from `position` on.
     fn cut_at(&mut self, position: Position<'_>, bound: Bound) {
         let [Ok(fetched) | Err(fetched), Ok(added) | Err(added)] = self.search(position);
-        self.slice.slots.truncate(fetched);
+        self.excerpt.slots.truncate(fetched);
         self.added.truncate(added);
-        (self.slice.bound, self.prefetch) = (Some(bound), None);
+        (self.excerpt.bound, self.prefetch) = (Some(bound), None);
         self.start_serving();
     }
 
     /// Knows nothing from now on, but still owes its range deletes.
     pub(crate) fn forget(&mut self) {
-        self.slice.slots.clear();
+        self.excerpt.slots.clear();
         self.added.clear();
         self.prefetch = None;
-        (self.next, self.slice.bound, self.first_expiry) = (0, Some(Bound::default()), NEVER);
+        (self.next, self.excerpt.bound, self.first_expiry) = (0, Some(Bound::default()), NEVER);
         self.start_serving();
     }
 
     /// Must follow a change of the bound.
     pub(super) fn start_serving(&mut self) {
         let known =
-            self.slice.bound.as_ref().map_or(u128::MAX, |bound| key::abbreviate(&bound.suffix));
+            self.excerpt.bound.as_ref().map_or(u128::MAX, |bound| key::abbreviate(&bound.suffix));
         let taken = self.last_taken.map_or(0, |last| key::abbreviate(self.position(last).suffix));
         self.watched = known.max(taken);
         self.find_first();

@@ -1,12 +1,12 @@
-//! Replaces a read-ahead's slice by the next.
+//! Replaces a read-ahead's excerpt by the next.
 
 use std::sync::Arc;
 
+use super::excerpt::Excerpt;
 use super::pace::Pace;
 use super::prefetch::{Prefetch, Sources};
 use super::read_ahead::ReadAhead;
 use super::resolve::Resolved;
-use super::slice::Slice;
 use crate::calendar::Calendar;
 use crate::error::Result;
 use crate::keyspace::Header;
@@ -27,10 +27,10 @@ pub(crate) struct Supply<'a> {
 }
 
 impl ReadAhead {
-    /// Takes the next slice, of about `most` bytes at most. If it finds only dead entries, it owes
+    /// Takes the next excerpt, of about `most` bytes at most. If it finds only dead entries, it owes
     /// their deletes and the next refill gets further.
     pub(crate) fn refill(&mut self, supply: Supply<'_>, most: usize) -> Result<()> {
-        /// What the processor's cache holds. A larger slice pays only by sparing seeks.
+        /// What the processor's cache holds. A larger excerpt pays only by sparing seeks.
         const MOST_WITHOUT_SEEKS: usize = 64 << 10;
         let Supply { header, mut calendar, active, layers, reading, workers } = supply;
         let view = View { header, active: Some(active), layers, reading };
@@ -40,31 +40,32 @@ impl ReadAhead {
         let prefetch = self.prefetch.take().filter(|_| !active.has_entries());
         let prefetched = prefetch.and_then(Prefetch::finish);
         self.forget();
-        let spare = prefetched.map(|next| std::mem::replace(&mut self.slice, next));
-        let slice = &mut self.slice;
+        let spare = prefetched.map(|next| std::mem::replace(&mut self.excerpt, next));
+        let excerpt = &mut self.excerpt;
         if spare.is_none() {
-            slice.pace.plan(slice.groups.len(), most);
-            slice.clear();
+            excerpt.pace.plan(excerpt.groups.len(), most);
+            excerpt.clear();
         }
-        let calendar_end = calendar.as_mut().and_then(|some| some.end_of_first(slice.pace.target));
+        let calendar_end =
+            calendar.as_mut().and_then(|some| some.end_of_first(excerpt.pace.target));
         let mut outcome = Ok(());
         if spare.is_none() {
-            slice.bound.clone_from(&calendar_end);
-            outcome = slice.fetch(view, self.floor.as_ref());
+            excerpt.bound.clone_from(&calendar_end);
+            outcome = excerpt.fetch(view, self.floor.as_ref());
         }
         let is_cut_by_calendar =
-            outcome.is_ok() && calendar_end.is_some_and(|end| slice.lower_bound_to(end));
+            outcome.is_ok() && calendar_end.is_some_and(|end| excerpt.lower_bound_to(end));
         let calendar = calendar.as_deref();
-        slice.note_size(calendar);
+        excerpt.note_size(calendar);
 
-        // It starts now, so that it runs while this slice is completed as well as while it is served.
-        let is_busy = outcome.is_ok() && slice.pace.target >= most;
+        // It starts now, so that it runs while this excerpt is completed as well as while it is served.
+        let is_busy = outcome.is_ok() && excerpt.pace.target >= most;
         if is_busy && !is_cut_by_calendar && !active.has_entries() && workers.workers() > 0 {
             let mut sources = Sources {
                 header: header.clone(),
                 layers: layers.clone(),
                 hidden: active.range_deletes_alone(),
-                floor: self.slice.bound.clone(),
+                floor: self.excerpt.bound.clone(),
             };
             self.prefetch = self
                 .plan_next(spare, &mut sources.hidden, most)
@@ -82,15 +83,15 @@ impl ReadAhead {
     fn complete(&mut self, view: View<'_>, calendar: Option<&Calendar>) -> Result<()> {
         /// More dead entries at the head are deleted like consumed ones, so no refill meets them again.
         const MOST_DEAD: usize = 16;
-        let slice = &mut self.slice;
-        calendar.inspect(|calendar| slice.add_calendar(calendar));
-        view.reading.count(|gauges| gauges.entries_visited.add(slice.counts.fetched as u64));
-        slice.note_size(None);
+        let excerpt = &mut self.excerpt;
+        calendar.inspect(|calendar| excerpt.add_calendar(calendar));
+        view.reading.count(|gauges| gauges.entries_visited.add(excerpt.counts.fetched as u64));
+        excerpt.note_size(None);
 
-        let Resolved { first_expiry, dead_at_head, has_lowered_bound } = slice.resolve(view)?;
+        let Resolved { first_expiry, dead_at_head, has_lowered_bound } = excerpt.resolve(view)?;
         self.prefetch.take_if(|_| has_lowered_bound);
-        slice.pace.entries = slice.slots.len();
-        let is_stuck = slice.slots.is_empty() && slice.bound.is_some();
+        excerpt.pace.entries = excerpt.slots.len();
+        let is_stuck = excerpt.slots.is_empty() && excerpt.bound.is_some();
         self.first_expiry = first_expiry;
         if let Some((last, count)) =
             dead_at_head.filter(|&(_, count)| count > MOST_DEAD || is_stuck)
@@ -100,12 +101,17 @@ impl ReadAhead {
         Ok(())
     }
 
-    /// Readies a slice to follow this one, if the queue goes on, and hides all before it.
-    fn plan_next(&self, spare: Option<Slice>, hidden: &mut Memtable, most: usize) -> Option<Slice> {
-        let Slice { bound, groups, pace, prefix_len, .. } = &self.slice;
+    /// Readies an excerpt to follow this one, if the queue goes on, and hides all before it.
+    fn plan_next(
+        &self,
+        spare: Option<Excerpt>,
+        hidden: &mut Memtable,
+        most: usize,
+    ) -> Option<Excerpt> {
+        let Excerpt { bound, groups, pace, prefix_len, .. } = &self.excerpt;
         let bound = bound.as_ref()?;
         groups.for_each(|prefix| hidden.delete_range(&bound.range_in(prefix, *prefix_len), true));
-        let mut next = spare.unwrap_or_else(|| Slice::new(*prefix_len));
+        let mut next = spare.unwrap_or_else(|| Excerpt::new(*prefix_len));
         next.pace = Pace { taken: pace.entries, ..pace.clone() };
         next.pace.plan(groups.len(), most);
         next.clear();

@@ -1,10 +1,11 @@
-//! Leaves a sorted slice with what a read would give: one put for each live key.
+//! Leaves a sorted excerpt with what a read would give: one put for each live key.
 
 use super::entries::{MOST_POLLED_LEN, Record};
-use super::slice::Slice;
+use super::excerpt::Excerpt;
 use crate::error::{Error, Result};
-use crate::key::{self, Bound, Key, Slot};
+use crate::key::{self, Bound, Key};
 use crate::read::View;
+use crate::sort::Slot;
 use crate::value::{Folder, Kind, NEVER, Value};
 
 const PREFETCH_DISTANCE: usize = 16;
@@ -18,7 +19,7 @@ pub(super) struct Resolved {
     pub(super) has_lowered_bound: bool,
 }
 
-impl Slice {
+impl Excerpt {
     pub(super) fn resolve(&mut self, view: View<'_>) -> Result<Resolved> {
         let mut resolved =
             Resolved { first_expiry: NEVER, dead_at_head: None, has_lowered_bound: false };

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::slice::Slice;
+use super::excerpt::Excerpt;
 use crate::calendar::ClosedCalendar;
 use crate::encoding::Decoder;
 use crate::key::{Bound, Position, PrefixRule, RangeSet};
@@ -46,34 +46,34 @@ impl<'a> Unsorted<'a> {
         self.calendars.len()
     }
 
-    /// Brings the bound down to where a calendar has given its part of the slice.
-    pub(super) fn limit(&self, slice: &mut Slice) {
-        let len = slice.pace.target / self.calendars.len();
+    /// Brings the bound down to where a calendar has given its part of the excerpt.
+    pub(super) fn limit(&self, excerpt: &mut Excerpt) {
+        let len = excerpt.pace.target / self.calendars.len();
         let ends =
             self.calendars.iter().filter_map(|(closed, piles)| closed.end_of(piles.end, len));
         for end in ends {
-            if slice.bound.as_ref().is_none_or(|bound| bound.is_above(end.position())) {
-                slice.bound = Some(end.clone());
+            if excerpt.bound.as_ref().is_none_or(|bound| bound.is_above(end.position())) {
+                excerpt.bound = Some(end.clone());
             }
         }
     }
 
     /// Must follow all older layers.
-    pub(super) fn add_to(&self, slice: &mut Slice) {
+    pub(super) fn add_to(&self, excerpt: &mut Excerpt) {
         for (closed, partly_hidden) in self.calendars.iter().rev() {
             for page in closed.pages_of(partly_hidden.clone()) {
                 let mut rest = Decoder::new(page);
                 while let Some((key, value)) = Value::decode_entry(&mut rest) {
-                    let position = Position::of(key, slice.prefix_len);
+                    let position = Position::of(key, excerpt.prefix_len);
                     let is_passed = self.floor.is_some_and(|floor| floor.is_above(position));
                     if !is_passed && !self.hidden.covers(key) {
-                        slice.groups.insert(position.prefix);
-                        slice.add(key, value);
+                        excerpt.groups.insert(position.prefix);
+                        excerpt.add(key, value);
                     }
                 }
             }
-            let end = closed.piles_below(slice.bound.as_ref()).max(partly_hidden.end);
-            slice.add_pages(closed.pages_of(partly_hidden.end..end));
+            let end = closed.piles_below(excerpt.bound.as_ref()).max(partly_hidden.end);
+            excerpt.add_pages(closed.pages_of(partly_hidden.end..end));
         }
     }
 }

@@ -12,9 +12,8 @@ pub(crate) use region::{HUGE_PAGE, Mapping, Region};
 
 /// Maps a file that is never written or truncated again.
 pub(crate) fn map_immutable(file: &File) -> io::Result<Bytes> {
-    // SAFETY: only finished tables are mapped. The engine never writes or truncates one, and the
-    // directory lock keeps other stores out. Readers check bounds, so bytes that change through
-    // outside damage give wrong data or an error, but no access beyond the map.
+    // SAFETY: only finished tables are mapped, and the engine never writes or truncates one. That
+    // nobody else does is an assumption, which no lock can enforce and `ReadMode::Mapped` states.
     let map = unsafe { memmap2::Mmap::map(file) }?;
     Ok(Bytes::from_owner(map))
 }

@@ -54,7 +54,8 @@ impl Mapping {
     }
 }
 
-// SAFETY: `bytes` points into `owner`, which is `Send`, and nothing else refers to them.
+// SAFETY: `bytes` points into `owner`, which is `Send`. Workers may hold its `Mapping` too, but
+// they never touch the bytes: they only call `madvise`, under the mutex that remapping takes.
 unsafe impl Send for Region {}
 // SAFETY: a shared region gives only shared access to its bytes.
 unsafe impl Sync for Region {}

@@ -92,8 +92,8 @@ impl<'a> View<'a> {
             }
         }
         self.reading.count(|gauges| {
-            gauges.bloom_checks.add(checks);
-            gauges.bloom_skips.add(skips);
+            gauges.filter_checks.add(checks);
+            gauges.filter_skips.add(skips);
         });
         Ok(holder)
     }

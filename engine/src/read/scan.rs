@@ -131,11 +131,9 @@ impl<'a> Merged<'a> {
 
     #[inline(never)]
     fn fold(&mut self) -> Result<bool> {
-        let header = self.view.header;
-        let now = header.clock.at(self.merger.key().unwrap_or_default());
+        let now = self.view.header.clock.at(self.merger.key().unwrap_or_default());
         self.folder.gather(self.merger.values(), now);
-        self.folded =
-            self.folder.fold_all(header.merge()).map_err(|_| header.definition.missing_fold())?;
+        self.folded = self.view.fold_gathered(&mut self.folder)?.map(|found| found.expiry);
         Ok(self.folded.is_some())
     }
 }

@@ -10,7 +10,7 @@ use crate::sync::{self, Condvar, Mutex, thread};
 /// A store does one thing at a time in each lane.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Lane {
-    /// Flushes, checkpoints, clean-up and the next slices of queues: what a writer may be waiting for.
+    /// Flushes, checkpoints, clean-up and the next excerpts of queues: what a writer may be waiting for.
     Flush,
     Compaction,
 }

@@ -1,8 +1,8 @@
 //! Starting, listing and releasing checkpoints.
 
 use super::Store;
-use crate::background::Retained;
-use crate::checkpoint::{Checkpoint, PendingCheckpoint, Ticket};
+use crate::background::{PendingCheckpoint, Retained, Ticket};
+use crate::checkpoint::Checkpoint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::resources::Lane;
 
@@ -53,7 +53,7 @@ impl Store {
             state.checkpoints.iter_mut().find(|kept| kept.checkpoint.id() == id)
         {
             kept.is_released = true;
-            Retained::prune(&mut state.checkpoints, self.shared.settings.retention);
+            Retained::drop_released(&mut state.checkpoints);
             state.manifest_is_stale = true;
         }
         self.shared.request(&mut state, Lane::Flush);

@@ -67,6 +67,9 @@ impl Store {
     /// Reads every file of the store and of its retained checkpoints afresh, and checks all
     /// checksums, the order of keys and the filters. The first damage is [`ErrorKind::Corruption`]
     /// with its file and offset. Flushes wait meanwhile.
+    ///
+    /// Under any [`ReadMode`](crate::ReadMode), each table is first read by system calls, which
+    /// report a disk error, and then mapped to check its keys.
     pub fn verify(&self) -> Result<()> {
         self.shared.verify()
     }

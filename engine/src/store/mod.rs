@@ -1,19 +1,19 @@
 //! The writer's side of a store. Each file here is one family of [`Store`]'s calls.
 
 mod batch;
+mod bulk_poll;
 mod checkpoints;
 mod cursor;
-mod deferred;
 mod keyspaces;
 mod maintenance;
 mod open;
 mod polls;
 mod reads;
+mod restore;
 mod room;
 mod seal;
 mod snapshot;
 mod space;
-mod spaces;
 mod writes;
 
 use std::fmt;
@@ -21,15 +21,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use batch::Batch;
+pub use bulk_poll::BulkPoll;
 use bytes::Bytes;
 pub use cursor::Cursor;
 pub use keyspaces::KeyspaceInfo;
-pub(crate) use open::{Opening, Start};
 pub use snapshot::Snapshot;
 pub use writes::Update;
 
 use self::open::Stage;
-use self::spaces::Spaces;
+use self::space::Spaces;
 use crate::background::Shared;
 use crate::error::{ErrorKind, Result};
 use crate::fs::LockGuard;
@@ -43,6 +43,21 @@ use crate::value::Folder;
 /// A write that returns an error has had no effect. After [`ErrorKind::NoSpace`] it can be
 /// repeated. After a failed write or sync to disk, every later write gets that same error until
 /// the store is reopened, and reads go on.
+///
+/// ```
+/// use slackwater_engine::{Access, Store};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let mut store = Store::open(&dir)?;
+/// let cities = store.keyspace("cities", Access::Point)?;
+/// store.put(cities, b"ada", b"London")?;
+/// store.close()?;
+///
+/// let mut store = Store::open(&dir)?;
+/// let cities = store.keyspace("cities", Access::Point)?;
+/// assert_eq!(store.get(cities, b"ada")?, Some(&b"London"[..]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Store {
     spaces: Spaces,
     /// None without [`Durability::Logged`](crate::Durability::Logged).

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Store;
-use super::space::Space;
-use super::spaces::Spaces;
-use crate::background::{Ledger, Manifest, Retained, Shared, State};
+use super::space::{Space, Spaces};
+use crate::background::{Ledger, Retained, Shared, State};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{Dir, FileName, LOCK, LockGuard, MANIFEST, RESTORING, UniqueId};
 use crate::keyspace::{Header, Keyspace};
 use crate::log::{Log, Op, Replay};
+use crate::manifest::Manifest;
 use crate::options::{Options, Settings};
 use crate::read::Layers;
 use crate::resources::{Charge, Lane, Resources};
@@ -35,13 +35,20 @@ impl Options {
 
     /// As [`open`](Self::open), but goes back to a retained checkpoint, or with `None` to an empty
     /// store. All later writes and checkpoints are given up for good.
+    ///
+    /// This is also the way out of damage to any other checkpoint's file, older or newer. Such a
+    /// checkpoint is given up with a warning.
+    ///
+    /// The next checkpoint has the id after `checkpoint`, even if one that was given up had it, so
+    /// the instances of a job that go back together go on with equal ids. File names never come
+    /// again. [`least_checkpoint_id`](Self::least_checkpoint_id) skips ids.
     pub fn open_at(&self, dir: impl AsRef<Path>, checkpoint: Option<u64>) -> Result<Store> {
         Opening::new(self, dir.as_ref())?.open(checkpoint.map_or(Start::Empty, Start::Checkpoint))
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Start {
+pub(super) enum Start {
     Latest,
     Checkpoint(u64),
     Empty,
@@ -59,14 +66,14 @@ pub(super) enum Stage {
 }
 
 #[derive(Debug)]
-pub(crate) struct Opening {
+pub(super) struct Opening {
     settings: Settings,
     resources: Resources,
     shelf: Shelf,
 }
 
 impl Opening {
-    pub(crate) fn new(options: &Options, dir: &Path) -> Result<Self> {
+    pub(super) fn new(options: &Options, dir: &Path) -> Result<Self> {
         if dir.as_os_str().is_empty() {
             return Err(Error::new(
                 ErrorKind::InvalidInput,
@@ -78,8 +85,12 @@ impl Opening {
         Ok(Self { settings, resources, shelf })
     }
 
-    pub(crate) fn dir(&self) -> &Dir {
+    pub(super) fn dir(&self) -> &Dir {
         self.shelf.dir()
+    }
+
+    pub(super) fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     fn open(self, start: Start) -> Result<Store> {
@@ -105,12 +116,12 @@ impl Opening {
         )
     }
 
-    pub(crate) fn open_locked(self, lock: LockGuard, start: Start) -> Result<Store> {
+    pub(super) fn open_locked(self, lock: LockGuard, start: Start) -> Result<Store> {
         let dir = self.dir().clone();
         let names = dir.list()?;
         let manifest = find_manifest(&dir, &names)?.map_or_else(|| create_store(&dir), Ok)?;
         let on_disk = read_checkpoints(&dir, &manifest, start)?;
-        let (mut checkpoints, trees) = match start {
+        let (checkpoints, trees) = match start {
             Start::Latest => (on_disk.clone(), &manifest.trees[..]),
             Start::Empty => (Vec::new(), &[][..]),
             Start::Checkpoint(id) => {
@@ -119,7 +130,6 @@ impl Opening {
                 (on_disk[..=place].to_vec(), on_disk[place].checkpoint.trees())
             }
         };
-        Retained::prune(&mut checkpoints, self.settings.retention);
 
         let mut recovered = Recovered::new(trees, &self.shelf, self.settings.write_buffer)?;
         let (logs, mut state) = (FileName::logs(&names), State::default());
@@ -137,7 +147,8 @@ impl Opening {
         recovered.spaces.finish_replay();
         let next_log = logs.iter().copied().fold(manifest.replay_from, u64::max) + 1;
         let stage = Stage::Replayed { store: manifest.store, next_log };
-        let next_checkpoint = checkpoints.last().map_or(1, |newest| newest.checkpoint.id() + 1);
+        let newest = checkpoints.last().map(|newest| newest.checkpoint.id());
+        let next_checkpoint = self.settings.checkpoint_id_after(newest);
         (state.catalog, state.checkpoints) = (Arc::new(recovered.catalog), checkpoints);
 
         let files: BTreeSet<_> = names.iter().filter_map(|name| FileName::parse(name)).collect();
@@ -238,18 +249,31 @@ fn find_manifest(dir: &Dir, names: &[String]) -> Result<Option<Manifest>> {
     }
 }
 
-/// Damage to one that `start` gives up does not matter: going back is the way out of it.
+/// Going back is the way out of a damaged checkpoint, so only its target must be sound.
 fn read_checkpoints(dir: &Dir, manifest: &Manifest, start: Start) -> Result<Vec<Retained>> {
-    let (mut all, mut is_given_up) = (Vec::new(), start == Start::Empty);
+    let (mut sound, mut damaged) = (Vec::new(), Vec::new());
     for &(file, is_released) in &manifest.checkpoints {
-        let checkpoint = match Checkpoint::read(dir, file) {
-            Err(error) if is_given_up && error.kind() == ErrorKind::Corruption => continue,
-            read => read?,
-        };
-        is_given_up |= start == Start::Checkpoint(checkpoint.id());
-        all.push(Retained { checkpoint, is_released });
+        match Checkpoint::read(dir, file) {
+            Err(error) if error.kind() == ErrorKind::Corruption => damaged.push(error),
+            read => sound.push(Retained { checkpoint: read?, is_released }),
+        }
     }
-    Ok(all)
+    let can_do_without = match start {
+        Start::Latest => false,
+        Start::Checkpoint(id) => sound.iter().any(|kept| kept.checkpoint.id() == id),
+        Start::Empty => true,
+    };
+    if !can_do_without && let Some(error) = damaged.first() {
+        let Some(newest) = sound.last() else { return Err(error.clone()) };
+        return Err(error.advising(format_args!(
+            "`open_at` can go back to checkpoint {}, whose file is sound, and give up all after it",
+            newest.checkpoint.id()
+        )));
+    }
+    for error in damaged {
+        tracing::warn!(%error, "a damaged checkpoint is given up");
+    }
+    Ok(sound)
 }
 
 /// The manifest comes first, so that files without one always mean damage.

@@ -5,8 +5,7 @@ use std::time::Instant;
 
 use super::Store;
 use super::open::Stage;
-use crate::background::{Generation, Sealed, State};
-use crate::checkpoint::Ticket;
+use crate::background::{Generation, Sealed, State, Ticket};
 use crate::compaction::SETTLED_RUNS;
 use crate::error::Result;
 use crate::read::Layers;

@@ -259,11 +259,10 @@ impl Store {
     /// As `set`, for any change of about `len` bytes that calls no fold.
     pub(super) fn commit(&mut self, keyspace: Keyspace, len: usize, op: Op<'_>) -> Result<()> {
         self.admit(len)?;
-        let space = self.spaces.get_mut(keyspace)?;
-        if let Some(log) = &mut self.log {
-            log.append(keyspace.id, &op);
-        }
-        space.apply(op, &mut self.charge);
+        // The log must not hear of a handle that is refused.
+        self.spaces.get(keyspace)?;
+        self.record(keyspace, &op);
+        self.spaces.get_mut(keyspace)?.apply(op, &mut self.charge);
         Ok(())
     }
 

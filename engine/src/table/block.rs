@@ -6,8 +6,9 @@
 
 use std::ops::Range;
 
-use super::body::{Body, Held, Reading};
+use super::body::Body;
 use super::codec::MOST_COMPRESSED;
+use super::{Held, Reading};
 use crate::encoding::{Decoder, Encoder};
 use crate::error::{Error, Result};
 use crate::key;

@@ -1,82 +1,20 @@
 //! Reads a table's body so that no unchecked byte gets out.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 
-use super::TableRef;
 use super::block::Handle;
 use super::codec::Codec;
+use super::{Held, Reading, TableRef};
 use crate::error::{Error, Result};
 use crate::fs::FileReader;
 use crate::resources::{Budget, CacheKey};
-use crate::stats::Gauges;
 
 pub(super) const PAGE_LEN: usize = 4096;
-
-/// Bytes in a map or a memtable, or else kept alive by their own count.
-#[derive(Debug, Clone)]
-pub(crate) enum Held<'a> {
-    Borrowed(&'a [u8]),
-    Shared(Bytes),
-}
-
-impl Held<'_> {
-    #[inline]
-    pub(crate) fn slice(self, range: Range<usize>) -> Self {
-        match self {
-            Self::Borrowed(bytes) => Self::Borrowed(&bytes[range]),
-            Self::Shared(bytes) => Self::Shared(bytes.slice(range)),
-        }
-    }
-}
-
-impl Deref for Held<'_> {
-    type Target = [u8];
-
-    #[inline(always)]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Borrowed(bytes) => bytes,
-            Self::Shared(bytes) => bytes,
-        }
-    }
-}
-
-/// On whose behalf a table is read.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Reading<'a> {
-    Writer(&'a Gauges),
-    /// As the writer reads, but not counted.
-    Quiet,
-    /// For bytes that will get a new checksum: past the cache, and checked however often they were.
-    Thorough,
-}
-
-impl Reading<'_> {
-    #[inline]
-    pub(crate) fn count(self, count: impl FnOnce(&Gauges)) {
-        if let Self::Writer(gauges) = self {
-            count(gauges);
-        }
-    }
-
-    #[inline]
-    pub(super) fn count_filter(self, may_hold: bool) {
-        self.count(|gauges| {
-            gauges.bloom_checks.add(1);
-            gauges.bloom_skips.add((!may_hold).into());
-        });
-    }
-
-    #[inline]
-    fn is_thorough(self) -> bool {
-        matches!(self, Self::Thorough)
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Body {

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 
 use lz4_flex::block as lz4;
 
+use crate::options::Compression;
+
 /// A longer block is stored as it is, so that no file can ask for more memory than it has bytes.
 pub(super) const MOST_COMPRESSED: usize = 16 << 20;
 /// The most that a lookup decompresses without allocating.
@@ -18,6 +20,17 @@ pub(crate) enum Codec {
     Lz4 = 1,
     /// Smaller, and read through the cache.
     Zstd = 2,
+}
+
+impl Compression {
+    pub(crate) fn codec(self, is_cold: bool) -> Codec {
+        match self {
+            Self::Cold if is_cold => Codec::Lz4,
+            Self::Never | Self::Cold => Codec::Plain,
+            Self::Always => Codec::Lz4,
+            Self::Dense => Codec::Zstd,
+        }
+    }
 }
 
 impl Codec {

@@ -1,8 +1,8 @@
 //! Immutable sorted files.
 //!
 //! ```text
-//! | data and index blocks | filter | summary | length of the body (8) |
-//! \______________ body ____________/
+//! | data and index blocks | zeros to a multiple of 64 | filter | summary | length of the body (8) |
+//! \___________________________ body ___________________________/
 //! ```
 //!
 //! The summary holds a checksum for every page of the body, and the top level of the index.
@@ -12,23 +12,27 @@ mod body;
 mod bookmarks;
 mod builder;
 mod codec;
+mod copy;
 mod cursor;
 mod filter;
+mod held;
 mod interleaved;
 mod lookup;
 mod pages;
 mod profile;
+mod reading;
 mod shelf;
 mod summary;
 mod verify;
 
-pub(crate) use body::{Held, Reading};
 pub(crate) use builder::TableBuilder;
 pub(crate) use codec::Codec;
 pub(crate) use cursor::TableCursor;
+pub(crate) use held::Held;
 pub(crate) use interleaved::InterleavedBuilder;
 pub(crate) use lookup::{Stored, UnderPrefix};
 pub(crate) use profile::Profile;
+pub(crate) use reading::Reading;
 pub(crate) use shelf::Shelf;
 
 use self::body::Body;

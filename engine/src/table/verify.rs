@@ -1,4 +1,4 @@
-//! Reading a whole table file afresh: to check it, or to copy it.
+//! Reading a whole table file afresh, to check it.
 
 use super::filter::Filter;
 use super::{Reading, Table, TableCursor, TableRef};
@@ -48,16 +48,7 @@ impl Table {
         }
     }
 
-    /// Copies the file, checked on the way, so that it appears whole or not at all.
-    pub(crate) fn copy(from: &Dir, to: &Dir, table: TableRef) -> Result<()> {
-        let source = Self::open(from, table)?;
-        to.write_atomically(&table.file().name(), |file| {
-            source.read_body(|chunk| file.append(chunk))?;
-            file.append(&source.body.read_tail()?)
-        })
-    }
-
-    fn read_body(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    pub(super) fn read_body(&self, mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         const CHUNK_LEN: usize = 256 << 10;
         let len = self.body.len();
         (0..len).step_by(CHUNK_LEN).try_for_each(|offset| {

@@ -1,11 +1,11 @@
-//! Combines what several runs hold for one key.
+//! Combines what several layers hold for one key.
 
 use std::ops::Range;
 
 use super::{Kind, Merge, Part, Value, is_expired};
 use crate::key;
 
-/// Reusable. Give it a key's values from the newest run on, until it has one that hides the rest.
+/// Reusable. Give it a key's values from the newest layer on, until it has one that hides the rest.
 #[derive(Debug, Default)]
 pub(crate) struct Folder {
     /// The parts that have not expired, newest first, with their place in `gathered`.
@@ -75,8 +75,8 @@ impl Folder {
         self.parts.iter().map(|(expiry, _)| *expiry).max()
     }
 
-    /// What a run that replaces the folded ones must hold, if anything. `is_oldest` says that no
-    /// older run exists.
+    /// What a layer that replaces the folded ones must hold, if anything. `is_oldest` says that no
+    /// older layer exists.
     pub(crate) fn stored(&mut self, merge: Option<&Merge>, is_oldest: bool) -> Option<Value<'_>> {
         let Some(expiry) = self.last_expiry() else {
             // What has expired still hides the older value that it replaced.

@@ -1,4 +1,4 @@
-//! What one run holds for a key, and how the runs' holdings combine.
+//! What one layer holds for a key, and how the layers' holdings combine.
 //!
 //! A key's value is a sequence of *parts*: perhaps a put, then merge operands, each with its own
 //! expiry. A read folds the parts that have not expired, oldest first. Parts are folded for good
@@ -29,11 +29,11 @@ pub(crate) fn is_expired(expiry: i64, now: i64) -> bool {
 pub(crate) enum Kind {
     Put = 0,
     Delete = 1,
-    /// One part, to be folded onto older runs.
+    /// One part, to be folded onto older layers.
     Operand = 2,
-    /// Several parts, to be folded onto older runs.
+    /// Several parts, to be folded onto older layers.
     Operands = 3,
-    /// Several parts that hide older runs.
+    /// Several parts that hide older layers.
     Parts = 4,
 }
 

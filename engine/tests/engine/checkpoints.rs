@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::pin::pin;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::task::{Context, Poll, Wake, Waker};
+use std::thread;
 
 use slackwater_engine::testing::{CallKind, Calls, Fault, Loss, SimDisk};
 use slackwater_engine::{
@@ -208,4 +209,135 @@ fn a_checkpoint_released_while_it_is_committed_goes_with_the_next() {
         take(&mut store);
         assert_eq!(ids(&store), [1, 3]);
     });
+}
+
+#[test]
+fn two_exports_to_one_directory_do_not_share_a_draft() {
+    // The first sync is that of the table, and the second that of the checkpoint's own file.
+    for sync in 0..2 {
+        must_finish(move || {
+            let disk = SimDisk::new();
+            let (mut store, data) = open(&disk);
+            fill(&mut store, data, 0..100, 100);
+            let checkpoint = take(&mut store);
+            let export = || {
+                let checkpoint = checkpoint.clone();
+                thread::spawn(move || checkpoint.export("remote"))
+            };
+            let before_rename = disk.hold(Calls::of(CallKind::SyncFile).nth(sync));
+            let first = export();
+            before_rename.wait_until_reached();
+            let before_write = disk.hold(Calls::of(CallKind::Write).nth(0));
+            let second = export();
+            before_write.wait_until_reached();
+
+            drop(before_rename);
+            first.join().unwrap().unwrap().verify().unwrap();
+            drop(before_write);
+            second.join().unwrap().unwrap().verify().unwrap();
+            assert_eq!(BTreeSet::from_iter(disk.names("remote")), names(&checkpoint));
+        });
+    }
+}
+
+#[test]
+fn an_export_that_fails_leaves_no_draft() {
+    for kind in [CallKind::Write, CallKind::SyncFile, CallKind::Rename] {
+        let disk = SimDisk::new();
+        let checkpoint = take(&mut open(&disk).0);
+        disk.fail(Calls::of(kind), Fault::Before);
+        assert_fails(checkpoint.export("remote"), ErrorKind::Io, "remote");
+        assert_eq!(disk.names("remote"), [""; 0]);
+    }
+}
+
+#[test]
+fn an_export_has_the_bytes_of_the_file_even_if_they_would_be_encoded_otherwise() {
+    const HEADER_LEN: usize = 16;
+    const NUMBER_AT: usize = HEADER_LEN + 16;
+    let disk = SimDisk::new();
+    let name = take(&mut open(&disk).0).files().remove(0).name;
+    let path = format!("{DIR}/{name}");
+    let disk = rig::edited(&disk, &path, |bytes| {
+        bytes.truncate(bytes.len() - 4);
+        // The number 1 in two bytes.
+        bytes.splice(NUMBER_AT..=NUMBER_AT, [0x81, 0]);
+        bytes.extend(crc32fast::hash(&bytes[HEADER_LEN..]).to_le_bytes());
+    });
+    options(&disk).checkpoints_in(DIR).unwrap()[0].export("remote").unwrap();
+    assert_eq!(disk.read_file(format!("remote/{name}")).unwrap(), disk.read_file(path).unwrap());
+}
+
+#[test]
+fn retention_applies_only_when_a_checkpoint_completes() {
+    let disk = SimDisk::new();
+    let (mut store, _) = open(&disk);
+    (0..4).for_each(|_| drop(take(&mut store)));
+    store.close().unwrap();
+
+    let keeps_one = rig::options(&disk);
+    let (mut store, data) = open_as(&keeps_one, Access::Point);
+    put_words(&mut store, data, "a");
+    store.compact().unwrap();
+    store.release_checkpoint(2).unwrap();
+    store.close().unwrap();
+    let mut store = keeps_one.open_at(DIR, Some(4)).unwrap();
+    assert_eq!(ids(&store), [1, 3, 4]);
+    store.verify().unwrap();
+    take(&mut store);
+    assert_eq!(ids(&store), [5]);
+}
+
+#[test]
+fn new_checkpoints_are_numbered_from_the_least_id() {
+    let disk = SimDisk::new();
+    let from = |id| options(&disk).least_checkpoint_id(id);
+    let taken = [0, 10, 5, 1 << 55].map(|least| take(&mut from(least).open(DIR).unwrap()));
+    assert_eq!(taken.each_ref().map(Checkpoint::id), [1, 10, 11, 1 << 55]);
+
+    let parts = [(taken[1].clone(), KeyRange::all())];
+    for (least, first) in [(3, 11), (20, 20)] {
+        let mut store = from(least).restore(format!("from-{least}"), &parts, b"").unwrap();
+        take(&mut store);
+        assert_eq!(ids(&store), [first, first + 1]);
+    }
+    assert_eq!(take(&mut from(7).open_at(DIR, Some(1)).unwrap()).id(), 7);
+    assert_fails(from((1 << 55) + 1).open(DIR), ErrorKind::Limit, "checkpoint id");
+}
+
+/// A waker that calls the store, as a task does that is run in place.
+struct Verifier(Mutex<Option<Store>>, mpsc::Sender<()>);
+
+impl Wake for Verifier {
+    fn wake(self: Arc<Self>) {
+        self.0.lock().unwrap().as_ref().unwrap().verify().unwrap();
+        self.1.send(()).unwrap();
+    }
+}
+
+#[test]
+fn a_waker_runs_with_no_lock_held() {
+    for earlier_flush_fails in [false, true] {
+        must_finish(move || {
+            let disk = SimDisk::new();
+            let (mut store, data) =
+                open_as(&rig::options(&disk).resources(&resources(64 * MIB, 1)), Access::Point);
+            put_words(&mut store, data, "a");
+            if earlier_flush_fails {
+                disk.fail(Calls::of(CallKind::Rename).named("MANIFEST"), Fault::Before);
+            }
+            let hold = disk.hold(Calls::of(CallKind::Create).named(".table"));
+            store.seal().unwrap();
+            let mut pending = store.checkpoint(b"").unwrap();
+            let (signal, woken) = mpsc::channel();
+            let verifier = Arc::new(Verifier(Mutex::new(Some(store)), signal));
+            let waker = Waker::from(verifier.clone());
+            assert!(pin!(&mut pending).poll(&mut Context::from_waker(&waker)).is_pending());
+            drop(hold);
+            woken.recv().unwrap();
+            assert_eq!(pending.wait().is_err(), earlier_flush_fails);
+            // The worker must not be the one to close the store.
+            verifier.0.lock().unwrap().take();
+        });
+    }
 }

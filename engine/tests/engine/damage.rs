@@ -192,3 +192,26 @@ fn going_back_to_a_checkpoint_escapes_damage_to_all_that_came_later() {
         assert_eq!(words_on(&disk), "a");
     }
 }
+
+#[test]
+fn going_back_to_a_checkpoint_escapes_damage_to_an_older_one() {
+    let disk = SimDisk::new();
+    let options = |disk: &SimDisk| options(disk).retention(Retention::UntilReleased);
+    let (mut store, data) = open_as(&options(&disk), Access::Point);
+    for word in ["a", "b"] {
+        put_words(&mut store, data, word);
+        store.checkpoint(b"").unwrap().wait().unwrap();
+    }
+    store.close().unwrap();
+    let oldest = files(&disk, ".checkpoint").remove(0);
+    let disk = edited(&disk, &oldest, |bytes| bytes.truncate(10));
+
+    let before = image(&disk);
+    let way_out = "`open_at` can go back to checkpoint 2";
+    assert_fails(options(&disk).open(DIR), ErrorKind::Corruption, way_out);
+    assert_fails(options(&disk).open_at(DIR, Some(1)), ErrorKind::Corruption, &oldest);
+    assert_eq!(image(&disk), before);
+
+    options(&disk).open_at(DIR, Some(2)).unwrap().verify().unwrap();
+    assert_eq!((words_on(&disk), files(&disk, ".checkpoint").len()), ("a b".into(), 1));
+}

@@ -24,7 +24,7 @@ fn random_histories_match_the_model_under_random_settings() {
     let total = |count: fn(&Activity) -> u64| runs.iter().map(count).sum::<u64>();
     assert!(total(|run| run.flushes) > 10 * runs.len() as u64);
     assert!(total(|run| run.compactions) > 3 * runs.len() as u64);
-    assert!(total(|run| run.bloom_skips) > 0);
+    assert!(total(|run| run.filter_skips) > 0);
     assert!(total(|run| run.rescales as u64) > 0);
 }
 

@@ -53,8 +53,8 @@ fn prefix_filters_skip_the_tables_that_lack_the_prefix() {
         assert_eq!(scan.next().unwrap(), None);
     }
     let (stats, lacking) = (store.stats(), 2 * 2994);
-    assert_eq!(stats.bloom_checks, 3 * 2994);
-    assert!((lacking * 97 / 100..=lacking).contains(&stats.bloom_skips), "{stats:?}");
+    assert_eq!(stats.filter_checks, 3 * 2994);
+    assert!((lacking * 97 / 100..=lacking).contains(&stats.filter_skips), "{stats:?}");
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use super::{LINE_LEN, Line, Lines, line_of};
 use crate::error::Result;
-use crate::table::body::{Body, Reading};
+use crate::table::Reading;
+use crate::table::body::Body;
 
 const BITS_PER_KEY: usize = 10;
 const PROBES: u32 = 6;

@@ -11,7 +11,8 @@
 use super::{LINE_LEN, Line, Lines, line_of};
 use crate::error::Result;
 use crate::raw;
-use crate::table::body::{Body, Reading};
+use crate::table::Reading;
+use crate::table::body::Body;
 
 const SLOTS: usize = 8;
 const LENGTHS_AT: usize = 2 * SLOTS;

@@ -8,7 +8,8 @@ pub(super) use builder::FilterBuilder;
 pub(super) use hash_index::{HashIndex, Place};
 
 use self::bloom::Bloom;
-use super::body::{Body, Held, Reading};
+use super::body::Body;
+use super::{Held, Reading};
 use crate::encoding::{Decoder, Encoder};
 use crate::error::Result;
 use crate::key::PrefixRule;

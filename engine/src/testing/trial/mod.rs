@@ -30,7 +30,7 @@ pub struct Activity {
     pub flushes: u64,
     pub compactions: u64,
     pub compressed_tables: usize,
-    pub bloom_skips: u64,
+    pub filter_skips: u64,
     pub rescales: usize,
 }
 
@@ -39,7 +39,7 @@ impl Activity {
         self.flushes += stats.flushes;
         self.compactions += stats.compactions;
         self.compressed_tables += stats.compressed_tables;
-        self.bloom_skips += stats.bloom_skips;
+        self.filter_skips += stats.filter_skips;
     }
 }
 

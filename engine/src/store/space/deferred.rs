@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::writes::stopping_on_panic;
 use crate::background::Shared;
 use crate::key;
 use crate::memtable::Memtable;
+use crate::store::writes::stopping_on_panic;
 use crate::value::{Kind, Merge, Value};
 
 /// Enough to fill the processor's queue of loads.

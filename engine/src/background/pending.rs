@@ -4,8 +4,8 @@ use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
-use super::Checkpoint;
-use crate::background::Shared;
+use super::Shared;
+use crate::checkpoint::Checkpoint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::resources::Lane;
 use crate::sync::Mutex;

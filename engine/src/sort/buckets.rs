@@ -26,7 +26,7 @@ thread_local! {
 
 /// Deals the slots into buckets by their highest differing bits and sorts each bucket. An uneven
 /// spread costs a few extra passes.
-pub(crate) fn sort_numerically(slots: &mut [Slot]) {
+pub(super) fn sort_numerically(slots: &mut [Slot]) {
     let len = slots.len();
     if !(64..=1 << INDEX_BITS).contains(&len) {
         return slots.sort_unstable();

@@ -5,19 +5,20 @@ use super::groups::Groups;
 use super::pace::Pace;
 use crate::calendar::Calendar;
 use crate::encoding::Decoder;
-use crate::key::{self, Bound, Position, Slot, Stem, Versions};
+use crate::key::{Bound, Position};
 use crate::read::Sink;
+use crate::sort::{self, Slot, Stem, Versions};
 use crate::value::{Kind, NEVER, Value};
 
 #[derive(Debug)]
-pub(super) struct Slice {
+pub(super) struct Excerpt {
     pub(super) prefix_len: usize,
     /// Of one key's versions, the newer comes later.
     pub(super) entries: Entries,
     pub(super) slots: Vec<Slot>,
     /// What the slots leave out of the suffixes, once they are sorted.
     pub(super) stem: Stem,
-    /// None if the slice reaches the end of the queue.
+    /// None if the excerpt reaches the end of the queue.
     pub(super) bound: Option<Bound>,
     /// The groups of all its entries.
     pub(super) groups: Groups,
@@ -35,7 +36,7 @@ pub(super) struct Counts {
     pub(super) useful: usize,
 }
 
-/// What fetching has seen, which decides the passes that a slice needs.
+/// What fetching has seen, which decides the passes that an excerpt needs.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Traits {
     longest_suffix: usize,
@@ -54,7 +55,7 @@ impl Traits {
     }
 }
 
-impl Slice {
+impl Excerpt {
     /// One that ends before all keys.
     pub(super) fn new(prefix_len: usize) -> Self {
         Self {
@@ -90,7 +91,7 @@ impl Slice {
         (self.stem, self.bound, self.traits, self.counts) = Default::default();
     }
 
-    /// Tells the pace what the slice holds, with what `calendar` is still to add.
+    /// Tells the pace what the excerpt holds, with what `calendar` is still to add.
     pub(super) fn note_size(&mut self, calendar: Option<&Calendar>) {
         let Counts { fetched, freed, useful } = self.counts;
         let to_come = calendar.into_iter().flat_map(|some| some.first_pages(self.bound.as_ref()));
@@ -103,7 +104,7 @@ impl Slice {
     pub(super) fn drop_beyond_bound(&self, slots: &mut Vec<Slot>) {
         let Some(bound) = &self.bound else { return };
         let probe = Slot::new(&bound.suffix, 0);
-        key::keep(
+        sort::keep(
             slots,
             #[inline(always)]
             |slot| {
@@ -116,12 +117,12 @@ impl Slice {
     pub(super) fn sort(&mut self, slots: &mut Vec<Slot>, versions: Versions) -> Stem {
         self.drop_beyond_bound(slots);
         self.counts.useful += slots.len();
-        key::sort_by_position(slots, self.traits.longest_suffix, versions, |record| {
+        sort::sort_by_position(slots, self.traits.longest_suffix, versions, |record| {
             self.position(record)
         })
     }
 
-    /// Brings the bound of a sorted slice down to `bound`, and says whether that is lower.
+    /// Brings the bound of a sorted excerpt down to `bound`, and says whether that is lower.
     pub(super) fn lower_bound_to(&mut self, bound: Bound) -> bool {
         if self.bound.as_ref().is_some_and(|own| bound.is_above(own.position())) {
             return false;
@@ -134,7 +135,7 @@ impl Slice {
         true
     }
 
-    /// Adds to a sorted slice what the calendar has below the bound.
+    /// Adds to a sorted excerpt what the calendar has below the bound.
     pub(super) fn add_calendar(&mut self, calendar: &Calendar) {
         let older =
             if self.slots.is_empty() { Vec::new() } else { std::mem::take(&mut self.slots) };
@@ -151,7 +152,7 @@ impl Slice {
         self.merge_in(&newer);
     }
 
-    /// Adds a calendar's entries to a slice that is not sorted yet.
+    /// Adds a calendar's entries to an excerpt that is not sorted yet.
     pub(super) fn add_pages<'p>(&mut self, pages: impl Iterator<Item = &'p [u8]>) {
         let mut groups = std::mem::take(&mut self.groups);
         for page in pages {
@@ -210,7 +211,7 @@ impl Slice {
     }
 }
 
-impl Sink for Slice {
+impl Sink for Excerpt {
     #[inline(always)]
     fn add(&mut self, key: &[u8], value: Value<'_>) -> usize {
         let len = self.entries.len();

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Checkpoint;
-use crate::background::Manifest;
+use super::Store;
+use super::open::{Opening, Start};
+use crate::checkpoint::Checkpoint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::fs::{Dir, FileName, LOCK, RESTORING, UniqueId};
 use crate::key::KeyRange;
 use crate::keyspace::{Definition, Header};
+use crate::manifest::Manifest;
 use crate::options::Options;
-use crate::store::{Opening, Start, Store};
 use crate::table::Table;
 use crate::tree::{SliceRecord, TreeRecord};
 use crate::value::Clock;
@@ -24,7 +25,8 @@ impl Options {
     /// and each range keeps its clock; keys outside them all get the earliest.
     /// Tables are linked, or else copied, so the new store does not
     /// depend on its sources. It starts with one checkpoint, which carries `metadata` and has an id
-    /// above all of theirs. A restore that was cut short can be repeated.
+    /// above all of theirs, and no less than [`least_checkpoint_id`](Self::least_checkpoint_id). A
+    /// restore that was cut short can be repeated.
     pub fn restore(
         &self,
         dir: impl AsRef<Path>,
@@ -47,7 +49,7 @@ impl Options {
 
         let mut sources = BTreeMap::new();
         for (checkpoint, _) in parts {
-            sources.extend(checkpoint.tables().into_iter().map(|table| (table, &checkpoint.dir)));
+            sources.extend(checkpoint.tables().into_iter().map(|table| (table, checkpoint.home())));
         }
         for table in TreeRecord::tables(&trees) {
             let (Some(source), name) = (sources.remove(&table), table.file().name()) else {
@@ -60,7 +62,8 @@ impl Options {
                 Table::copy(source, &dir, table)
             }?;
         }
-        let id = parts.iter().map(|(checkpoint, _)| checkpoint.id()).max().unwrap_or(0) + 1;
+        let newest = parts.iter().map(|(checkpoint, _)| checkpoint.id()).max();
+        let id = opening.settings().checkpoint_id_after(newest);
         let first = Checkpoint::write(&dir, UniqueId::random()?, id, metadata, trees.clone())?;
         dir.sync_name()?;
         Manifest {

@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
-use super::abbreviate;
 use super::buckets::sort_numerically;
+use crate::key::abbreviate;
 
 /// A key's first 12 bytes above a 32-bit reference to the whole. Comparing slots compares the
 /// abbreviations, then the references.
@@ -80,7 +80,7 @@ pub(crate) fn sort_slots<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u
 }
 
 /// As [`sort_slots`], for slots that abbreviate their keys from byte `depth` on.
-pub(crate) fn sort_slots_from<'k>(
+pub(super) fn sort_slots_from<'k>(
     slots: &mut [Slot],
     key_of: &impl Fn(u32) -> &'k [u8],
     depth: usize,
@@ -122,7 +122,7 @@ fn sort_from<'k>(
 
 /// The stretches of sorted slots that only whole keys can tell apart.
 #[inline]
-pub(crate) fn ties(mut rest: &mut [Slot]) -> impl Iterator<Item = &mut [Slot]> {
+pub(super) fn ties(mut rest: &mut [Slot]) -> impl Iterator<Item = &mut [Slot]> {
     std::iter::from_fn(move || {
         let first = rest.array_windows().position(|[a, b]| a.ties(*b))?;
         let len = rest[first..].iter().take_while(|slot| slot.ties(rest[first])).count();

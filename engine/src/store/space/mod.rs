@@ -1,8 +1,13 @@
 //! One keyspace as the writer holds it.
 
+mod deferred;
+mod spaces;
+
 use std::sync::Arc;
 
-use super::deferred::Deferred;
+pub(super) use spaces::Spaces;
+
+use self::deferred::Deferred;
 use crate::background::Shared;
 use crate::calendar::Calendar;
 use crate::key::{self, KeyRange};
@@ -225,7 +230,7 @@ impl Space {
         }
     }
 
-    /// Dropping is for [`Spaces::remove`](super::spaces::Spaces::remove).
+    /// Dropping is for [`Spaces::remove`].
     #[inline(always)]
     pub(super) fn apply(&mut self, op: Op<'_>, charge: &mut Charge) {
         match op {

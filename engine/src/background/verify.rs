@@ -1,0 +1,33 @@
+//! Checking a whole store. The ledger's lock keeps its files in place meanwhile.
+
+use std::collections::BTreeSet;
+
+use super::Shared;
+use crate::checkpoint::Checkpoint;
+use crate::error::Result;
+use crate::fs::FileName;
+use crate::log::Replay;
+use crate::manifest::Manifest;
+use crate::table::Table;
+use crate::tree::TreeRecord;
+
+impl Shared {
+    /// Reads every file that the store or a retained checkpoint needs afresh, by its name.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let (ledger, dir) = (self.ledger.lock(), self.shelf.dir());
+        let manifest = Manifest::read(dir)?;
+        let live = TreeRecord::all_of(&self.state().catalog);
+        let mut tables: BTreeSet<_> =
+            TreeRecord::tables(&live).chain(TreeRecord::tables(&manifest.trees)).collect();
+        for checkpoint in ledger.retained() {
+            tables.extend(Checkpoint::read(dir, checkpoint.file_id())?.tables());
+        }
+        tables.into_iter().try_for_each(|table| Table::verify(dir, table))?;
+        if manifest.has_log {
+            let present = &FileName::logs(&dir.list()?);
+            Replay { dir, store: manifest.store, present, end: manifest.log_end, salvage: false }
+                .run(manifest.replay_from, |_, _| Some(()))?;
+        }
+        Ok(())
+    }
+}

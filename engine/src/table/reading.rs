@@ -1,0 +1,35 @@
+//! Whether a read is counted, cached and checked again.
+
+use crate::stats::Gauges;
+
+/// On whose behalf a table is read.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Reading<'a> {
+    Writer(&'a Gauges),
+    /// As the writer reads, but not counted.
+    Quiet,
+    /// For bytes that will get a new checksum: past the cache, and checked however often they were.
+    Thorough,
+}
+
+impl Reading<'_> {
+    #[inline]
+    pub(crate) fn count(self, count: impl FnOnce(&Gauges)) {
+        if let Self::Writer(gauges) = self {
+            count(gauges);
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_filter(self, may_hold: bool) {
+        self.count(|gauges| {
+            gauges.filter_checks.add(1);
+            gauges.filter_skips.add((!may_hold).into());
+        });
+    }
+
+    #[inline]
+    pub(super) fn is_thorough(self) -> bool {
+        matches!(self, Self::Thorough)
+    }
+}
