@@ -15,6 +15,7 @@ mod fuzzing;
 mod log;
 mod model;
 mod observing;
+mod pinned;
 mod processes;
 mod queues;
 mod reads;

@@ -1,0 +1,101 @@
+//! Files of format version 1, which every release must read.
+//!
+//! `tests/pinned/v1` is a copy of what [`write`] left in `target/tmp/pinned-engine`. It is never
+//! made again: if a test here fails, the change has broken stores that exist.
+
+mod checkpoints;
+mod expected;
+mod logs;
+mod tables;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use slackwater_engine::{Options, ReadMode, Retention};
+use tempfile::TempDir;
+
+use self::expected::Expected;
+use crate::rig::{Case, MIB, resources};
+
+/// Without workers nothing is compacted unasked, so the runs stay as they were flushed.
+fn options() -> Options {
+    let options = Options::new().resources(&resources(64 * MIB, 0));
+    options.write_buffer(2 * MIB).retention(Retention::UntilReleased)
+}
+
+fn write(dir: &Path) {
+    tables::write(dir);
+    logs::write(dir);
+    checkpoints::write(dir);
+}
+
+/// Each store's directory, with its keyspaces.
+fn stores() -> impl Iterator<Item = (&'static str, Vec<Expected>)> {
+    tables::stores().into_iter().chain(logs::stores()).chain(checkpoints::stores())
+}
+
+/// Opening a store changes it, so each check has a copy of its own.
+fn check(dir: &Path) {
+    for read_mode in [ReadMode::Mapped, ReadMode::Positional] {
+        let (copy, options) = (copy_of(dir), options().read_mode(read_mode));
+        checkpoints::check(copy.path(), &options);
+        for (name, keyspaces) in stores() {
+            let _case = Case(format!("{name}, {read_mode:?}"));
+            expected::check(options.open(copy.path().join(name)).unwrap(), &keyspaces);
+        }
+    }
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy(&entry.path(), &target);
+        } else if entry.file_name() != "LOCK" {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
+
+fn copy_of(dir: &Path) -> TempDir {
+    let target = tempfile::tempdir().unwrap();
+    copy(dir, target.path());
+    target
+}
+
+fn committed() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pinned/v1")
+}
+
+#[test]
+fn files_of_version_1_are_read() {
+    check(&committed());
+}
+
+#[test]
+fn stores_of_version_1_take_writes_compact_and_reopen() {
+    let copy = copy_of(&committed());
+    for (name, mut keyspaces) in stores() {
+        let _case = Case(name.into());
+        let mut store = options().open(copy.path().join(name)).unwrap();
+        for expected in &mut keyspaces {
+            let keyspace = expected.open_in(&mut store);
+            store.put(keyspace, b"later", b"new").unwrap();
+            expected.entries.insert(b"later".into(), (b"new".into(), None));
+        }
+        store.compact().unwrap();
+        store.close().unwrap();
+        expected::check(options().open(copy.path().join(name)).unwrap(), &keyspaces);
+    }
+}
+
+#[test]
+fn files_written_now_hold_the_same() {
+    let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pinned-engine");
+    if dir.exists() {
+        fs::remove_dir_all(&dir).unwrap();
+    }
+    write(&dir);
+    check(&dir);
+}
