@@ -1,12 +1,11 @@
 //! Why a job stopped, and the exit status that goes with it.
 
 use std::fmt::{self, Display};
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use slackwater_windowing::{ErrorKind, state};
 
-use crate::watch::above_bar;
+use crate::console::tell;
 
 const START_OVER: &str =
     "Or start over: remove the --state folder and the files that the job wrote.";
@@ -73,19 +72,6 @@ impl From<state::Error> for Stop {
     fn from(error: state::Error) -> Self {
         Self::Failure(error.to_string())
     }
-}
-
-/// Writes a line to standard error. Unlike `eprintln!` it survives that being closed.
-pub(crate) fn tell(line: impl Display) {
-    let mut text = String::new();
-    for c in format!("{line}\n").chars() {
-        match c {
-            // Names of files and option values may hold what a terminal would obey.
-            _ if c.is_control() && c != '\n' => text.extend(c.escape_default()),
-            _ => text.push(c),
-        }
-    }
-    above_bar(|| drop(io::stderr().write_all(text.as_bytes())));
 }
 
 /// Shows text from the input in a message: quoted, cut short, and with nothing a terminal would obey.

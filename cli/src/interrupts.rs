@@ -13,7 +13,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 
-use crate::error::{Result, Stop, tell};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 
 /// How long a job may take to stop before it is taken to be stuck, as on a full pipe.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod aggregates;
+mod console;
 mod error;
+mod held;
 mod input;
 mod inspect;
 mod interrupts;
@@ -12,6 +14,7 @@ mod number;
 mod options;
 mod output;
 mod resume;
+mod tally;
 mod time;
 mod verbs;
 mod watch;

@@ -26,10 +26,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::messages::{Learnt, Messages};
 use self::opening::{Opener, fill_within};
 pub(crate) use self::reader::Reader;
-use self::reader::{Extent, Layout};
+use self::reader::{Layout, Stretch};
 pub(crate) use self::record::{Record, Value};
 pub(crate) use self::source::Fill;
-use self::source::{Position, Source};
+use self::source::{Position, SourceText};
 use crate::error::Result;
 use crate::number::Notation;
 use crate::options::JobOptions;
@@ -70,7 +70,7 @@ impl Bookmark {
 }
 
 pub(crate) struct Input {
-    source: Source,
+    source: SourceText,
     reader: Reader,
     max_record: usize,
     next_line: u64,
@@ -88,7 +88,7 @@ impl Input {
         mut keep_waiting: impl FnMut(Fill) -> bool,
     ) -> Result<Option<Self>> {
         let (dialect, keep_waiting) = (&job.dialect, &mut keep_waiting);
-        let mut source = Source::open(path, dialect.encoding, is_growing)?;
+        let mut source = SourceText::open(path, dialect.encoding, is_growing)?;
         let found = if let Some(Bookmark { position, line, layout, .. }) = bookmark {
             source.return_to(position, keep_waiting)?.then(|| (layout.clone(), *line))
         } else {
@@ -130,7 +130,7 @@ impl Input {
     pub(crate) fn next_buffered(&mut self) -> Option<Record<'_>> {
         self.is_drained = true;
         while let (text @ [_, ..], at_end) = self.source.ahead(self.max_record) {
-            let Extent { len, lines, is_blank } = self.reader.split(text, at_end)?;
+            let Stretch { len, lines, is_blank } = self.reader.split(text, at_end)?;
             let line = self.next_line;
             self.source.consume(len);
             self.next_line += lines;

@@ -9,8 +9,9 @@ use super::format::{BYTE_ORDER_MARK, format, shows_format};
 use super::header::Header;
 use super::json::{Keys, Survey};
 use super::reader::Layout;
-use super::source::{Fill, POLL, Source};
-use crate::error::{Result, Stop, tell};
+use super::source::{Fill, POLL, SourceText};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 use crate::options::{DialectOptions, InputFormat};
 
 /// The columns of JSON are the keys of the records that start within this many bytes.
@@ -19,7 +20,7 @@ const SURVEYED_BYTES: usize = 1 << 20;
 const SURVEY_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Opener<'a> {
-    pub(super) source: &'a mut Source,
+    pub(super) source: &'a mut SourceText,
     pub(super) dialect: &'a DialectOptions,
     pub(super) keep_waiting: &'a mut dyn FnMut(Fill) -> bool,
     /// That of the first unread byte.
@@ -122,7 +123,7 @@ impl Opener<'_> {
 
 /// Reads more of the record that starts on `line`, unless it is too long already.
 pub(super) fn fill_within(
-    source: &mut Source,
+    source: &mut SourceText,
     max_record: usize,
     line: u64,
     patience: Duration,

@@ -54,7 +54,7 @@ pub(crate) struct Reader {
 }
 
 /// A stretch of text that is a record, or blank.
-pub(super) struct Extent {
+pub(super) struct Stretch {
     pub(super) len: usize,
     pub(super) lines: u64,
     pub(super) is_blank: bool,
@@ -119,18 +119,18 @@ impl Reader {
 
     /// Splits the record at the start of `text` into cells. `None` if it may go on.
     #[inline]
-    pub(super) fn split(&mut self, text: &[u8], at_end: bool) -> Option<Extent> {
+    pub(super) fn split(&mut self, text: &[u8], at_end: bool) -> Option<Stretch> {
         self.defect = None;
         match &mut self.syntax {
             Syntax::Csv(dialect) => match dialect.split(text, at_end, &mut self.cells) {
                 Split::Incomplete => None,
                 Split::Record { len, lines } => {
-                    Some(Extent { len, lines, is_blank: self.cells.are_blank(text) })
+                    Some(Stretch { len, lines, is_blank: self.cells.are_blank(text) })
                 }
                 // Nothing says where such a record ends, so it is taken to be one line.
                 Split::Malformed(cause) => {
                     self.defect = Some((Some(Column(self.cells.len())), cause.into()));
-                    Some(Extent { len: csv::line_len(text, at_end)?, lines: 1, is_blank: false })
+                    Some(Stretch { len: csv::line_len(text, at_end)?, lines: 1, is_blank: false })
                 }
             },
             Syntax::Json(fields) => {
@@ -139,7 +139,7 @@ impl Reader {
                 if !is_blank && let Err(cause) = fields.split(line, &mut self.cells) {
                     self.defect = Some((None, cause));
                 }
-                Some(Extent { len: line.len(), lines: 1, is_blank })
+                Some(Stretch { len: line.len(), lines: 1, is_blank })
             }
         }
     }

@@ -3,8 +3,9 @@ use std::path::Path;
 use slackwater_windowing::state::{self, Resources};
 use tempfile::TempDir;
 
-use super::{Lines, on_last_checkpoint};
+use super::on_last_checkpoint;
 use crate::error::{Result, Stop};
+use crate::held::Lines;
 use crate::interrupts::Interrupts;
 use crate::resume::STORE;
 use crate::verbs;

@@ -8,9 +8,9 @@ use slackwater_windowing::state::{Checkpoint, CheckpointFile};
 
 use super::last_checkpoint;
 use crate::error::Result;
-use crate::job::{SavedFeed, Tally};
 use crate::output::Sink;
-use crate::resume::Saved;
+use crate::resume::{Saved, SavedFeed};
+use crate::tally::Tally;
 
 struct Info {
     checkpoint: Checkpoint,

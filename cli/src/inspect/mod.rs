@@ -2,16 +2,12 @@
 
 mod dump;
 mod info;
-mod lines;
-mod objects;
 
 use std::mem;
 use std::path::Path;
 
 use slackwater_windowing::state::{self, Checkpoint};
 
-pub(crate) use self::lines::Lines;
-pub(crate) use self::objects::{Objects, Shown};
 use crate::error::{Result, Stop};
 use crate::options::StateVerb;
 use crate::output::Sink;

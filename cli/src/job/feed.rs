@@ -3,19 +3,21 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use slackwater_windowing::{self as windowing, Arrival, Backend, BoundedDelay, ErrorKind};
 
-use super::cells::{Key, read_key};
+use super::file::FileSource;
 use super::pace::Pace;
-use super::source::{FileSource, Place, Source};
-use super::{State, Tally, topic};
-use crate::error::{Result, Stop, tell};
+use super::packed::{Key, read_key};
+use super::source::Source;
+use super::{State, topic};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 use crate::input::{Column, Fill, Opening, Reader, Record};
 use crate::options::{AtEnd, JobOptions, kafka_address};
 use crate::output::Sink;
-use crate::resume::Target;
-use crate::time::{TimeMemory, TimeStyle};
+use crate::resume::{SavedFeed, Target};
+use crate::tally::Tally;
+use crate::time::TimeStyle;
 use crate::watch::InputStatus;
 
 const REJECTIONS_SHOWN: u64 = 10;
@@ -75,19 +77,6 @@ impl Row<'_> {
             _ => Stop::Failure(error.to_string()),
         })
     }
-}
-
-/// What a checkpoint keeps of a feed.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct SavedFeed {
-    pub(crate) name: String,
-    pub(crate) place: Place,
-    pub(crate) watermark: i64,
-    pub(crate) has_ended: bool,
-    pub(crate) tally: Tally,
-    pub(crate) time_memory: TimeMemory,
-    /// The names of the columns, each with whether it is a key.
-    pub(crate) columns: Vec<(String, bool)>,
 }
 
 pub(crate) struct Feed<'a> {

@@ -1,26 +1,27 @@
 //! A job from start to end: its files are opened, its loop runs, and it says how that went.
 
-mod cells;
 mod driver;
 mod feed;
+mod file;
 mod pace;
+mod packed;
 mod source;
 mod state;
-mod tally;
 #[cfg_attr(not(feature = "kafka"), path = "topic/absent.rs")]
 mod topic;
 
 use slackwater_windowing::{Arrival, Backend, Operator};
 
-pub(crate) use self::cells::{Key, Packed, Packer, is_null_key, write_key};
 use self::driver::{Driver, Ending};
-pub(crate) use self::feed::{Feed, FeedOptions, Row, SavedFeed};
+pub(crate) use self::feed::{Feed, FeedOptions, Row};
+pub(crate) use self::packed::{Key, Packed, Packer, is_null_key, write_key};
 pub(crate) use self::state::State;
-pub(crate) use self::tally::Tally;
-use crate::error::{Result, Stop, tell};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 use crate::options::JobOptions;
 use crate::output::{Files, Output, Sink};
 use crate::resume::Target;
+use crate::tally::Tally;
 use crate::time::TimeStyle;
 use crate::watch::Watchers;
 

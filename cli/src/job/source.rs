@@ -1,15 +1,14 @@
 //! Where a feed's records come from, how far their time has come, and the way back to them.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use same_file::Handle;
-use serde::{Deserialize, Serialize};
 use slackwater_windowing::state::Checkpoint;
 use slackwater_windowing::{Backend, BoundedDelay};
 
 use crate::error::{Result, Stop};
-use crate::input::{Bookmark, Fill, Input, Opening, Reader, Record};
+use crate::input::{Fill, Reader, Record};
+use crate::resume::Place;
 use crate::watch::PartitionStatus;
 
 /// One or more sequences of records, each with a clock of its own.
@@ -68,84 +67,6 @@ pub(super) trait Source {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Place {
-    /// What `state info` shows, such as a line and a byte.
-    pub(crate) position: BTreeMap<String, u64>,
-    /// What the source needs to go on from there.
-    pub(super) bookmark: serde_json::Value,
-}
-
-/// A file or standard input.
-pub(super) struct FileSource {
-    input: Input,
-    clock: BoundedDelay,
-}
-
-impl FileSource {
-    /// `None` if it has no header yet, and `keep_waiting` says no.
-    pub(super) fn open(
-        opening: Opening<'_>,
-        mut clock: BoundedDelay,
-        place: Option<&Place>,
-        keep_waiting: impl FnMut(Fill) -> bool,
-    ) -> Result<Option<Self>> {
-        let stored = place.map(|place| <(Bookmark, Option<i64>)>::deserialize(&place.bookmark));
-        let (bookmark, largest) = stored.transpose().map_err(unstorable)?.unzip();
-        if let Some(largest) = largest.flatten() {
-            clock.observe(largest);
-        }
-        let opening = Opening { bookmark: bookmark.as_ref(), ..opening };
-        Ok(Input::open(opening, keep_waiting)?.map(|input| Self { input, clock }))
-    }
-}
-
 pub(super) fn unstorable(error: serde_json::Error) -> Stop {
     Stop::at("the stored position of an input", error)
-}
-
-impl Source for FileSource {
-    fn input(&self) -> &Reader {
-        self.input.reader()
-    }
-
-    fn identity(&self) -> Option<&Handle> {
-        self.input.identity()
-    }
-
-    fn progress(&self) -> (u64, Option<u64>) {
-        self.input.progress()
-    }
-
-    fn next(&mut self) -> Option<(Record<'_>, &BoundedDelay)> {
-        Some((self.input.next_buffered()?, &self.clock))
-    }
-
-    fn observe(&mut self, time: i64) -> i64 {
-        self.clock.observe(time)
-    }
-
-    fn watermark(&self) -> i64 {
-        self.clock.watermark()
-    }
-
-    fn fill(&mut self, patience: Duration) -> Result<Fill> {
-        self.input.fill(patience)
-    }
-
-    fn skip_to(&mut self, watermark: i64) {
-        self.clock.skip_to(watermark);
-    }
-
-    fn unfinished(&self) -> Option<(u64, usize)> {
-        self.input.unfinished()
-    }
-
-    fn save(&mut self, _: &mut Backend) -> Result<Place> {
-        let bookmark = self.input.bookmark();
-        Ok(Place {
-            position: [("line".into(), bookmark.line()), ("byte".into(), bookmark.bytes())].into(),
-            bookmark: serde_json::to_value((bookmark, self.clock.largest())).map_err(unstorable)?,
-        })
-    }
 }

@@ -1,15 +1,21 @@
 //! What a job writes: its results in some format, and the rows it sets aside.
 
+mod destination;
 mod escape;
 mod files;
 mod names;
+mod sink;
+mod stage;
 
 use std::collections::HashSet;
 
 use slackwater_windowing::Window;
 
-pub(crate) use self::files::{Files, Opened, Sink};
+pub(crate) use self::destination::{Destination, sync_name};
+pub(crate) use self::files::{Files, Opened};
 pub(crate) use self::names::{BOUNDS, check_distinct, joined, passed_through};
+pub(crate) use self::sink::Sink;
+pub(crate) use self::stage::{Segment, Stage, Written, is_staged, remove_strays};
 use crate::error::{Quoted, Result, Stop};
 use crate::options::OutputFormat;
 use crate::time::TimeStyle;

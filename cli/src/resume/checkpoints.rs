@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use slackwater_windowing::Backend;
 use slackwater_windowing::state::Checkpoint;
 
-use super::{Saved, Segment};
+use super::Saved;
 use crate::error::{Result, Stop};
+use crate::output::Segment;
 
 /// One is under way at a time, so each counts on the files holding all that came before it.
 pub(crate) struct Checkpoints {

@@ -8,9 +8,7 @@
 //! ```
 
 mod checkpoints;
-mod destination;
 mod saved;
-mod stage;
 
 use std::fs;
 use std::io::ErrorKind::NotFound;
@@ -20,13 +18,12 @@ use std::sync::Arc;
 use slackwater_windowing::{Backend, state};
 
 pub(crate) use self::checkpoints::Checkpoints;
-use self::destination::{Destination, sync_name};
-pub(crate) use self::saved::Saved;
-use self::stage::Written;
-pub(crate) use self::stage::{Segment, Stage};
+pub(crate) use self::saved::{Place, Saved, SavedFeed};
 use crate::error::{Result, Stop};
 use crate::options::JobOptions;
-use crate::output::{Files, Opened, Sink};
+use crate::output::{
+    Destination, Files, Opened, Segment, Sink, Stage, Written, is_staged, remove_strays, sync_name,
+};
 
 /// The backend's directory within a state folder. Staged files lie beside it.
 pub(crate) const STORE: &str = "store";
@@ -74,7 +71,7 @@ impl Resumable {
         let saved =
             backend.checkpoints()?.last().map(|last| Saved::of(last, folder)).transpose()?;
         let kept = saved.as_ref().map_or(&[][..], |saved| &saved.files);
-        stage::remove_strays(folder, kept).map_err(|error| Stop::at(&name, error))?;
+        remove_strays(folder, kept).map_err(|error| Stop::at(&name, error))?;
         if let Some(saved) = &saved
             && let Some(changes) = options.recipe.changes_since(&saved.recipe)?
         {
@@ -190,7 +187,7 @@ fn check_is_ours(folder: &Path) -> Result<()> {
         return Ok(());
     }
     let mut names = entries.flatten().map(|entry| entry.file_name());
-    match names.find(|name| name != "lost+found" && name != STORE && !stage::is_staged(name)) {
+    match names.find(|name| name != "lost+found" && name != STORE && !is_staged(name)) {
         Some(name) => Err(Stop::Failure(format!(
             "{} holds {name:?} and no job's state. Give --state a new or empty folder",
             folder.display()

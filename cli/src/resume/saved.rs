@@ -1,14 +1,16 @@
 //! What a job keeps in each checkpoint beside its operator's state: `"SWJB" | version: u16 | JSON`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use slackwater_windowing::state::Checkpoint;
 
-use super::stage::Written;
 use crate::error::{Result, Stop};
-use crate::job::{SavedFeed, Tally};
 use crate::options::Recipe;
+use crate::output::Written;
+use crate::tally::Tally;
+use crate::time::TimeMemory;
 
 const MAGIC: &[u8; 4] = b"SWJB";
 const VERSION: u16 = 1;
@@ -23,6 +25,27 @@ pub(crate) struct Saved {
     pub(crate) is_finished: bool,
     pub(crate) feeds: Vec<SavedFeed>,
     pub(crate) files: Vec<Written>,
+}
+
+/// What a checkpoint keeps of a feed.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SavedFeed {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) watermark: i64,
+    pub(crate) has_ended: bool,
+    pub(crate) tally: Tally,
+    pub(crate) time_memory: TimeMemory,
+    /// The names of the columns, each with whether it is a key.
+    pub(crate) columns: Vec<(String, bool)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// What `state info` shows, such as a line and a byte.
+    pub(crate) position: BTreeMap<String, u64>,
+    /// What the source needs to go on from there.
+    pub(crate) bookmark: serde_json::Value,
 }
 
 impl Saved {

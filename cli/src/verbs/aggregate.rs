@@ -2,7 +2,7 @@ use slackwater_windowing::{Arrival, Backend, WindowAggregate};
 
 use crate::aggregates::{ArgumentReader, Arguments, Calls};
 use crate::error::{Result, Stop};
-use crate::inspect::Lines;
+use crate::held::Lines;
 use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Row, State, write_key};
 use crate::options::AggregateOptions;
 use crate::output::{BOUNDS, Output, check_distinct};

@@ -1,7 +1,7 @@
 use slackwater_windowing::{Arrival, Backend, Dedup};
 
 use crate::error::Result;
-use crate::inspect::Lines;
+use crate::held::Lines;
 use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State};
 use crate::options::DedupOptions;
 use crate::output::{BOUNDS, Output, passed_through};

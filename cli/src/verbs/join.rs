@@ -3,8 +3,8 @@ use slackwater_windowing::{
 };
 
 use crate::error::{Result, Stop};
+use crate::held::Lines;
 use crate::input::Column;
-use crate::inspect::Lines;
 use crate::job::{
     self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State, is_null_key, write_key,
 };

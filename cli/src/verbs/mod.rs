@@ -10,7 +10,7 @@ mod top;
 use slackwater_windowing::Backend;
 
 use crate::error::Result;
-use crate::inspect::Lines;
+use crate::held::Lines;
 use crate::options::Verb;
 
 pub(crate) fn run(verb: &Verb) -> Result<()> {

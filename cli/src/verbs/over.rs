@@ -2,7 +2,7 @@ use slackwater_windowing::{Arrival, Backend, Codec, Frame, Over, Serde, state};
 
 use crate::aggregates::{Argument, ArgumentReader, Arguments, Calls};
 use crate::error::Result;
-use crate::inspect::{Lines, Objects, Shown};
+use crate::held::{Lines, Objects, Shown};
 use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State};
 use crate::options::OverOptions;
 use crate::output::{Output, check_distinct, passed_through};

@@ -1,7 +1,7 @@
 use slackwater_windowing::{Arrival, Backend, SortBuffer};
 
 use crate::error::Result;
-use crate::inspect::Lines;
+use crate::held::Lines;
 use crate::job::{self, Emitted, Feed, FeedOptions, Job, Packed, Packer, Row, State};
 use crate::options::SortOptions;
 use crate::output::{Output, passed_through};

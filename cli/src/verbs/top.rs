@@ -1,8 +1,8 @@
 use slackwater_windowing::{Arrival, Backend, Codec, EncodeAs, TopN};
 
 use crate::error::Result;
+use crate::held::Lines;
 use crate::input::{Column, Record};
-use crate::inspect::Lines;
 use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State};
 use crate::options::{OrderTerm, TopOptions};
 use crate::output::{BOUNDS, Output, passed_through};

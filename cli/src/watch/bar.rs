@@ -1,28 +1,17 @@
-use std::sync::OnceLock;
-
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Status;
-use crate::job::Tally;
+use crate::console;
+use crate::tally::Tally;
 
 const WITH_END: &str = "{bar:20} {percent:>3}% {eta:>3} left  {wide_msg}";
 const ENDLESS: &str = "{spinner} {elapsed:>3}  {wide_msg}";
-
-static SHOWN: OnceLock<ProgressBar> = OnceLock::new();
-
-/// Clears the bar, if there is one, for as long as `write` takes.
-pub(crate) fn above_bar(write: impl FnOnce()) {
-    match SHOWN.get() {
-        Some(bar) => bar.suspend(write),
-        None => write(),
-    }
-}
 
 pub(super) struct Bar(&'static ProgressBar);
 
 impl Bar {
     pub(super) fn new() -> Self {
-        Self(SHOWN.get_or_init(ProgressBar::no_length))
+        Self(console::bar())
     }
 
     pub(super) fn show(&self, status: &Status) {

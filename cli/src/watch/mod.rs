@@ -10,11 +10,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 use slackwater_windowing::Backend;
 
 use self::bar::Bar;
-pub(crate) use self::bar::above_bar;
 use crate::error::Result;
-use crate::job::Tally;
 use crate::options::JobOptions;
 use crate::resume::Saved;
+use crate::tally::Tally;
 
 #[derive(Default)]
 pub(crate) struct Status {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crate::error::{Result, Stop, tell};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 
 /// So that a client that says nothing does not hold up the others.
 const THREADS: usize = 4;

@@ -6,7 +6,7 @@ use std::io;
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::stage::{Choice, Converter};
+use super::conversion::{Choice, Converter};
 
 pub(super) fn choose(start: &[u8]) -> Choice {
     let unsupported = |tool: &str| {

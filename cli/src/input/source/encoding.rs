@@ -4,7 +4,7 @@ use std::io;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::stage::{Choice, Converter};
+use super::conversion::{Choice, Converter};
 
 /// Stands for bytes that mean nothing in the encoding. Unlike a replacement character it is not
 /// UTF-8, so the row is refused and not silently changed.

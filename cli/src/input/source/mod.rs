@@ -1,10 +1,10 @@
 //! The text of an input: read, decompressed, decoded to UTF-8 and buffered.
 
 mod compression;
+mod conversion;
 mod encoding;
 mod position;
 mod raw;
-mod stage;
 
 use std::io;
 use std::path::Path;
@@ -13,10 +13,10 @@ use std::time::Duration;
 use encoding_rs::Encoding;
 use same_file::Handle;
 
+use self::conversion::Conversion;
 pub(super) use self::position::Position;
 use self::position::Trail;
 use self::raw::Raw;
-use self::stage::Stage;
 use crate::error::{Result, Stop};
 
 const READ_BYTES: usize = 256 << 10;
@@ -48,11 +48,11 @@ trait Bytes {
     fn seek(&mut self, position: u64) -> io::Result<bool>;
 }
 
-pub(super) struct Source {
+pub(super) struct SourceText {
     pub(super) name: String,
     /// Tells whether another path leads to the same file.
     pub(super) identity: Option<Handle>,
-    reader: Stage<Stage<Raw>>,
+    reader: Conversion<Conversion<Raw>>,
     buffer: Vec<u8>,
     /// `buffer[start..end]` has been read and not yet consumed.
     start: usize,
@@ -61,7 +61,7 @@ pub(super) struct Source {
     trail: Trail,
 }
 
-impl Source {
+impl SourceText {
     pub(super) fn open(
         path: &Path,
         declared: Option<&'static Encoding>,
@@ -70,11 +70,11 @@ impl Source {
         let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
         let (raw, identity) =
             Raw::open(path, is_growing).map_err(|error| Stop::at(&name, error))?;
-        let bytes = Stage::new(raw, compression::choose);
+        let bytes = Conversion::new(raw, compression::choose);
         Ok(Self {
             name,
             identity,
-            reader: Stage::new(bytes, move |start| encoding::choose(start, declared)),
+            reader: Conversion::new(bytes, move |start| encoding::choose(start, declared)),
             buffer: Vec::new(),
             start: 0,
             end: 0,

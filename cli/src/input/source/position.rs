@@ -3,7 +3,7 @@
 use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, Fill, POLL, Source};
+use super::{Bytes, Fill, POLL, SourceText};
 use crate::error::{Result, Stop};
 
 const HEAD_BYTES: usize = 4 << 10;
@@ -43,7 +43,7 @@ impl Trail {
     }
 }
 
-impl Source {
+impl SourceText {
     fn offset(&self) -> u64 {
         self.trail.len + self.start as u64
     }

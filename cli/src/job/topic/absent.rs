@@ -2,10 +2,10 @@
 
 use slackwater_windowing::{Backend, BoundedDelay};
 
-use super::SavedFeed;
 use super::source::Source;
 use crate::error::{Result, Stop};
 use crate::options::JobOptions;
+use crate::resume::SavedFeed;
 
 pub(super) fn open(
     _: (&str, usize),

@@ -12,9 +12,11 @@ use slackwater_windowing::state::Checkpoint;
 use slackwater_windowing::{Backend, BoundedDelay};
 
 pub(super) use self::open::open;
-use super::source::{Place, Source, unstorable};
-use crate::error::{Result, Stop, tell};
+use super::source::{Source, unstorable};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 use crate::input::{Fill, Learnt, Messages, Reader, Record};
+use crate::resume::Place;
 use crate::watch::PartitionStatus;
 
 const COMMIT_LIMIT: Duration = Duration::from_secs(10);

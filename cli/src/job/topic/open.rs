@@ -8,11 +8,12 @@ use slackwater_windowing::{Backend, BoundedDelay};
 
 use super::connect::{self, stop};
 use super::{Bookmark, COMMIT_LIMIT, Topic};
-use crate::error::{Result, Stop, tell};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 use crate::input::{Learnt, Messages};
-use crate::job::SavedFeed;
 use crate::job::source::Source;
 use crate::options::{AtEnd, JobOptions};
+use crate::resume::SavedFeed;
 
 /// The columns are the keys of the messages that start within this many bytes.
 const SAMPLED_BYTES: usize = 1 << 20;

@@ -9,14 +9,14 @@ use same_file::Handle;
 use super::stage::{Extent, Segment};
 use crate::error::{Result, Stop};
 
-pub(super) struct Destination {
+pub(crate) struct Destination {
     /// Open for appending.
-    pub(super) file: File,
-    pub(super) path: PathBuf,
+    pub(crate) file: File,
+    pub(crate) path: PathBuf,
 }
 
 impl Destination {
-    pub(super) fn len(&self) -> Result<u64> {
+    pub(crate) fn len(&self) -> Result<u64> {
         Ok(self.file.metadata().map_err(|error| self.failure(error))?.len())
     }
 
@@ -37,7 +37,7 @@ impl Destination {
 impl Segment {
     /// Checks that the destination holds what came before this segment and any first part of it,
     /// and that the rest is staged.
-    pub(super) fn check_destination(&self) -> Result<()> {
+    pub(crate) fn check_destination(&self) -> Result<()> {
         let Self { written, destination, folder } = self;
         let (len, end) = (destination.len()?, written.after.len);
         if len < end && (len < written.before.len || !written.verify_staged(folder)?) {
@@ -67,7 +67,7 @@ impl Segment {
     }
 
     /// Appends a segment that has just been sealed. Its checkpoint must be durable.
-    pub(super) fn publish(&self) -> Result<()> {
+    pub(crate) fn publish(&self) -> Result<()> {
         let (destination, expected) = (&self.destination, self.written.before.len);
         if !destination.is_at_its_path() {
             let cause = "was moved, replaced or removed while the job ran. Put it back";
@@ -83,7 +83,7 @@ impl Segment {
     }
 
     /// Appends what the destination lacks, and lets the staged file go.
-    pub(super) fn append_rest(&self) -> Result<()> {
+    pub(crate) fn append_rest(&self) -> Result<()> {
         let Self { written, destination, folder } = self;
         let (staged_path, len) = (written.staged_path(folder), destination.len()?);
         let Some(staged) = written.open_staged(folder)? else {
@@ -101,7 +101,7 @@ impl Segment {
 }
 
 /// Makes the name of a new file or folder durable.
-pub(super) fn sync_name(path: &Path) -> Result<()> {
+pub(crate) fn sync_name(path: &Path) -> Result<()> {
     let synced = fs::canonicalize(path)
         .and_then(|path| File::open(path.parent().unwrap_or(&path))?.sync_all());
     synced.map_err(|error| Stop::at(path.display(), error))

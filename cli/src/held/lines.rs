@@ -35,7 +35,7 @@ struct Line {
 }
 
 impl Lines {
-    pub(super) fn new(saved: &Saved, wanted_key: Option<&str>) -> Result<Self> {
+    pub(crate) fn new(saved: &Saved, wanted_key: Option<&str>) -> Result<Self> {
         let mut verb = saved.recipe.verb()?;
         let (calls, counts_rows) = match &verb {
             Verb::Aggregate(options) => (Calls::new(&options.calls), false),

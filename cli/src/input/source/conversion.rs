@@ -27,7 +27,7 @@ enum Mode {
     Converting(Box<dyn Converter>),
 }
 
-pub(super) struct Stage<B> {
+pub(super) struct Conversion<B> {
     pub(super) inner: B,
     mode: Mode,
     buffer: Vec<u8>,
@@ -37,7 +37,7 @@ pub(super) struct Stage<B> {
     at_end: bool,
 }
 
-impl<B: Bytes> Stage<B> {
+impl<B: Bytes> Conversion<B> {
     pub(super) fn new(inner: B, choose: impl Fn(&[u8]) -> Choice + 'static) -> Self {
         let mode = Mode::Undecided(Box::new(choose));
         Self { inner, mode, buffer: vec![0; READ_BYTES], start: 0, end: 0, at_end: false }
@@ -48,7 +48,7 @@ impl<B: Bytes> Stage<B> {
     }
 }
 
-impl<B: Bytes> Bytes for Stage<B> {
+impl<B: Bytes> Bytes for Conversion<B> {
     fn read(&mut self, out: &mut [u8], patience: Duration) -> io::Result<Got> {
         loop {
             let mut pending = &self.buffer[self.start..self.end];

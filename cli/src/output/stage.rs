@@ -50,7 +50,7 @@ pub(crate) struct Written {
     /// Only for messages: a file is known by its contents.
     pub(crate) name: String,
     /// What was durable in it when the checkpoint was taken.
-    pub(super) before: Extent,
+    pub(crate) before: Extent,
     /// What it holds once the staged bytes are appended.
     pub(crate) after: Extent,
 }
@@ -94,7 +94,7 @@ fn damaged(path: &Path) -> Stop {
 }
 
 /// By its name alone: a crash may leave one empty.
-pub(super) fn is_staged(name: &OsStr) -> bool {
+pub(crate) fn is_staged(name: &OsStr) -> bool {
     let stem = name.to_str().and_then(|name| name.strip_suffix(EXTENSION)?.strip_suffix('.'));
     stem.and_then(|stem| stem.rsplit_once('-')).is_some_and(|(option, offset)| {
         FILE_OPTIONS.contains(&option) && offset.parse::<u64>().is_ok()
@@ -102,7 +102,7 @@ pub(super) fn is_staged(name: &OsStr) -> bool {
 }
 
 /// Removes the staged files but those of `kept`.
-pub(super) fn remove_strays(folder: &Path, kept: &[Written]) -> io::Result<()> {
+pub(crate) fn remove_strays(folder: &Path, kept: &[Written]) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         let is_at = |file: &Written| file.before != file.after && file.staged_path(folder) == path;
@@ -123,18 +123,18 @@ pub(crate) struct Stage {
 /// What one destination gains with one checkpoint.
 #[derive(Clone)]
 pub(crate) struct Segment {
-    pub(super) written: Written,
-    pub(super) destination: Arc<Destination>,
-    pub(super) folder: PathBuf,
+    pub(crate) written: Written,
+    pub(crate) destination: Arc<Destination>,
+    pub(crate) folder: PathBuf,
 }
 
 impl Stage {
-    pub(super) fn after(mut segment: Segment) -> Self {
+    pub(crate) fn after(mut segment: Segment) -> Self {
         segment.written.before = segment.written.after;
         Self { segment, file: None }
     }
 
-    pub(crate) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let Segment { written, folder, .. } = &mut self.segment;
         let file = match &mut self.file {
             Some(file) => file,
@@ -150,7 +150,7 @@ impl Stage {
     }
 
     /// Makes what it has collected durable, and starts anew.
-    pub(crate) fn seal(&mut self) -> io::Result<Segment> {
+    pub(super) fn seal(&mut self) -> io::Result<Segment> {
         if let Some(file) = &self.file {
             file.sync_data()?;
             File::open(&self.segment.folder)?.sync_all()?;

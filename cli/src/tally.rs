@@ -2,7 +2,8 @@ use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, Stop, tell};
+use crate::console::tell;
+use crate::error::{Result, Stop};
 
 /// What has become of an input's rows, over all runs of a job.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +20,7 @@ impl Tally {
     }
 
     /// A few rejected rows are what `--rejects` is for. Many point to a wrong option.
-    pub(super) fn judge(self, input: &str) -> Result<()> {
+    pub(crate) fn judge(self, input: &str) -> Result<()> {
         const ADVICE: &str = "check --time, --time-format and the other options against the input";
         let Self { read, rejected, .. } = self;
         if rejected > 0 && rejected == read {
