@@ -9,7 +9,7 @@ use slackwater_windowing::state::{Checkpoint, CheckpointFile};
 use super::last_checkpoint;
 use crate::error::Result;
 use crate::output::Sink;
-use crate::resume::{Saved, SavedFeed};
+use crate::resume::{Reached, Saved, SavedFeed};
 use crate::tally::Tally;
 
 struct Info {
@@ -37,6 +37,16 @@ fn bytes(files: &[CheckpointFile]) -> u64 {
     files.iter().map(|file| file.len).sum()
 }
 
+fn position(reached: &Reached) -> Value {
+    match reached {
+        Reached::File { byte, line } => json!({"byte": byte, "line": line}),
+        Reached::Topic { offsets } => {
+            let one = |(partition, offset)| json!({"partition": partition, "offset": offset});
+            json!({"partitions": offsets.iter().enumerate().map(one).collect::<Value>()})
+        }
+    }
+}
+
 impl Info {
     /// The name, description and tables of each, by name.
     fn keyspaces(&self) -> impl Iterator<Item = (&str, &str, Vec<CheckpointFile>)> {
@@ -50,7 +60,7 @@ impl Info {
         let inputs = saved.feeds.iter().map(|feed| {
             json!({
                 "name": feed.name,
-                "position": feed.place.position,
+                "position": position(&feed.place.reached),
                 "watermark_ms": moment(feed.watermark),
                 "ended": feed.has_ended,
                 "rows": feed.tally,
@@ -76,12 +86,12 @@ impl Info {
             "rows": {"read": read, "emitted": saved.emitted, "late": late, "rejected": rejected},
             "inputs": inputs.collect::<Value>(),
             "outputs": outputs.collect::<Value>(),
-            "checkpoints": [{
+            "checkpoint": {
                 "id": self.checkpoint.id(),
                 "taken_at": date(saved.taken_at_ms),
                 "files": self.checkpoint.files().len(),
                 "bytes": bytes(&self.checkpoint.files()),
-            }],
+            },
             "keyspaces": keyspaces.collect::<Value>(),
         })
     }
@@ -100,7 +110,14 @@ impl Display for Info {
         }
         for SavedFeed { name, place, has_ended, .. } in &saved.feeds {
             write!(f, "input       {}", name.escape_debug())?;
-            place.position.iter().try_for_each(|(what, number)| write!(f, ", {what} {number}"))?;
+            match &place.reached {
+                Reached::File { byte, line } => write!(f, ", byte {byte}, line {line}")?,
+                Reached::Topic { offsets } => {
+                    for (partition, offset) in offsets.iter().enumerate() {
+                        write!(f, ", partition {partition} offset {offset}")?;
+                    }
+                }
+            }
             writeln!(f, "{}", if *has_ended { ", ended" } else { "" })?;
         }
         for file in &saved.files {
@@ -114,5 +131,18 @@ impl Display for Info {
             let size = BinaryBytes(bytes(&tables)).to_string();
             writeln!(f, "{name:28} {:>6} {size:>12}", tables.len())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_has_an_object_for_each_partition() {
+        assert_eq!(
+            position(&Reached::Topic { offsets: vec![3, 2] }),
+            json!({"partitions": [{"partition": 0, "offset": 3}, {"partition": 1, "offset": 2}]})
+        );
     }
 }

@@ -9,7 +9,7 @@ use slackwater_windowing::{Backend, BoundedDelay};
 use super::source::{Source, unstorable};
 use crate::error::Result;
 use crate::input::{Bookmark, Fill, Input, Opening, Reader, Record};
-use crate::resume::Place;
+use crate::resume::{Place, Reached};
 
 pub(super) struct FileSource {
     input: Input,
@@ -74,7 +74,7 @@ impl Source for FileSource {
     fn save(&mut self, _: &mut Backend) -> Result<Place> {
         let bookmark = self.input.bookmark();
         Ok(Place {
-            position: [("line".into(), bookmark.line()), ("byte".into(), bookmark.bytes())].into(),
+            reached: Reached::File { byte: bookmark.bytes(), line: bookmark.line() },
             bookmark: serde_json::to_value((bookmark, self.clock.largest())).map_err(unstorable)?,
         })
     }

@@ -39,7 +39,7 @@ pub(crate) struct DialectOptions {
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub(crate) encoding: Option<&'static Encoding>,
 
-    /// The longest record that is read; a longer one stops the job
+    /// The longest record that is read, up to 128MiB; a longer one stops the job
     #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = record_bytes)]
     pub(crate) max_record: usize,
 }
@@ -51,10 +51,14 @@ pub(crate) enum InputFormat {
     Jsonl,
 }
 
+/// Half of the longest value that state takes, as a row is stored with more than its cells.
+const MAX_RECORD_BYTES: usize = 128 << 20;
+
 fn record_bytes(text: &str) -> Result<usize, Cause> {
     let bytes = quantity::size_bytes(text)?;
-    let is_allowed = (1 << 10..=1 << 30).contains(&bytes);
-    is_allowed.then_some(bytes).ok_or_else(|| "expected a size from 1KiB to 1GiB".into())
+    let is_allowed = (1 << 10..=MAX_RECORD_BYTES).contains(&bytes);
+    let refusal = || "expected a size from 1KiB to 128MiB, as state holds no longer row".into();
+    is_allowed.then_some(bytes).ok_or_else(refusal)
 }
 
 fn separator(text: &str) -> Result<u8, Cause> {

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use clap::Args;
 
+use crate::error::{Result, Stop};
+
 #[derive(Args)]
 #[command(next_help_heading = "For an input of the form kafka://HOST:PORT/TOPIC")]
 pub(crate) struct KafkaOptions {
@@ -16,6 +18,24 @@ pub(crate) struct KafkaOptions {
     // It is taken apart later, because clap shows a value that it refuses.
     #[arg(long = "kafka-option", value_name = "K=V")]
     pub(crate) settings: Vec<String>,
+}
+
+impl KafkaOptions {
+    /// Refuses them without a topic, where `--group` is likely a guess at GROUP BY.
+    pub(super) fn check_against(&self, inputs: &[&Path]) -> Result<()> {
+        if inputs.iter().any(|input| kafka_address(input).is_some()) {
+            return Ok(());
+        }
+        let cause = if self.group.is_some() {
+            "--group names a Kafka consumer group, and no input is kafka://; to group rows by a \
+             column, say --key"
+        } else if !self.settings.is_empty() {
+            "--kafka-option is for Kafka, and no input is kafka://"
+        } else {
+            return Ok(());
+        };
+        Err(Stop::Usage(cause.into()))
+    }
 }
 
 impl fmt::Debug for KafkaOptions {

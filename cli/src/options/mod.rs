@@ -28,6 +28,7 @@ pub(crate) use self::state::StateVerb;
 pub(crate) use self::verbs::{
     AggregateOptions, DedupOptions, JoinOptions, OverOptions, SortOptions, TopOptions,
 };
+use crate::error::Result;
 
 /// Event-time windows, sorts and joins over files of any size.
 #[derive(Debug, Parser)]
@@ -106,6 +107,20 @@ pub(crate) enum Verb {
 }
 
 impl Verb {
+    /// Refuses the options that its inputs have no use for.
+    pub(crate) fn check_inputs(&self) -> Result<()> {
+        match self {
+            Self::Aggregate(AggregateOptions { input, job, .. })
+            | Self::Top(TopOptions { input, job, .. })
+            | Self::Dedup(DedupOptions { input, job, .. })
+            | Self::Sort(SortOptions { input, job })
+            | Self::Over(OverOptions { input, job, .. }) => job.kafka.check_against(&[input]),
+            Self::Join(JoinOptions { left, right, job, .. }) => {
+                job.kafka.check_against(&[left, right])
+            }
+        }
+    }
+
     pub(crate) fn job(&mut self) -> &mut JobOptions {
         match self {
             Self::Aggregate(options) => &mut options.job,

@@ -19,6 +19,7 @@ pub(crate) struct RunOptions {
 
     /// How often to take a checkpoint with --state; files grow only then
     #[arg(long, value_name = "DUR", default_value = "5s", value_parser = interval)]
+    #[arg(requires = "state")]
     pub(crate) checkpoint_every: Duration,
 
     /// What becomes of open windows at the end of the input

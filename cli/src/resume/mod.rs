@@ -18,7 +18,7 @@ use std::sync::Arc;
 use slackwater_windowing::{Backend, state};
 
 pub(crate) use self::checkpoints::Checkpoints;
-pub(crate) use self::saved::{Place, Saved, SavedFeed};
+pub(crate) use self::saved::{Place, Reached, Saved, SavedFeed};
 use crate::error::{Result, Stop};
 use crate::options::JobOptions;
 use crate::output::{

@@ -1,6 +1,5 @@
 //! What a job keeps in each checkpoint beside its operator's state: `"SWJB" | version: u16 | JSON`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -42,10 +41,23 @@ pub(crate) struct SavedFeed {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Place {
-    /// What `state info` shows, such as a line and a byte.
-    pub(crate) position: BTreeMap<String, u64>,
+    /// What `state info` shows.
+    pub(crate) reached: Reached,
     /// What the source needs to go on from there.
     pub(crate) bookmark: serde_json::Value,
+}
+
+/// Where the next record is.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reached {
+    File {
+        byte: u64,
+        line: u64,
+    },
+    /// An offset for each partition, from number 0.
+    Topic {
+        offsets: Vec<u64>,
+    },
 }
 
 impl Saved {

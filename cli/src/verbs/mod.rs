@@ -14,6 +14,7 @@ use crate::held::Lines;
 use crate::options::Verb;
 
 pub(crate) fn run(verb: &Verb) -> Result<()> {
+    verb.check_inputs()?;
     match verb {
         Verb::Aggregate(options) => aggregate::run(options),
         Verb::Top(options) => top::run(options),

@@ -37,6 +37,8 @@ fn info_shows_the_job_and_where_it_stands_and_changes_nothing() {
     assert_eq!(info["rows"], json!({"read": 3, "emitted": 1, "late": 1, "rejected": 0}));
     assert_eq!(info["inputs"][0]["position"], json!({"byte": 26, "line": 5}));
     assert_eq!(info["outputs"][0]["bytes"], folder.read("out").len());
+    let checkpoint = info["checkpoint"].as_object().unwrap();
+    assert!(checkpoint.keys().eq(["bytes", "files", "id", "taken_at"]), "{checkpoint:?}");
     let keyspaces = info["keyspaces"].as_array().unwrap();
     let open = keyspaces.iter().find(|it| it["name"] == "aggregate/open").unwrap();
     assert!(open["tables"] == 1 && open["bytes"].as_u64() > Some(0), "{open}");

@@ -77,6 +77,10 @@ fn wrong_usage_has_status_2() {
         ("over in.csv --agg sum(v)", "--rows"),
         ("sort in.csv --delay -1s", "negative"),
         ("sort in.csv --memory 1KiB", "1MiB"),
+        ("sort in.csv --checkpoint-every 5s", "required arguments were not provided:\n  --state"),
+        ("aggregate in.csv --agg sum(v) --window tumble:1h --group k", "say --key"),
+        ("join in.csv in.csv --as-of --group k", "say --key"),
+        ("sort in.csv --kafka-option a=b", "--kafka-option is for Kafka"),
         ("sort in.csv --zone Nowhere", "not a time zone"),
         ("sort in.csv -o out.csv.gz", "not compressed"),
         ("join in.csv in.csv --between 1s..0", "above the upper"),
@@ -115,4 +119,6 @@ fn a_full_disk_is_reported() {
 #[cfg(not(feature = "kafka"))]
 fn a_build_without_kafka_says_how_to_get_it() {
     Folder::with("").fails("sort kafka://127.0.0.1:0/t --time ts", 2, "--features kafka");
+    let one_side = "join in.csv kafka://127.0.0.1:0/t --time ts --as-of --group g";
+    Folder::with("ts\n").fails(one_side, 2, "--features kafka");
 }

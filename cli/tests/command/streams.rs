@@ -104,7 +104,8 @@ fn the_record_limit_is_exact_and_adjustable() {
             "line 2: the record is over 2 KiB; unless a quote is left open, raise --max-record";
         file(2_049).fails(&format!("{job} 2KiB"), 1, cause);
         assert!(file(17 << 20).results(&format!("{job} 17MiB")).ends_with(",1,1\n"));
-        file(99).fails(&format!("{job} 2GiB"), 2, "from 1KiB to 1GiB");
+        assert!(file(99).results(&format!("{job} 128MiB")).ends_with(",1,1\n"));
+        file(99).fails(&format!("{job} 129MiB"), 2, "from 1KiB to 128MiB");
     }
     let commas = format!("ts,v\n{}\n", ",".repeat(200_000));
     Folder::with(commas).fails(&format!("aggregate in.csv {JOB}"), 1, "over 100000 cells");

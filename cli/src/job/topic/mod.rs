@@ -3,7 +3,6 @@
 mod connect;
 mod open;
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,7 @@ use super::source::{Source, unstorable};
 use crate::console::tell;
 use crate::error::{Result, Stop};
 use crate::input::{Fill, Learnt, Messages, Reader, Record};
-use crate::resume::Place;
+use crate::resume::{Place, Reached};
 use crate::watch::PartitionStatus;
 
 const COMMIT_LIMIT: Duration = Duration::from_secs(10);
@@ -150,16 +149,11 @@ impl Source for Topic {
         if let Some(Ok(unseen)) = &self.ahead {
             backend.set_position(&name_of(unseen.partition().number()), unseen.offset().0);
         }
-        let offset = |number| {
-            Some((format!("partition {number} offset"), backend.position(&name_of(number))?))
-        };
+        let offsets = (0..).map_while(|number| backend.position(&name_of(number))).collect();
         let (topic, learnt) = (self.name.clone(), self.messages.learnt());
         let bookmark =
             serde_json::to_value(Bookmark { topic, learnt, largest: self.clock.largest() });
-        Ok(Place {
-            position: BTreeMap::from_iter((0..).map_while(offset)),
-            bookmark: bookmark.map_err(unstorable)?,
-        })
+        Ok(Place { reached: Reached::Topic { offsets }, bookmark: bookmark.map_err(unstorable)? })
     }
 
     fn commit(&mut self, checkpoint: &Checkpoint) -> Result<()> {
