@@ -1,48 +1,29 @@
 //! The calls of `--agg` as one aggregate.
 
+mod argument;
+mod codec;
 mod part;
-mod parts;
 
-use serde::{Deserialize, Serialize};
 use slackwater_windowing as windowing;
 use slackwater_windowing::aggregate::{Aggregate, Member, Members};
+use smallvec::SmallVec;
 
+pub(crate) use self::argument::Argument;
+use self::argument::Text;
+pub(crate) use self::codec::{decode_list, encode_list};
 use self::part::Part;
-pub(crate) use self::parts::Parts;
 use crate::error::{Result, Stop};
 use crate::input::{Column, Reader, Record};
 use crate::number::Decimal;
 use crate::options::{Call, CallList, Function};
 use crate::output::Output;
 
-/// What one call takes from one row.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Argument {
-    Null,
-    Present,
-    Number(Decimal),
-    Text(Text),
-}
-
-/// A cell that is passed on as it came.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Text {
-    text: String,
-    is_json: bool,
-}
-
-impl Text {
-    fn read(record: &Record<'_>, column: Column) -> Result<Self> {
-        Ok(Self { text: record.text(column)?.into(), is_json: record.is_json(column) })
-    }
-
-    fn write(&self, out: &mut Output) {
-        if self.is_json { out.json(self.text.as_bytes()) } else { out.text(self.text.as_bytes()) }
-    }
-}
-
 /// An argument for each call.
 pub(crate) type Arguments = Vec<Argument>;
+
+/// A part for each call. One is made for each row, so a single one takes no allocation.
+#[derive(Debug, Clone)]
+pub(crate) struct Parts(SmallVec<[Part; 1]>);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Calls(Vec<Call>);
@@ -125,7 +106,7 @@ impl<R: AsRef<[Argument]>> Aggregate<R> for Calls {
 
     fn describe(&self) -> String {
         let describe = |Call { function, column, .. }: &Call| {
-            format!("{function:?}({})", column.as_deref().unwrap_or("*"))
+            format!("{}({})", function.name(), column.as_deref().unwrap_or("*"))
         };
         self.0.iter().map(describe).collect::<Vec<_>>().join(", ")
     }
@@ -185,5 +166,16 @@ impl<R: AsRef<[Argument]>> Aggregate<R> for Calls {
     fn forget(&self, parts: &mut Parts, member: Member<'_>) -> windowing::Result<()> {
         parts.0[usize::from(member.split_part()?.0)].forget();
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calls_are_stored_under_the_names_that_are_typed() {
+        let calls = Calls::new(&["n=COUNT(*),count_distinct(v)".parse().unwrap()]);
+        assert_eq!(Aggregate::<Arguments>::describe(&calls), "count(*), count_distinct(v)");
     }
 }

@@ -1,4 +1,3 @@
-use serde::{Deserialize, Serialize};
 use slackwater_windowing::Result;
 use slackwater_windowing::aggregate::Member;
 
@@ -8,7 +7,7 @@ use crate::options::Function;
 use crate::output::Output;
 
 /// The accumulator of one call. Every merge is exact, so no result depends on when state spilled.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub(crate) enum Part {
     Count(u64),
     /// Counts members.

@@ -21,9 +21,13 @@ pub(super) struct Header {
     pub(super) dialect: Dialect,
     /// As it stands in the input, with its line end.
     pub(super) text: Vec<u8>,
+    // The rest serves only while the header is being found.
+    #[serde(skip)]
     pub(super) line: u64,
+    #[serde(skip)]
     lines: u64,
     /// How many lines above it were not blank.
+    #[serde(skip)]
     pub(super) titles: u64,
 }
 

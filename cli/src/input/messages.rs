@@ -1,22 +1,10 @@
 //! Records that come one at a time, each a JSON object.
 
-use std::cell::Cell;
-
-use serde::{Deserialize, Serialize};
-
 use super::Record;
 use super::json::Survey;
-use super::reader::{Layout, Reader, Syntax};
+use super::reader::{Layout, Learnt, Reader, Syntax};
 use crate::error::{Result, Stop};
-use crate::number::Notation;
 use crate::options::JobOptions;
-
-/// All that earlier messages have decided about how later ones are read.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Learnt {
-    layout: Layout,
-    notations: Vec<Notation>,
-}
 
 impl Learnt {
     /// The columns are the keys of `samples`.
@@ -29,7 +17,7 @@ impl Learnt {
         let mut survey = Survey::new(wanted);
         samples.iter().for_each(|sample| survey.add(sample));
         let keys = survey.finish(&job.dialect.json_keys).map_err(|cause| Stop::at(name, cause))?;
-        Ok(Self { layout: Layout::Json(keys), notations: Vec::new() })
+        Ok(Self::new(Layout::Json(keys)))
     }
 }
 
@@ -40,18 +28,11 @@ pub(crate) struct Messages {
 
 impl Messages {
     pub(crate) fn new(name: &str, learnt: Learnt, wanted: &[&str], job: &JobOptions) -> Self {
-        let reader = Reader::new(name, learnt.layout, wanted, job);
-        reader.notations.iter().zip(learnt.notations).for_each(|(cell, learnt)| cell.set(learnt));
-        Self { reader, text: Vec::new() }
+        Self { reader: Reader::new(name, learnt, wanted, job), text: Vec::new() }
     }
 
     pub(crate) fn reader(&self) -> &Reader {
         &self.reader
-    }
-
-    pub(crate) fn learnt(&self) -> Learnt {
-        let notations = self.reader.notations.iter().map(Cell::get).collect();
-        Learnt { layout: self.reader.layout.clone(), notations }
     }
 
     pub(crate) fn read(&mut self, partition: i32, offset: u64, message: &[u8]) -> Record<'_> {

@@ -15,7 +15,6 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use std::cell::Cell;
 use std::path::Path;
 use std::time::Duration;
 
@@ -23,15 +22,14 @@ use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
 #[cfg(feature = "kafka")]
-pub(crate) use self::messages::{Learnt, Messages};
+pub(crate) use self::messages::Messages;
 use self::opening::{Opener, fill_within};
-pub(crate) use self::reader::Reader;
-use self::reader::{Layout, Stretch};
+use self::reader::Stretch;
+pub(crate) use self::reader::{Learnt, Reader};
 pub(crate) use self::record::{Record, Value};
-pub(crate) use self::source::Fill;
+pub(crate) use self::source::{CHECKED_BYTES, Fill};
 use self::source::{Position, SourceText};
 use crate::error::Result;
-use crate::number::Notation;
 use crate::options::JobOptions;
 
 /// A column's place in each record.
@@ -47,6 +45,8 @@ pub(crate) struct Opening<'a> {
     /// Whether a file may be appended to, so that its end is not that of a record or of the input.
     pub(crate) is_growing: bool,
     pub(crate) bookmark: Option<&'a Bookmark>,
+    /// On the way to a bookmark up to here, a plain file is checked throughout.
+    pub(crate) checked_bytes: u64,
 }
 
 /// The place of the next unread record, and all that the text before it has decided.
@@ -54,8 +54,7 @@ pub(crate) struct Opening<'a> {
 pub(crate) struct Bookmark {
     position: Position,
     line: u64,
-    layout: Layout,
-    notations: Vec<Notation>,
+    learnt: Learnt,
 }
 
 impl Bookmark {
@@ -84,21 +83,21 @@ impl Input {
     /// While that takes time, `keep_waiting` is told why, several times a second. If it says no,
     /// the outcome is `None`.
     pub(crate) fn open(
-        Opening { path, job, wanted, is_growing, bookmark }: Opening<'_>,
+        Opening { path, job, wanted, is_growing, bookmark, checked_bytes }: Opening<'_>,
         mut keep_waiting: impl FnMut(Fill) -> bool,
     ) -> Result<Option<Self>> {
         let (dialect, keep_waiting) = (&job.dialect, &mut keep_waiting);
         let mut source = SourceText::open(path, dialect.encoding, is_growing)?;
-        let found = if let Some(Bookmark { position, line, layout, .. }) = bookmark {
-            source.return_to(position, keep_waiting)?.then(|| (layout.clone(), *line))
+        let found = if let Some(Bookmark { position, line, learnt }) = bookmark {
+            source
+                .return_to(position, checked_bytes, keep_waiting)?
+                .then(|| (learnt.clone(), *line))
         } else {
             let mut opener = Opener { source: &mut source, dialect, keep_waiting, line: 1 };
-            opener.layout(path, wanted)?.map(|layout| (layout, opener.line))
+            opener.layout(path, wanted)?.map(|layout| (Learnt::new(layout), opener.line))
         };
-        let Some((layout, next_line)) = found else { return Ok(None) };
-        let reader = Reader::new(&source.name, layout, wanted, job);
-        let learnt = bookmark.iter().flat_map(|bookmark| &bookmark.notations);
-        reader.notations.iter().zip(learnt).for_each(|(notation, &learnt)| notation.set(learnt));
+        let Some((learnt, next_line)) = found else { return Ok(None) };
+        let reader = Reader::new(&source.name, learnt, wanted, job);
         let max_record = dialect.max_record;
         Ok(Some(Self { source, reader, max_record, next_line, is_drained: false }))
     }
@@ -107,8 +106,7 @@ impl Input {
         Bookmark {
             position: self.source.position(),
             line: self.next_line,
-            layout: self.reader.layout.clone(),
-            notations: self.reader.notations.iter().map(Cell::get).collect(),
+            learnt: self.reader.learnt(),
         }
     }
 

@@ -29,6 +29,20 @@ impl Layout {
     }
 }
 
+/// All that earlier text has decided about how later records are read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Learnt {
+    layout: Layout,
+    /// For each column, or none before the first record.
+    notations: Vec<Notation>,
+}
+
+impl Learnt {
+    pub(super) fn new(layout: Layout) -> Self {
+        Self { layout, notations: Vec::new() }
+    }
+}
+
 pub(super) enum Syntax {
     Csv(Dialect),
     Json(Box<Fields>),
@@ -61,7 +75,8 @@ pub(super) struct Stretch {
 }
 
 impl Reader {
-    pub(super) fn new(name: &str, layout: Layout, wanted: &[&str], job: &JobOptions) -> Self {
+    pub(super) fn new(name: &str, learnt: Learnt, wanted: &[&str], job: &JobOptions) -> Self {
+        let Learnt { layout, mut notations } = learnt;
         let names = layout.names();
         let spell = |name: &String| match layout {
             Layout::Csv(_) => name.trim().to_owned(),
@@ -80,9 +95,10 @@ impl Reader {
             }
             Layout::Json(keys) => (Syntax::Json(Box::new(Fields::new(keys))), b',', false),
         };
+        notations.resize(names.len(), Notation::new(job.dialect.decimal, separator));
         Self {
             name: name.into(),
-            notations: vec![Cell::new(Notation::new(job.dialect.decimal, separator)); names.len()],
+            notations: notations.into_iter().map(Cell::new).collect(),
             nulls: job.dialect.nulls.clone(),
             writes_json: matches!(job.results_format(), Ok(OutputFormat::Jsonl)),
             cells: Cells::default(),
@@ -93,6 +109,11 @@ impl Reader {
             syntax,
             spellings,
         }
+    }
+
+    pub(crate) fn learnt(&self) -> Learnt {
+        let notations = self.notations.iter().map(Cell::get).collect();
+        Learnt { layout: self.layout.clone(), notations }
     }
 
     pub(crate) fn column(&self, name: &str) -> Result<Column> {

@@ -22,7 +22,8 @@ struct Options {
 
 fn open(path: &Path, is_growing: bool, bookmark: Option<&Bookmark>) -> Result<Option<Input>> {
     let job = &Options::parse_from(["test", "--time", "k"]).job;
-    let opening = Opening { path, job, wanted: &["k", "v"], is_growing, bookmark };
+    let opening =
+        Opening { path, job, wanted: &["k", "v"], is_growing, bookmark, checked_bytes: 1 << 20 };
     Input::open(opening, |fill| fill != Fill::CaughtUp)
 }
 
@@ -159,6 +160,14 @@ fn reopening_tells_what_became_of_the_file() {
         let is_noticed = failure(reopen(&altered(text.len() / 2))).contains("has changed");
         assert_eq!(is_noticed, count == 10_000 || is_packed);
     }
+}
+
+#[test]
+fn a_bookmark_keeps_of_a_header_only_what_later_rows_need() {
+    let input = open(&file(b"Title\nk,v\n").1, false, None).unwrap().unwrap();
+    let stored = serde_json::to_value(input.bookmark()).unwrap();
+    let header = stored["learnt"]["layout"]["Csv"].as_object().unwrap();
+    assert!(header.keys().eq(["dialect", "names", "text"]), "{header:?}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::source::Source;
 use super::{State, topic};
 use crate::console::tell;
 use crate::error::{Result, Stop};
-use crate::input::{Column, Fill, Opening, Reader, Record};
+use crate::input::{CHECKED_BYTES, Column, Fill, Opening, Reader, Record};
 use crate::options::{AtEnd, JobOptions, kafka_address};
 use crate::output::Sink;
 use crate::resume::{SavedFeed, Target};
@@ -296,7 +296,14 @@ fn open_source(
     let is_followed = options.is_followed(job);
     let may_grow = is_followed || job.run.at_end == AtEnd::Keep;
     let is_growing = may_grow && !saved.is_some_and(|saved| saved.has_ended);
-    let opening = Opening { path: options.path, job, wanted, is_growing, bookmark: None };
+    let opening = Opening {
+        path: options.path,
+        job,
+        wanted,
+        is_growing,
+        bookmark: None,
+        checked_bytes: CHECKED_BYTES,
+    };
     let mut should_tell = saved.is_none() && (is_followed || job.run.idle.is_some());
     let keep_waiting = |fill| {
         let goes_on = is_followed || fill != Fill::CaughtUp;

@@ -3,13 +3,20 @@
 use std::time::Duration;
 
 use same_file::Handle;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use slackwater_windowing::{Backend, BoundedDelay};
 
 use super::source::{Source, unstorable};
 use crate::error::Result;
 use crate::input::{Bookmark, Fill, Input, Opening, Reader, Record};
 use crate::resume::{Place, Reached};
+
+/// What a checkpoint keeps of it.
+#[derive(Serialize, Deserialize)]
+struct SavedFile {
+    input: Bookmark,
+    largest: Option<i64>,
+}
 
 pub(super) struct FileSource {
     input: Input,
@@ -24,12 +31,12 @@ impl FileSource {
         place: Option<&Place>,
         keep_waiting: impl FnMut(Fill) -> bool,
     ) -> Result<Option<Self>> {
-        let stored = place.map(|place| <(Bookmark, Option<i64>)>::deserialize(&place.bookmark));
-        let (bookmark, largest) = stored.transpose().map_err(unstorable)?.unzip();
-        if let Some(largest) = largest.flatten() {
+        let saved = place.map(|place| SavedFile::deserialize(&place.bookmark));
+        let saved = saved.transpose().map_err(unstorable)?;
+        if let Some(largest) = saved.as_ref().and_then(|saved| saved.largest) {
             clock.observe(largest);
         }
-        let opening = Opening { bookmark: bookmark.as_ref(), ..opening };
+        let opening = Opening { bookmark: saved.as_ref().map(|saved| &saved.input), ..opening };
         Ok(Input::open(opening, keep_waiting)?.map(|input| Self { input, clock }))
     }
 }
@@ -72,10 +79,10 @@ impl Source for FileSource {
     }
 
     fn save(&mut self, _: &mut Backend) -> Result<Place> {
-        let bookmark = self.input.bookmark();
+        let saved = SavedFile { input: self.input.bookmark(), largest: self.clock.largest() };
         Ok(Place {
-            reached: Reached::File { byte: bookmark.bytes(), line: bookmark.line() },
-            bookmark: serde_json::to_value((bookmark, self.clock.largest())).map_err(unstorable)?,
+            reached: Reached::File { byte: saved.input.bytes(), line: saved.input.line() },
+            bookmark: serde_json::to_value(saved).map_err(unstorable)?,
         })
     }
 }

@@ -1,6 +1,5 @@
 use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
 use slackwater_windowing::{Codec, state};
 
 /// The most digits in a number, and the most decimal places.
@@ -8,7 +7,7 @@ pub(super) const MAX_DIGITS: u8 = 38;
 pub(super) const MANTISSA_LIMIT: u128 = 10u128.pow(MAX_DIGITS as u32);
 
 /// `mantissa / 10^scale`.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct Decimal {
     pub(super) mantissa: i128,
     pub(super) scale: u8,
@@ -93,13 +92,21 @@ impl Decimal {
 
     /// Appends the shortest plain spelling: no exponent, no zeros at the end of a fraction.
     pub(crate) fn print(self, out: &mut Vec<u8>) {
-        let mut buffer = itoa::Buffer::new();
+        print_digits(
+            self.mantissa < 0,
+            self.digits(&mut itoa::Buffer::new()),
+            self.scale.into(),
+            out,
+        );
+    }
+
+    #[inline]
+    fn digits(self, buffer: &mut itoa::Buffer) -> &[u8] {
         let magnitude = self.mantissa.unsigned_abs();
-        let digits = match u64::try_from(magnitude) {
-            Ok(short) => buffer.format(short),
-            Err(_) => buffer.format(magnitude),
-        };
-        print_digits(self.mantissa < 0, digits.as_bytes(), self.scale.into(), out);
+        match u64::try_from(magnitude) {
+            Ok(short) => buffer.format(short).as_bytes(),
+            Err(_) => buffer.format(magnitude).as_bytes(),
+        }
     }
 }
 
@@ -144,36 +151,66 @@ fn short_integer(digits: &[u8]) -> Option<i64> {
     })
 }
 
-/// Makes the place of the first digit positive, wherever that is.
-const PLACE_BIAS: i16 = 64;
+const ZERO: u8 = 0x80;
 
-/// The key form is the place of the first digit, and then the digits padded to the full number.
-/// Both carry the sign, so bytes are in order of value.
+/// One form serves as key and as value: its bytes are in order of value, and most numbers have few.
+///
+/// ```text
+/// zero      ZERO
+/// positive  ZERO + 38 + the place of the first digit | the digits, less the zeros at their end
+/// negative  the same, with every bit flipped
+/// ```
+///
+/// Two digits make a byte: twice their value, plus 1 if more follow. So 1.25 is `a7 19 64`.
 impl Codec for Decimal {
     fn type_name() -> String {
         "Decimal".into()
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
-        let digits = self.mantissa.unsigned_abs().checked_ilog10().map_or(0, |log| log as u8 + 1);
-        let padding =
-            MAX_DIGITS.checked_sub(digits).ok_or_else(|| state::Error::codec("too many digits"))?;
-        let place = PLACE_BIAS + i16::from(digits) - i16::from(self.scale);
-        (place * self.mantissa.signum() as i16, self.mantissa * power_of_ten(padding) as i128)
-            .encode(out)
+        let mut buffer = itoa::Buffer::new();
+        let digits = self.digits(&mut buffer);
+        if digits.len() > MAX_DIGITS.into() {
+            return Err(state::Error::codec("too many digits"));
+        }
+        let Some(last) = digits.iter().rposition(|&digit| digit != b'0') else {
+            return ZERO.encode(out);
+        };
+        let flip = if self.mantissa < 0 { u8::MAX } else { 0 };
+        out.push((ZERO + MAX_DIGITS + digits.len() as u8 - self.scale) ^ flip);
+        for at in (0..=last).step_by(2) {
+            let pair = 10 * (digits[at] - b'0') + digits.get(at + 1).map_or(0, |low| low - b'0');
+            out.push((2 * pair + u8::from(at + 2 <= last)) ^ flip);
+        }
+        Ok(())
     }
 
     fn decode(input: &mut &[u8]) -> state::Result<Self> {
-        let (place, mut mantissa): (i16, i128) = Codec::decode(input)?;
-        let mut scale = i32::from(MAX_DIGITS) + i32::from(PLACE_BIAS) - i32::from(place).abs();
-        while scale > 0 && mantissa % 10 == 0 {
-            (mantissa, scale) = (mantissa / 10, scale - 1);
+        let head = u8::decode(input)?;
+        if head == ZERO {
+            return Ok(Self::new(0, 0));
         }
-        let scale = u8::try_from(scale).ok().filter(|&scale| scale <= MAX_DIGITS);
-        Ok(Self::new(
-            mantissa,
-            scale.ok_or_else(|| state::Error::codec("a scale is out of range"))?,
-        ))
+        let malformed = || state::Error::codec("a number is out of range or padded");
+        let flip = if head < ZERO { u8::MAX } else { 0 };
+        let (mut magnitude, mut exponent) =
+            (0, i64::from(head ^ flip) - i64::from(ZERO + MAX_DIGITS));
+        for index in 0..MAX_DIGITS / 2 {
+            let byte = u8::decode(input)? ^ flip;
+            let (pair, is_last) = (byte / 2, byte % 2 == 0);
+            if pair > 99 || index == 0 && pair < 10 || is_last && pair == 0 {
+                break;
+            }
+            (magnitude, exponent) = match is_last && pair % 10 == 0 {
+                true => (magnitude * 10 + u128::from(pair / 10), exponent - 1),
+                false => (magnitude * 100 + u128::from(pair), exponent - 2),
+            };
+            if is_last {
+                let Self { mantissa, scale } =
+                    Self::shifted(magnitude, exponent).ok_or_else(malformed)?;
+                return Ok(Self::new(if head < ZERO { -mantissa } else { mantissa }, scale));
+            }
+        }
+        Err(malformed())
     }
 }
 
@@ -260,6 +297,39 @@ mod tests {
                 assert_eq!(key(a).cmp(&key(b)), i.cmp(&j), "the keys of {a} and {b}");
             }
             assert_eq!(Decimal::decode(&mut &key(a)[..]).unwrap(), number(a));
+        }
+    }
+
+    #[test]
+    fn any_two_numbers_are_stored_in_order_and_read_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..50_000 {
+            // Few kinds of digits, so that one number often starts as the other does.
+            let [(a, a_bytes), (b, b_bytes)] = [(); 2].map(|()| {
+                let most = if random.bool() { 4 } else { MAX_DIGITS };
+                let digits = 0..random.u8(..=most);
+                let magnitude = digits.fold(0, |n, _| n * 10 + [0, 0, 1, 9][random.usize(..4)]);
+                let number = Decimal::new(
+                    if random.bool() { -magnitude } else { magnitude },
+                    random.u8(..=most),
+                );
+                let mut bytes = Vec::new();
+                number.encode(&mut bytes).unwrap();
+                (number, bytes)
+            });
+            assert_eq!(a_bytes.cmp(&b_bytes), a.cmp(&b), "{a:?} and {b:?}");
+            let both = [a_bytes, b_bytes].concat();
+            assert_eq!(<(Decimal, Decimal)>::decode(&mut &both[..]).unwrap(), (a, b));
+        }
+    }
+
+    #[test]
+    fn bytes_that_no_number_has_are_refused() {
+        let endless = [&[0xa7][..], &[23; 19], &[22]].concat();
+        for bytes in
+            [&[0xa7, 200][..], &[0xa7, 2], &[0xa7, 21, 0], &[0xcd, 20], &[0x7f, !20], &endless]
+        {
+            assert!(Decimal::decode(&mut &bytes[..]).is_err(), "{bytes:?}");
         }
     }
 }

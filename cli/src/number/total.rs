@@ -1,8 +1,7 @@
-use serde::{Deserialize, Serialize};
 use slackwater_windowing::Codec;
-use slackwater_windowing::state::Result;
+use slackwater_windowing::state::{Error, Result};
 
-use super::decimal::{Decimal, MANTISSA_LIMIT, power_of_ten, print_digits};
+use super::decimal::{Decimal, MANTISSA_LIMIT, MAX_DIGITS, power_of_ten, print_digits};
 
 /// An average that does not end is rounded to this many significant digits.
 const AVERAGE_DIGITS: u32 = 16;
@@ -11,7 +10,7 @@ const AVERAGE_DIGITS: u32 = 16;
 ///
 /// Positive and negative numbers are added up apart. Each side then only grows, so whether it
 /// overflows depends on the numbers alone, not on how they were grouped when state spilled.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Total {
     positive: u128,
     negative: u128,
@@ -19,7 +18,12 @@ pub(crate) struct Total {
     count: u64,
 }
 
-/// The flags say which sides are not zero. Most totals have one, of a few digits.
+// Which sides are not zero, and whether one is past a `u64`. Most totals have one, of a few digits.
+const POSITIVE: u8 = 1;
+const NEGATIVE: u8 = 2;
+const WIDE: u8 = 4;
+
+/// `flags | scale | each side that is not zero | count`
 impl Codec for Total {
     fn type_name() -> String {
         "Total".into()
@@ -29,7 +33,9 @@ impl Codec for Total {
     fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
         let sides = [self.positive, self.negative];
         let is_wide = (self.positive | self.negative) > u64::MAX.into();
-        let flags = u8::from(sides[0] != 0) | u8::from(sides[1] != 0) << 1 | u8::from(is_wide) << 2;
+        let flag = |flag, is_set| if is_set { flag } else { 0 };
+        let flags =
+            flag(POSITIVE, sides[0] != 0) | flag(NEGATIVE, sides[1] != 0) | flag(WIDE, is_wide);
         out.extend_from_slice(&[flags, self.scale]);
         for side in sides.into_iter().filter(|&side| side != 0) {
             if is_wide { side.encode(out)? } else { (side as u64).encode(out)? }
@@ -40,12 +46,20 @@ impl Codec for Total {
     #[inline]
     fn decode(input: &mut &[u8]) -> Result<Self> {
         let (flags, scale) = (u8::decode(input)?, u8::decode(input)?);
-        let mut side = |flag: u8| match (flags & flag != 0, flags & 4 != 0) {
+        if flags > POSITIVE | NEGATIVE | WIDE || scale > MAX_DIGITS {
+            return Err(Error::codec("the flags or scale of a sum are unknown"));
+        }
+        let mut side = |flag: u8| match (flags & flag != 0, flags & WIDE != 0) {
             (false, _) => Ok(0),
             (true, false) => u64::decode(input).map(u128::from),
             (true, true) => u128::decode(input),
         };
-        Ok(Self { positive: side(1)?, negative: side(2)?, scale, count: u64::decode(input)? })
+        Ok(Self {
+            positive: side(POSITIVE)?,
+            negative: side(NEGATIVE)?,
+            scale,
+            count: u64::decode(input)?,
+        })
     }
 }
 
@@ -131,6 +145,13 @@ mod tests {
             assert!(input.is_empty(), "{numbers}");
             assert!(Total::decode(&mut &bytes[..bytes.len() - 1]).is_err(), "{numbers}");
         }
+    }
+
+    #[test]
+    fn unknown_flags_and_scales_are_refused() {
+        assert!(Total::decode(&mut &[0, 38, 0][..]).is_ok());
+        assert!(Total::decode(&mut &[8, 0, 0][..]).is_err());
+        assert!(Total::decode(&mut &[0, 39, 0][..]).is_err());
     }
 
     #[test]

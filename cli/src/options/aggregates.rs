@@ -18,24 +18,46 @@ pub(crate) enum Function {
     Lag,
 }
 
+impl Function {
+    const ALL: [Self; 10] = [
+        Self::Count,
+        Self::CountDistinct,
+        Self::Sum,
+        Self::Min,
+        Self::Max,
+        Self::Avg,
+        Self::First,
+        Self::Last,
+        Self::Median,
+        Self::Lag,
+    ];
+
+    /// As it is typed, and as it is stored with a job's state.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Count => "count",
+            Self::CountDistinct => "count_distinct",
+            Self::Sum => "sum",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::Avg => "avg",
+            Self::First => "first",
+            Self::Last => "last",
+            Self::Median => "median",
+            Self::Lag => "lag",
+        }
+    }
+}
+
 impl FromStr for Function {
     type Err = Cause;
 
     fn from_str(name: &str) -> Result<Self, Cause> {
-        const KNOWN: &str = "the functions are count, count_distinct, sum, min, max, avg, first, last, median and lag";
-        match name.to_ascii_lowercase().as_str() {
-            "count" => Ok(Self::Count),
-            "sum" => Ok(Self::Sum),
-            "min" => Ok(Self::Min),
-            "max" => Ok(Self::Max),
-            "avg" => Ok(Self::Avg),
-            "first" => Ok(Self::First),
-            "last" => Ok(Self::Last),
-            "count_distinct" => Ok(Self::CountDistinct),
-            "median" => Ok(Self::Median),
-            "lag" => Ok(Self::Lag),
-            _ => Err(format!("no function {name:?}; {KNOWN}")),
-        }
+        let found = Self::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| {
+            let [others @ .., last] = Self::ALL.map(Self::name);
+            format!("no function {name:?}; the functions are {} and {last}", others.join(", "))
+        })
     }
 }
 

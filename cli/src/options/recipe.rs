@@ -28,6 +28,9 @@ pub(crate) const FILE_OPTIONS: &[&str] =
     &["output", "late", "rejects", "right-late", "right-rejects"];
 
 /// A verb and its arguments. It is taken from the parser, so a new option is covered by itself.
+///
+/// Only what was typed is stored, so the default of every option outside `FREE` is part of the
+/// stored format: another default would silently change the jobs that lean on it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Recipe(Vec<String>);
 

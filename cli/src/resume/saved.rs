@@ -1,4 +1,6 @@
 //! What a job keeps in each checkpoint beside its operator's state: `"SWJB" | version: u16 | JSON`.
+//!
+//! The names of all fields and variants within it are part of the format.
 
 use std::path::Path;
 
@@ -12,6 +14,7 @@ use crate::tally::Tally;
 use crate::time::TimeMemory;
 
 const MAGIC: &[u8; 4] = b"SWJB";
+/// Unknown fields are ignored, so a new one that matters must raise it.
 const VERSION: u16 = 1;
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
-use slackwater_windowing::{Arrival, Backend, Codec, Frame, Over, Serde, state};
+use slackwater_windowing::{Arrival, Backend, Codec, Frame, Over, state};
 
-use crate::aggregates::{Argument, ArgumentReader, Arguments, Calls};
+use crate::aggregates::{Argument, ArgumentReader, Arguments, Calls, decode_list, encode_list};
 use crate::error::Result;
 use crate::held::{Lines, Objects, Shown};
 use crate::job::{self, Emitted, Feed, FeedOptions, Job, Key, Packed, Packer, Row, State};
@@ -12,7 +12,7 @@ use crate::time::TimeStyle;
 #[derive(Default)]
 struct Waiting {
     cells: Packed,
-    arguments: Serde<Arguments>,
+    arguments: Arguments,
 }
 
 impl AsRef<[Argument]> for Waiting {
@@ -34,11 +34,13 @@ impl Codec for Waiting {
 
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
         self.cells.encode_value(out)?;
-        self.arguments.encode_value(out)
+        encode_list(&self.arguments, out)
     }
 
     fn decode(input: &mut &[u8]) -> state::Result<Self> {
-        Codec::decode_value(input).map(|(cells, arguments)| Self { cells, arguments })
+        let (cells, mut arguments) = (Codec::decode_value(input)?, Arguments::new());
+        decode_list(input, |argument| arguments.push(argument))?;
+        Ok(Self { cells, arguments })
     }
 }
 
@@ -90,6 +92,6 @@ impl Job for Running {
 
     fn write(&self, result: Emitted<Self>, _: &TimeStyle, out: &mut Output) -> Result<()> {
         self.packer.write(Some(&result.row.cells), out);
-        self.calls.write(&result.value, result.previous.first().map(|row| &*row.arguments), out)
+        self.calls.write(&result.value, result.previous.first().map(|row| &row.arguments), out)
     }
 }

@@ -14,6 +14,7 @@ use encoding_rs::Encoding;
 use same_file::Handle;
 
 use self::conversion::Conversion;
+pub(crate) use self::position::CHECKED_BYTES;
 pub(super) use self::position::Position;
 use self::position::Trail;
 use self::raw::Raw;

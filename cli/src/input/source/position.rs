@@ -6,10 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::{Bytes, Fill, POLL, SourceText};
 use crate::error::{Result, Stop};
 
+// Both are part of the stored format: with other lengths no saved position would match its input.
 const HEAD_BYTES: usize = 4 << 10;
 const TAIL_BYTES: usize = 16 << 10;
-/// Up to here a plain file is checked throughout. Beyond, only its head and tail are.
-const CHECKED_BYTES: u64 = if cfg!(test) { 1 << 20 } else { 256 << 20 };
+
+/// Up to here a plain file is worth checking throughout. Beyond, only its head and tail are.
+pub(crate) const CHECKED_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::input) struct Position {
@@ -66,9 +68,10 @@ impl SourceText {
     pub(in crate::input) fn return_to(
         &mut self,
         goal: &Position,
+        checked_bytes: u64,
         keep_waiting: &mut dyn FnMut(Fill) -> bool,
     ) -> Result<bool> {
-        let mut may_leap = goal.offset > CHECKED_BYTES;
+        let mut may_leap = goal.offset > checked_bytes;
         while self.offset() < goal.offset {
             let fill = self.fill(POLL)?;
             if self.trail.head.iter().zip(&goal.head).any(|(now, then)| now != then) {

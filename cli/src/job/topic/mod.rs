@@ -150,7 +150,7 @@ impl Source for Topic {
             backend.set_position(&name_of(unseen.partition().number()), unseen.offset().0);
         }
         let offsets = (0..).map_while(|number| backend.position(&name_of(number))).collect();
-        let (topic, learnt) = (self.name.clone(), self.messages.learnt());
+        let (topic, learnt) = (self.name.clone(), self.input().learnt());
         let bookmark =
             serde_json::to_value(Bookmark { topic, learnt, largest: self.clock.largest() });
         Ok(Place { reached: Reached::Topic { offsets }, bookmark: bookmark.map_err(unstorable)? })
