@@ -170,6 +170,23 @@ fn a_bookmark_keeps_of_a_header_only_what_later_rows_need() {
     assert!(header.keys().eq(["dialect", "names", "text"]), "{header:?}");
 }
 
+/// The inputs of the pinned jobs are too short to show these lengths.
+#[test]
+fn a_bookmark_has_a_head_of_4_kib_and_a_tail_of_16() {
+    let text = numbered(2_000);
+    let (_folder, path) = file(&text);
+    let mut input = open(&path, false, None).unwrap().unwrap();
+    rows(&mut input, usize::MAX).unwrap();
+    let (body, tail) = text.split_at(text.len() - 16_384);
+    let expected = serde_json::json!({
+        "offset": text.len(),
+        "head": text[..4_096],
+        "tail_crc": crc32fast::hash(tail),
+        "body_crc": crc32fast::hash(body),
+    });
+    assert_eq!(serde_json::to_value(input.bookmark().position).unwrap(), expected);
+}
+
 #[test]
 fn a_growing_file_waits_for_a_header_but_not_for_a_column_that_it_lacks() {
     for contents in ["", "k,v", "Title\nk,"] {

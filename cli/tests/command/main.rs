@@ -11,6 +11,7 @@ mod json;
 #[cfg(feature = "kafka")]
 mod kafka;
 mod memory;
+mod pinned;
 mod refusals;
 mod results;
 mod resuming;
