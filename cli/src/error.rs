@@ -1,12 +1,11 @@
 //! Why a job stopped, and the exit status that goes with it.
 
 use std::fmt::{self, Display};
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use slackwater_windowing::{ErrorKind, state};
 
-use crate::watch::above_bar;
+use crate::console::tell;
 
 const START_OVER: &str =
     "Or start over: remove the --state folder and the files that the job wrote.";
@@ -61,11 +60,11 @@ impl Stop {
 
 impl From<slackwater_windowing::Error> for Stop {
     fn from(error: slackwater_windowing::Error) -> Self {
-        match error.state_kind() {
-            // Pushing a row has its own account of these, so here they come from a setting.
-            None if error.kind() != ErrorKind::Interrupted => Self::Usage(error.to_string()),
-            _ => Self::Failure(error.to_string()),
+        if error.is_from_backend() || error.kind() == ErrorKind::Poisoned {
+            return Self::Failure(error.to_string());
         }
+        // Pushing a row has its own account of a refusal, so here it comes from a setting.
+        Self::Usage(error.to_string())
     }
 }
 
@@ -73,19 +72,6 @@ impl From<state::Error> for Stop {
     fn from(error: state::Error) -> Self {
         Self::Failure(error.to_string())
     }
-}
-
-/// Writes a line to standard error. Unlike `eprintln!` it survives that being closed.
-pub(crate) fn tell(line: impl Display) {
-    let mut text = String::new();
-    for c in format!("{line}\n").chars() {
-        match c {
-            // Names of files and option values may hold what a terminal would obey.
-            _ if c.is_control() && c != '\n' => text.extend(c.escape_default()),
-            _ => text.push(c),
-        }
-    }
-    above_bar(|| drop(io::stderr().write_all(text.as_bytes())));
 }
 
 /// Shows text from the input in a message: quoted, cut short, and with nothing a terminal would obey.

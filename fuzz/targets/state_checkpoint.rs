@@ -6,16 +6,16 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use slackwater_engine::Options as EngineOptions;
 use slackwater_engine::testing::SimDisk;
 use slackwater_state::{
-    Backend, Durability, EngineOptions, ErrorKind, InGroup, KeyGroups, Options, Resources, Result,
-    StateSpec, Ttl,
+    Backend, Durability, ErrorKind, InGroup, KeyGroups, Options, Resources, Result, StateSpec, Ttl,
 };
 
 fn options(disk: &SimDisk) -> Result<(EngineOptions, Options)> {
     let resources = Resources::builder().memory(1 << 20).workers(0).build()?;
     let engine = EngineOptions::new().disk(disk).resources(&resources);
-    let state = Options::new().engine(engine.clone()).resources(&resources);
+    let state = Options::new().disk(disk).resources(&resources);
     Ok((engine.durability(Durability::Checkpoint), state))
 }
 

@@ -24,7 +24,7 @@ impl Aggregator for Mean {
         (*sum, *count) = (*sum + other.0, *count + other.1);
     }
 
-    fn result(&self, (sum, count): (u32, u32)) -> u32 {
+    fn finish(&self, (sum, count): (u32, u32)) -> u32 {
         sum / count
     }
 }

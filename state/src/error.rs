@@ -6,7 +6,7 @@ use slackwater_engine as engine;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, as far as it decides what the caller can do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The operating system refused a call.

@@ -44,9 +44,9 @@ pub mod raw;
 mod time;
 mod timer;
 
-pub use backend::{Backend, Options, StateInfo, StateSpec};
+pub use backend::{Backend, Options, StateInfo, StateSpec, Watermarks};
 pub use checkpoint::{Checkpoint, CheckpointFile, PendingCheckpoint};
-pub use codec::{Codec, EncodeAs, SelfDescribing, Serde};
+pub use codec::{Codec, Descending, EncodeAs, SelfDescribing, Serde};
 pub use concurrent::{
     AsyncAggregatingState, AsyncBackend, AsyncListState, AsyncMapState, AsyncReducingState,
     AsyncTimerQueue, AsyncTimerService, AsyncValueState, Call, Load, PendingTurn, Scope, Turn,
@@ -57,10 +57,16 @@ pub use keyed::{
     AggregatingState, Aggregator, Keys, ListState, MapIter, MapState, ReducingState, ValueState,
 };
 pub use slackwater_engine::{
-    Compression, Durability, Monitor, Options as EngineOptions, ReadMode, Resources,
-    ResourcesBuilder, Retention, StallCause, Stats,
+    Compression, Durability, Monitor, ReadMode, Resources, ResourcesBuilder, Retention, StallCause,
+    Stats,
 };
-pub use time::{Clock, ManualClock, SystemClock, TimeDomain, Ttl, Watermarks};
+pub use time::{Clock, ManualClock, TimeDomain, Ttl};
 pub use timer::{
-    BulkPoll, Drain, Fired, TimeTable, TimeTableIter, Timer, TimerIter, TimerQueue, TimerService,
+    BulkPoll, Fired, TimeTable, TimeTableIter, TimeTablePoll, Timer, TimerIter, TimerQueue,
+    TimerService,
 };
+
+/// Compiles the README's example.
+#[cfg(doctest)]
+#[doc = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("CARGO_PKG_README")))]
+struct Readme;

@@ -6,7 +6,7 @@ use slackwater_state as state;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, as far as it decides what the caller can do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A setting makes no sense, or a call came out of turn.
@@ -17,10 +17,20 @@ pub enum ErrorKind {
     Limit,
     /// The state was stored under other settings or types.
     Incompatible,
-    /// The backend failed: [`Error::state_kind`] says how.
-    State,
     /// An earlier call failed half way. Reopen the backend at its last checkpoint.
-    Interrupted,
+    Poisoned,
+    /// The operating system refused a call.
+    Io,
+    /// The disk is full.
+    NoSpace,
+    /// A file is damaged. Restore from a checkpoint kept elsewhere.
+    Corruption,
+    /// The backend's directory is open elsewhere.
+    Locked,
+    /// The backend's background work was shut down.
+    Closed,
+    /// A [`Codec`](crate::Codec) could not encode a value or decode stored bytes.
+    Codec,
 }
 
 /// A failure, with a message that names the setting, time or file.
@@ -48,17 +58,19 @@ impl Error {
                 state::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
                 state::ErrorKind::Limit => ErrorKind::Limit,
                 state::ErrorKind::Incompatible => ErrorKind::Incompatible,
-                _ => ErrorKind::State,
+                state::ErrorKind::NoSpace => ErrorKind::NoSpace,
+                state::ErrorKind::Corruption => ErrorKind::Corruption,
+                state::ErrorKind::Locked => ErrorKind::Locked,
+                state::ErrorKind::Closed => ErrorKind::Closed,
+                state::ErrorKind::Codec => ErrorKind::Codec,
+                _ => ErrorKind::Io,
             },
         }
     }
 
-    /// The backend's own account, such as a full disk, if the failure came from there.
-    pub fn state_kind(&self) -> Option<state::ErrorKind> {
-        match &*self.0 {
-            Cause::State(error) => Some(error.kind()),
-            Cause::Windowing(..) => None,
-        }
+    /// Whether the backend failed, perhaps in the middle of a change. Otherwise the operator refused.
+    pub fn is_from_backend(&self) -> bool {
+        matches!(*self.0, Cause::State(_))
     }
 
     #[cold]
@@ -83,7 +95,7 @@ impl Error {
     #[cold]
     pub(crate) fn missing(what: &str) -> Self {
         let message = format!("the state lacks {what}; was it saved after a call had failed?");
-        Self::new(ErrorKind::Interrupted, message)
+        Self::new(ErrorKind::Poisoned, message)
     }
 }
 

@@ -37,7 +37,7 @@
 //! | aggregate the rows before each row | [`Over`] |
 //! | pair two streams | [`WindowJoin`], [`IntervalJoin`], [`TemporalJoin`] |
 //! | see what is still open | [`Inspect`] |
-//! | survive a crash, or rescale | [`Backend::checkpoint`], [`state::Options::restore`] |
+//! | survive a crash, or rescale | [`Backend::checkpoint`], [`Options::restore`](slackwater_state::Options::restore) |
 
 #![forbid(unsafe_code)]
 
@@ -48,7 +48,9 @@ mod join;
 mod lifecycle;
 mod operator;
 mod progress;
+mod protocol;
 mod storage;
+mod varint;
 mod watermark;
 mod window;
 
@@ -56,11 +58,12 @@ pub use error::{Error, ErrorKind, Result};
 pub use inspect::{Held, Inspect};
 pub use join::{IntervalJoin, JoinKind, Joined, TemporalJoin, WindowJoin};
 pub use operator::{
-    Arrival, Dedup, Descending, Frame, Keep, Operator, Over, OverResult, Ranked, Rows, SortBuffer,
-    Sorted, SortedAggregate, Ticket, TopN, WindowAggregate, WindowResult,
+    Dedup, Frame, Keep, Over, OverResult, Ranked, RowTicket, Rows, SortBuffer, Sorted,
+    SortedAggregate, TopN, WindowAggregate,
 };
+pub use protocol::{Arrival, Operator, WindowResult};
 pub use slackwater_state as state;
-pub use slackwater_state::{Backend, Codec, EncodeAs, SelfDescribing, Serde};
+pub use slackwater_state::{Backend, Codec, Descending, EncodeAs, SelfDescribing, Serde};
 pub use watermark::{BoundedDelay, CombinedWatermark, IdleTimer, ProcessingTime};
 pub use window::{
     Assigner, Cumulating, EventTime, Sessions, Sliding, Tumbling, Window, Windows, Zone,
@@ -71,3 +74,6 @@ pub const MAX_KEY_BYTES: usize = 16 << 10;
 
 /// The most sliding or cumulating windows that one row may belong to.
 pub const MAX_WINDOWS_PER_ROW: i64 = 100_000;
+
+/// The most rows that a [`TopN`] keeps for one key and window.
+pub const MAX_TOP_N: usize = 10_000;

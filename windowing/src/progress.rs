@@ -4,6 +4,9 @@ use slackwater_state::{StateSpec, TimerQueue, Watermarks};
 
 use crate::{Arrival, Backend, EncodeAs, Error, ErrorKind, MAX_KEY_BYTES, Result};
 
+/// The version of all that operators store.
+const FORMAT: u16 = 1;
+
 #[derive(Debug)]
 pub(crate) struct Progress {
     name: String,
@@ -32,7 +35,8 @@ impl Progress {
         settings: &str,
         hold: i64,
     ) -> Result<Self> {
-        let root = backend.timers(StateSpec::new(name).schema(settings))?;
+        let root =
+            backend.timers(StateSpec::new(name).schema(format!("format {FORMAT}: {settings}")))?;
         let marks = backend.watermarks(name)?;
         Ok(Self {
             name: name.to_owned(),
@@ -110,7 +114,7 @@ impl Progress {
         if self.greatest <= self.watermark && groups.owned().len() == usize::from(groups.count()) {
             return Ok(self.watermark);
         }
-        match backend.key_group(key)? {
+        match backend.group_of(key)? {
             group if groups.owns(group) => Ok(self.marks.of_group(backend, group)?),
             group => Err(Error::invalid(format!("the key is in group {group}, not in {groups}"))),
         }
@@ -168,7 +172,7 @@ impl Progress {
         }
         let name = &self.name;
         let message = format!("a call to {name:?} failed half way; reopen at the last checkpoint");
-        Err(Error::new(ErrorKind::Interrupted, message))
+        Err(Error::new(ErrorKind::Poisoned, message))
     }
 
     #[inline]

@@ -29,6 +29,20 @@ impl Layout {
     }
 }
 
+/// All that earlier text has decided about how later records are read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Learnt {
+    layout: Layout,
+    /// For each column, or none before the first record.
+    notations: Vec<Notation>,
+}
+
+impl Learnt {
+    pub(super) fn new(layout: Layout) -> Self {
+        Self { layout, notations: Vec::new() }
+    }
+}
+
 pub(super) enum Syntax {
     Csv(Dialect),
     Json(Box<Fields>),
@@ -54,14 +68,15 @@ pub(crate) struct Reader {
 }
 
 /// A stretch of text that is a record, or blank.
-pub(super) struct Extent {
+pub(super) struct Stretch {
     pub(super) len: usize,
     pub(super) lines: u64,
     pub(super) is_blank: bool,
 }
 
 impl Reader {
-    pub(super) fn new(name: &str, layout: Layout, wanted: &[&str], job: &JobOptions) -> Self {
+    pub(super) fn new(name: &str, learnt: Learnt, wanted: &[&str], job: &JobOptions) -> Self {
+        let Learnt { layout, mut notations } = learnt;
         let names = layout.names();
         let spell = |name: &String| match layout {
             Layout::Csv(_) => name.trim().to_owned(),
@@ -80,9 +95,10 @@ impl Reader {
             }
             Layout::Json(keys) => (Syntax::Json(Box::new(Fields::new(keys))), b',', false),
         };
+        notations.resize(names.len(), Notation::new(job.dialect.decimal, separator));
         Self {
             name: name.into(),
-            notations: vec![Cell::new(Notation::new(job.dialect.decimal, separator)); names.len()],
+            notations: notations.into_iter().map(Cell::new).collect(),
             nulls: job.dialect.nulls.clone(),
             writes_json: matches!(job.results_format(), Ok(OutputFormat::Jsonl)),
             cells: Cells::default(),
@@ -93,6 +109,11 @@ impl Reader {
             syntax,
             spellings,
         }
+    }
+
+    pub(crate) fn learnt(&self) -> Learnt {
+        let notations = self.notations.iter().map(Cell::get).collect();
+        Learnt { layout: self.layout.clone(), notations }
     }
 
     pub(crate) fn column(&self, name: &str) -> Result<Column> {
@@ -119,18 +140,18 @@ impl Reader {
 
     /// Splits the record at the start of `text` into cells. `None` if it may go on.
     #[inline]
-    pub(super) fn split(&mut self, text: &[u8], at_end: bool) -> Option<Extent> {
+    pub(super) fn split(&mut self, text: &[u8], at_end: bool) -> Option<Stretch> {
         self.defect = None;
         match &mut self.syntax {
             Syntax::Csv(dialect) => match dialect.split(text, at_end, &mut self.cells) {
                 Split::Incomplete => None,
                 Split::Record { len, lines } => {
-                    Some(Extent { len, lines, is_blank: self.cells.are_blank(text) })
+                    Some(Stretch { len, lines, is_blank: self.cells.are_blank(text) })
                 }
                 // Nothing says where such a record ends, so it is taken to be one line.
                 Split::Malformed(cause) => {
                     self.defect = Some((Some(Column(self.cells.len())), cause.into()));
-                    Some(Extent { len: csv::line_len(text, at_end)?, lines: 1, is_blank: false })
+                    Some(Stretch { len: csv::line_len(text, at_end)?, lines: 1, is_blank: false })
                 }
             },
             Syntax::Json(fields) => {
@@ -139,7 +160,7 @@ impl Reader {
                 if !is_blank && let Err(cause) = fields.split(line, &mut self.cells) {
                     self.defect = Some((None, cause));
                 }
-                Some(Extent { len: line.len(), lines: 1, is_blank })
+                Some(Stretch { len: line.len(), lines: 1, is_blank })
             }
         }
     }

@@ -22,7 +22,8 @@ struct Options {
 
 fn open(path: &Path, is_growing: bool, bookmark: Option<&Bookmark>) -> Result<Option<Input>> {
     let job = &Options::parse_from(["test", "--time", "k"]).job;
-    let opening = Opening { path, job, wanted: &["k", "v"], is_growing, bookmark };
+    let opening =
+        Opening { path, job, wanted: &["k", "v"], is_growing, bookmark, checked_bytes: 1 << 20 };
     Input::open(opening, |fill| fill != Fill::CaughtUp)
 }
 
@@ -159,6 +160,31 @@ fn reopening_tells_what_became_of_the_file() {
         let is_noticed = failure(reopen(&altered(text.len() / 2))).contains("has changed");
         assert_eq!(is_noticed, count == 10_000 || is_packed);
     }
+}
+
+#[test]
+fn a_bookmark_keeps_of_a_header_only_what_later_rows_need() {
+    let input = open(&file(b"Title\nk,v\n").1, false, None).unwrap().unwrap();
+    let stored = serde_json::to_value(input.bookmark()).unwrap();
+    let header = stored["learnt"]["layout"]["Csv"].as_object().unwrap();
+    assert!(header.keys().eq(["dialect", "names", "text"]), "{header:?}");
+}
+
+/// The inputs of the pinned jobs are too short to show these lengths.
+#[test]
+fn a_bookmark_has_a_head_of_4_kib_and_a_tail_of_16() {
+    let text = numbered(2_000);
+    let (_folder, path) = file(&text);
+    let mut input = open(&path, false, None).unwrap().unwrap();
+    rows(&mut input, usize::MAX).unwrap();
+    let (body, tail) = text.split_at(text.len() - 16_384);
+    let expected = serde_json::json!({
+        "offset": text.len(),
+        "head": text[..4_096],
+        "tail_crc": crc32fast::hash(tail),
+        "body_crc": crc32fast::hash(body),
+    });
+    assert_eq!(serde_json::to_value(input.bookmark().position).unwrap(), expected);
 }
 
 #[test]

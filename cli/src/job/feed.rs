@@ -3,19 +3,21 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
 use slackwater_windowing::{self as windowing, Arrival, Backend, BoundedDelay, ErrorKind};
 
-use super::cells::{Key, read_key};
+use super::file::FileSource;
 use super::pace::Pace;
-use super::source::{FileSource, Place, Source};
-use super::{State, Tally, topic};
-use crate::error::{Result, Stop, tell};
-use crate::input::{Column, Fill, Opening, Reader, Record};
+use super::packed::{Key, read_key};
+use super::source::Source;
+use super::{State, topic};
+use crate::console::tell;
+use crate::error::{Result, Stop};
+use crate::input::{CHECKED_BYTES, Column, Fill, Opening, Reader, Record};
 use crate::options::{AtEnd, JobOptions, kafka_address};
 use crate::output::Sink;
-use crate::resume::Target;
-use crate::time::{TimeMemory, TimeStyle};
+use crate::resume::{SavedFeed, Target};
+use crate::tally::Tally;
+use crate::time::TimeStyle;
 use crate::watch::InputStatus;
 
 const REJECTIONS_SHOWN: u64 = 10;
@@ -70,24 +72,11 @@ impl Row<'_> {
     /// Blames the row for an operator's refusal of it.
     #[inline]
     pub(crate) fn pushed(&self, outcome: windowing::Result<Arrival>) -> Result<Arrival> {
-        outcome.map_err(|error| match (error.kind(), error.state_kind()) {
-            (ErrorKind::Overflow | ErrorKind::Limit, None) => self.record.fault(None, error),
+        outcome.map_err(|error| match (error.kind(), error.is_from_backend()) {
+            (ErrorKind::Overflow | ErrorKind::Limit, false) => self.record.fault(None, error),
             _ => Stop::Failure(error.to_string()),
         })
     }
-}
-
-/// What a checkpoint keeps of a feed.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct SavedFeed {
-    pub(crate) name: String,
-    pub(crate) place: Place,
-    pub(crate) watermark: i64,
-    pub(crate) has_ended: bool,
-    pub(crate) tally: Tally,
-    pub(crate) time_memory: TimeMemory,
-    /// The names of the columns, each with whether it is a key.
-    pub(crate) columns: Vec<(String, bool)>,
 }
 
 pub(crate) struct Feed<'a> {
@@ -307,7 +296,14 @@ fn open_source(
     let is_followed = options.is_followed(job);
     let may_grow = is_followed || job.run.at_end == AtEnd::Keep;
     let is_growing = may_grow && !saved.is_some_and(|saved| saved.has_ended);
-    let opening = Opening { path: options.path, job, wanted, is_growing, bookmark: None };
+    let opening = Opening {
+        path: options.path,
+        job,
+        wanted,
+        is_growing,
+        bookmark: None,
+        checked_bytes: CHECKED_BYTES,
+    };
     let mut should_tell = saved.is_none() && (is_followed || job.run.idle.is_some());
     let keep_waiting = |fill| {
         let goes_on = is_followed || fill != Fill::CaughtUp;

@@ -10,10 +10,11 @@ mod top;
 use slackwater_windowing::Backend;
 
 use crate::error::Result;
-use crate::inspect::Lines;
+use crate::held::Lines;
 use crate::options::Verb;
 
 pub(crate) fn run(verb: &Verb) -> Result<()> {
+    verb.check_inputs()?;
     match verb {
         Verb::Aggregate(options) => aggregate::run(options),
         Verb::Top(options) => top::run(options),

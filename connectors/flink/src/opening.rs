@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use slackwater_state::{
-    Backend, Checkpoint, EngineOptions, Error, ErrorKind, KeyGroups, Options, ReadMode, Resources,
+    Backend, Checkpoint, Error, ErrorKind, KeyGroups, Options, ReadMode, Resources,
 };
 
 use crate::fault::{Fault, Result};
@@ -30,7 +30,7 @@ pub(crate) fn resources(memory: usize, threads: usize) -> Result<Resources> {
 
 pub(crate) fn options(resources: &Resources, maps_files: bool) -> Options {
     let read_mode = if maps_files { ReadMode::Mapped } else { ReadMode::Positional };
-    Options::new().resources(resources).engine(EngineOptions::new().read_mode(read_mode))
+    Options::new().resources(resources).read_mode(read_mode)
 }
 
 pub(crate) fn open(

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 use std::task::{Wake, Waker};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 
@@ -48,10 +48,4 @@ impl Wake for Bell {
     fn wake_by_ref(self: &Arc<Self>) {
         self.ring();
     }
-}
-
-/// The end of a wait, for any duration up to `Duration::MAX`.
-pub(crate) fn deadline_in(limit: Duration) -> Instant {
-    const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-    Instant::now() + limit.min(CENTURY)
 }

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use slackwater_state::offsets::{Flush, Tracker};
 
-use crate::bell::{Bell, deadline_in};
+use crate::bell::Bell;
 use crate::client::Client;
-use crate::pending::spawn;
+use crate::threads::{deadline_in, spawn};
 use crate::{Error, ErrorKind, Partition, Policy, Position, Result};
 
 /// Tickets that end in order would each wake the loop. This lets them gather.

@@ -17,6 +17,7 @@ mod error;
 mod message;
 mod pending;
 mod source;
+mod threads;
 
 pub use config::Config;
 pub use consumer::{Consumer, ConsumerOptions, ConsumerStatus};

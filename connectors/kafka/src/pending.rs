@@ -1,12 +1,12 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use std::thread;
 use std::time::Duration;
 
 use futures_channel::oneshot;
 
-use crate::bell::{Bell, deadline_in};
+use crate::bell::Bell;
+use crate::threads::{deadline_in, spawn};
 use crate::{Error, Result};
 
 /// Commits that are under way. Await it on any executor, or [`wait`](Self::wait).
@@ -44,9 +44,4 @@ impl Future for PendingCommit {
         let lost = |_| Err(Error::closed("the thread that waits for the commit could not run"));
         Pin::new(&mut self.0).poll(context).map(|outcome| outcome.unwrap_or_else(lost))
     }
-}
-
-pub(crate) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<()> {
-    let spawned = thread::Builder::new().name(name.into()).spawn(body);
-    spawned.map(drop).map_err(|error| Error::closed(error).at("cannot start a thread"))
 }

@@ -4,6 +4,7 @@
 
 mod cases;
 mod disk;
+mod folder;
 pub mod fuzz;
 mod history;
 mod model;
@@ -11,5 +12,6 @@ mod trial;
 
 pub use cases::{Case, DEADLINE, must_finish, seeds, setting};
 pub use disk::{Call, CallKind, Calls, Fault, Hold, Loss, SimDisk};
+pub use folder::copy_folder;
 pub use history::{Choices, History, Op, Profile};
 pub use trial::{ACCESSES, Activity, Setup, Specimen, Subject, Trial};

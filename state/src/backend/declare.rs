@@ -3,11 +3,9 @@
 use slackwater_engine::{Access, KeyRange, Keyspace, KeyspaceOptions, Merge, PrefixRule};
 
 use super::Backend;
+use crate::checkpoint::RESERVED;
 use crate::key::layout::GROUP_LEN;
 use crate::{Codec, Error, Result, Ttl};
-
-/// Starts the names of the keyspaces that are not states.
-pub(crate) const RESERVED: char = '$';
 
 /// A state's name and settings. A plain `&str` converts into one.
 ///

@@ -1,60 +1,15 @@
-//! What survives a restart: loading it, and saving it by checkpoint or log.
+//! Making state durable, by checkpoint or log, with the positions of its sources.
 
-use std::path::Path;
+use super::Backend;
+use crate::checkpoint::{Header, ShardMark};
+use crate::{Checkpoint, PendingCheckpoint, Result};
 
-use slackwater_engine::{Access, Batch, Durability, Store};
-
-use super::{Backend, Options};
-use crate::checkpoint::{Header, Progress, Shard};
-use crate::{Checkpoint, Error, PendingCheckpoint, Result};
-
-const SYSTEM: &str = "$progress";
+pub(super) const SYSTEM: &str = "$progress";
 /// Beyond every key group, so a restore never carries it over.
-const PROGRESS_KEY: &[u8] = &[0xff, 0xff];
+pub(super) const PROGRESS_KEY: &[u8] = &[0xff, 0xff];
 
 impl Backend {
-    pub(crate) fn over(mut store: Store, options: &Options, dir: &Path) -> Result<Self> {
-        let keyspaces = store.keyspaces();
-        let logged = match keyspaces.iter().find(|info| info.name == SYSTEM) {
-            Some(info) => store.get(info.keyspace, PROGRESS_KEY)?.map(<[u8]>::to_vec),
-            None => None,
-        };
-        let stored = match (logged, store.checkpoints().last()) {
-            (Some(bytes), _) => Some(Header::decode(&bytes, dir)?),
-            (None, Some(last)) => Some(Header::decode(last.metadata(), dir)?),
-            (None, None) if keyspaces.iter().all(|info| info.name == SYSTEM) => None,
-            (None, None) => {
-                let dir = dir.display();
-                return Err(Error::incompatible(format!(
-                    "{dir} is a bare store, not a state backend"
-                )));
-            }
-        };
-        let (groups, progress) = match stored {
-            Some(header) => (header.groups, header.progress),
-            None => (options.groups.unwrap_or_default(), Progress::new()),
-        };
-        options.check_groups(groups, dir)?;
-        let mut backend = Self {
-            system: store.keyspace(SYSTEM, Access::Point)?,
-            store,
-            groups,
-            progress,
-            key: Vec::new(),
-            value: Vec::new(),
-            batch_keys: Vec::new(),
-            batch: Batch::new(),
-            owed_timers: Vec::new(),
-            expiry: super::expiry::Expiry::default(),
-            clock: options.clock.clone(),
-            logged: options.durability == Durability::Logged,
-        };
-        backend.log_progress()?;
-        backend.recover_migrations()?;
-        Ok(backend)
-    }
-
-    /// Records how far `source` has been read, to be stored with the next checkpoint.
+    /// Records where `source` goes on, such as its next offset, to be stored with the next checkpoint.
     ///
     /// A restore keeps every source of every old instance, each at its highest position.
     pub fn set_position(&mut self, source: &str, position: u64) {
@@ -104,7 +59,7 @@ impl Backend {
 
     pub(crate) fn cut(
         &mut self,
-        shard: Option<Shard>,
+        shard: Option<ShardMark>,
         metadata: &[u8],
     ) -> Result<slackwater_engine::PendingCheckpoint> {
         self.return_timers()?;
@@ -128,7 +83,7 @@ impl Backend {
         Ok(self.store.release_checkpoint(id)?)
     }
 
-    /// With [`Durability::Logged`], makes all writes, watermarks and positions so far durable.
+    /// With [`Durability::Logged`](crate::Durability::Logged), makes all writes, watermarks and positions so far durable.
     /// Fails without it.
     pub fn sync(&mut self) -> Result<()> {
         self.log_progress()?;
@@ -136,7 +91,8 @@ impl Backend {
     }
 
     /// Finishes pending checkpoints and unlocks the directory. It takes no checkpoint of its own.
-    /// Dropping the backend does the same, but cannot report an error.
+    /// Dropping the backend does the same, but cannot report an error, and leaves the positions and
+    /// watermarks of a logged backend as they were at the last [`sync`](Self::sync).
     pub fn close(mut self) -> Result<()> {
         self.log_progress()?;
         Ok(self.store.close()?)

@@ -2,9 +2,9 @@
 
 use slackwater_engine::Keyspace;
 
+use super::due::earliest;
 use super::{Backend, Slot, StateSpec};
 use crate::key::layout::split_group;
-use crate::timer::earliest;
 use crate::{Error, Result, TimeDomain};
 
 /// The engine's expiry time for an entry that has none.
@@ -120,15 +120,6 @@ impl Backend {
                  advance the watermark first, or give the record's time with `at`",
             )),
             time => Ok(time),
-        }
-    }
-
-    /// Stores `self.value` under `self.key`.
-    #[inline]
-    pub(crate) fn put_scratch(&mut self, slot: &Slot) -> Result<()> {
-        match self.expires_at(slot)? {
-            NEVER => Ok(self.store.put(slot.keyspace, &self.key, &self.value)?),
-            time => Ok(self.store.put_until(slot.keyspace, &self.key, &self.value, time)?),
         }
     }
 }

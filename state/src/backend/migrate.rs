@@ -6,8 +6,8 @@ use slackwater_engine::{Cursor, KeyRange, Keyspace, KeyspaceInfo, KeyspaceOption
 use super::declare::check_name;
 use super::expiry::NEVER;
 use super::{Backend, StateSpec};
+use crate::codec::elements::{decode_elements, encode_elements};
 use crate::codec::value_from;
-use crate::keyed::list::{decode_elements, encode_elements};
 use crate::{Codec, Error, Result};
 
 const DRAFT: &str = "$migrating ";

@@ -1,18 +1,24 @@
 //! The backend: one store, and what belongs to all of its states.
 
+pub(crate) mod cell;
 mod declare;
+pub(crate) mod due;
 mod durable;
 pub(crate) mod expiry;
 mod migrate;
+mod open;
 mod options;
+mod watermarks;
 
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use declare::{Kind, RESERVED, Slot};
+pub(crate) use declare::{Kind, Slot};
 pub use declare::{StateInfo, StateSpec};
+pub(crate) use options::Concurrency;
 pub use options::Options;
 use slackwater_engine::{Batch, Keyspace, Monitor, Stats, Store};
+pub use watermarks::Watermarks;
 
 use crate::checkpoint::Progress;
 use crate::{Clock, EncodeAs, KeyGroups, Result};
@@ -60,7 +66,7 @@ impl Backend {
 
     /// As [`KeyGroups::group_of`], without allocating.
     #[inline]
-    pub fn key_group<K>(&mut self, key: &(impl EncodeAs<K> + ?Sized)) -> Result<u16> {
+    pub fn group_of<K>(&mut self, key: &(impl EncodeAs<K> + ?Sized)) -> Result<u16> {
         self.key.clear();
         self.groups.append_key(&mut self.key, key)
     }
@@ -108,7 +114,7 @@ impl Backend {
     }
 
     /// Rereads every file and checks its checksums.
-    pub fn verify(&mut self) -> Result<()> {
+    pub fn verify(&self) -> Result<()> {
         Ok(self.store.verify()?)
     }
 }

@@ -1,10 +1,10 @@
-use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use slackwater_engine::{self as engine, Durability, Resources, Retention};
+use slackwater_engine::{self as engine, Compression, Durability, ReadMode, Resources, Retention};
 
-use crate::checkpoint::{Plan, in_shards};
-use crate::{Backend, Checkpoint, Clock, Error, KeyGroups, Result, SystemClock};
+use crate::time::SystemClock;
+use crate::{Clock, KeyGroups, Result};
 
 /// How to open or restore a backend.
 ///
@@ -25,7 +25,7 @@ pub struct Options {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) durability: Durability,
     pub(crate) retention: Retention,
-    pub(crate) concurrency: crate::concurrent::Settings,
+    pub(crate) concurrency: Concurrency,
     budget: Budget,
 }
 
@@ -36,6 +36,20 @@ enum Budget {
     Shared(Resources),
 }
 
+/// The options that only an async backend has.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Concurrency {
+    pub(crate) shards: Option<usize>,
+    pub(crate) in_flight: usize,
+    pub(crate) checkpoint_timeout: Duration,
+}
+
+impl Default for Concurrency {
+    fn default() -> Self {
+        Self { shards: None, in_flight: 1 << 14, checkpoint_timeout: Duration::from_secs(60) }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -44,7 +58,7 @@ impl Default for Options {
             clock: Arc::new(SystemClock),
             durability: Durability::Checkpoint,
             retention: Retention::Last(1),
-            concurrency: crate::concurrent::Settings::default(),
+            concurrency: Concurrency::default(),
             budget: Budget::Default,
         }
     }
@@ -72,7 +86,7 @@ impl Options {
         Self { budget: Budget::Shared(resources.clone()), ..self }
     }
 
-    /// The source of processing time. The default is [`SystemClock`].
+    /// The source of processing time. The default is the system's, from the Unix epoch.
     pub fn clock(self, clock: impl Clock) -> Self {
         Self { clock: Arc::new(clock), ..self }
     }
@@ -82,76 +96,58 @@ impl Options {
         Self { durability, ..self }
     }
 
-    /// Which checkpoints to keep. The default is the last one.
+    /// Which checkpoints to keep. The default is the last one. It is applied whenever one completes.
     pub fn retention(self, retention: Retention) -> Self {
         Self { retention, ..self }
     }
 
-    /// The engine's other settings, such as compression and read mode. Its resources, durability
-    /// and retention are ignored: set them here.
-    pub fn engine(self, engine: engine::Options) -> Self {
-        Self { engine, ..self }
+    /// Which tables are compressed. The default is [`Compression::Cold`].
+    pub fn compression(self, compression: Compression) -> Self {
+        Self { engine: self.engine.compression(compression), ..self }
     }
 
-    /// Opens the backend in `dir`, or creates it. Fails if it is open elsewhere, damaged, or has
-    /// other key groups than those asked for.
-    pub fn open(&self, dir: impl AsRef<Path>) -> Result<Backend> {
-        let dir = dir.as_ref();
-        self.refuse_shards_in(dir)?;
-        Backend::over(self.store_options(&self.build_resources()?).open(dir)?, self, dir)
+    /// How tables are read. The default is [`ReadMode::Mapped`].
+    pub fn read_mode(self, read_mode: ReadMode) -> Self {
+        Self { engine: self.engine.read_mode(read_mode), ..self }
     }
 
-    /// Opens the backend in `dir` at a retained checkpoint, and discards the newer ones for good.
-    /// The instances of a job use it to go back to the last checkpoint that they all completed.
-    pub fn open_at(&self, dir: impl AsRef<Path>, checkpoint: u64) -> Result<Backend> {
-        let dir = dir.as_ref();
-        self.refuse_shards_in(dir)?;
-        for stored in self.checkpoints_in(dir)? {
-            self.check_groups(stored.key_groups(), dir)?;
-        }
-        let store = self.store_options(&self.build_resources()?).open_at(dir, Some(checkpoint))?;
-        Backend::over(store, self, dir)
+    /// How much is written in memory before a flush: from 1 KiB to 512 MiB, and by default a fifth
+    /// of the budget. The budget may force a flush sooner.
+    pub fn write_buffer(self, bytes: usize) -> Self {
+        Self { engine: self.engine.write_buffer(bytes), ..self }
     }
 
-    /// The completed checkpoints in a backend's or an export's directory, oldest first.
-    /// It takes no lock and changes nothing.
-    pub fn checkpoints_in(&self, dir: impl AsRef<Path>) -> Result<Vec<Checkpoint>> {
-        crate::checkpoint::list(&self.engine, dir.as_ref())
+    /// With [`Durability::Logged`], opens even if synced parts of the log are damaged, and gives up
+    /// all that was written after the damage.
+    pub fn salvage_log(self, salvage: bool) -> Self {
+        Self { engine: self.engine.salvage_log(salvage), ..self }
     }
 
-    /// Makes a new backend in `dir` from one checkpoint of each old instance, taking from them the
-    /// [groups it is to own](Self::key_groups). Files are linked where possible, and never rewritten.
-    ///
-    /// Another group count, or a group that is missing or supplied twice, is refused before
-    /// anything is written.
-    pub fn restore(&self, dir: impl AsRef<Path>, from: &[Checkpoint]) -> Result<Backend> {
-        let dir = dir.as_ref();
-        let plan = Plan::new(from, self.groups)?;
-        self.refuse_shards_in(dir)?;
-        let store =
-            plan.run(&self.store_options(&self.build_resources()?), dir, plan.groups, None)?;
-        Backend::over(store, self, dir)
+    /// How many stores, each with a thread, an async backend splits its key groups over: 1 to 16.
+    /// The default is what the directory holds, or else 4. It changes only by a restore.
+    pub fn shards(mut self, shards: usize) -> Self {
+        self.concurrency.shards = Some(shards);
+        self
     }
 
-    pub(crate) fn check_groups(&self, stored: KeyGroups, dir: &Path) -> Result<()> {
-        match self.groups {
-            Some(asked) if asked != stored => Err(Error::incompatible(format!(
-                "{} holds {stored}, not {asked}; to rescale, restore into a new directory",
-                dir.display()
-            ))),
-            _ => Ok(()),
-        }
+    /// How many calls and turns an async backend admits at once, in equal shares for its shards.
+    /// The rest wait in order. The default is 16,384. See [`ready`](crate::AsyncBackend::ready).
+    pub fn in_flight(mut self, limit: usize) -> Self {
+        self.concurrency.in_flight = limit;
+        self
     }
 
-    /// An empty backend beside the shards would look like lost state.
-    fn refuse_shards_in(&self, dir: &Path) -> Result<()> {
-        if in_shards(&self.engine, dir)?.is_empty() {
-            return Ok(());
-        }
-        Err(Error::incompatible(format!(
-            "{} holds an async backend; open it as one, or restore from it into a new directory",
-            dir.display()
-        )))
+    /// How long an async backend's checkpoint waits for earlier work. The default is a minute.
+    pub fn checkpoint_timeout(mut self, timeout: Duration) -> Self {
+        self.concurrency.checkpoint_timeout = timeout;
+        self
+    }
+
+    /// Keeps the files on a simulated disk.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn disk(self, disk: &engine::testing::SimDisk) -> Self {
+        Self { engine: self.engine.disk(disk), ..self }
     }
 
     pub(crate) fn build_resources(&self) -> Result<Resources> {

@@ -11,9 +11,9 @@
 //! caller metadata bytes
 //! ```
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::{Positions, Progress};
 use crate::codec::wire::{put_sized, take_array};
 use crate::key::HASH_NAME;
 use crate::time::Marks;
@@ -21,72 +21,30 @@ use crate::{Codec, EncodeAs, Error, ErrorKind, KeyGroups, Result, TimeDomain};
 
 const MAGIC: [u8; 4] = *b"SWST";
 const VERSION: u16 = 1;
+/// The engine can count on from any lower id.
+const ID_LIMIT: u64 = 1 << 55;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Header {
     pub(crate) groups: KeyGroups,
-    pub(crate) shard: Option<Shard>,
+    pub(crate) shard: Option<ShardMark>,
     pub(crate) progress: Progress,
     pub(crate) metadata: Vec<u8>,
 }
 
 /// Marks a store's checkpoint as one part of an async backend's. All the parts have the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Shard {
+pub(crate) struct ShardMark {
     pub(crate) whole: KeyGroups,
     pub(crate) checkpoint: u64,
     /// Tells apart checkpoints of one number, from different histories, in an export directory.
     pub(crate) token: u64,
 }
 
-/// All that a backend keeps outside the engine's keyspaces.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Progress {
-    /// The first is the backend's own, and has no name.
-    pub(crate) watermarks: Vec<Marks>,
-    pub(crate) positions: Positions,
-    pub(crate) ttl_domains: BTreeMap<String, TimeDomain>,
-}
-
-impl Progress {
-    pub(crate) fn new() -> Self {
-        Self {
-            watermarks: vec![Marks::new("")],
-            positions: Positions::default(),
-            ttl_domains: BTreeMap::new(),
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Positions(BTreeMap<String, u64>);
-
-impl Positions {
-    /// Allocates only for a new source, since it may be called for every record.
-    pub(crate) fn set(&mut self, source: &str, position: u64) {
-        match self.0.get_mut(source) {
-            Some(stored) => *stored = position,
-            None => drop(self.0.insert(source.into(), position)),
-        }
-    }
-
-    pub(crate) fn get(&self, source: &str) -> Option<u64> {
-        self.0.get(source).copied()
-    }
-
-    pub(crate) fn remove(&mut self, source: &str) -> Option<u64> {
-        self.0.remove(source)
-    }
-
-    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = (&str, u64)> {
-        self.0.iter().map(|(source, &position)| (&source[..], position))
-    }
-}
-
 impl Header {
     pub(crate) fn encode(
         groups: KeyGroups,
-        shard: Option<Shard>,
+        shard: Option<ShardMark>,
         progress: &Progress,
         metadata: &[u8],
     ) -> Result<Vec<u8>> {
@@ -94,7 +52,7 @@ impl Header {
         let out = &mut bytes;
         (MAGIC, VERSION, HASH_NAME.to_owned()).encode_value(out)?;
         (groups.count(), groups.owned().start, groups.owned().end).encode_value(out)?;
-        let shard = shard.map(|Shard { whole, checkpoint, token }| {
+        let shard = shard.map(|ShardMark { whole, checkpoint, token }| {
             (whole.owned().start, whole.owned().end, checkpoint, token)
         });
         shard.encode_value(out)?;
@@ -146,8 +104,11 @@ impl Header {
         let job = KeyGroups::new(count)?;
         let groups = job.only(start..end)?;
         let shard = Option::decode_value(input)?.map(|(start, end, checkpoint, token)| {
+            if checkpoint >= ID_LIMIT {
+                return Err(Error::codec("the checkpoint's number is out of range"));
+            }
             let whole = job.only(start..end)?;
-            whole.only(groups.owned()).map(|_| Shard { whole, checkpoint, token })
+            whole.only(groups.owned()).map(|_| ShardMark { whole, checkpoint, token })
         });
         let shard = shard.transpose()?;
         let watermarks: Vec<_> = take_list(input, |input| take_marks(input, groups))?;
@@ -221,7 +182,7 @@ mod tests {
     fn the_format_is_pinned() -> Result<()> {
         let job = KeyGroups::new(8)?;
         let (groups, shard) =
-            (job.only(2..6)?, Some(Shard { whole: job, checkpoint: 3, token: 9 }));
+            (job.only(2..6)?, Some(ShardMark { whole: job, checkpoint: 3, token: 9 }));
         let mut progress = Progress::new();
         progress.watermarks[0] = Marks { name: String::new(), least: 50, ahead: vec![(4..6, 100)] };
         progress.positions.set("in", 42);

@@ -2,19 +2,23 @@
 
 mod header;
 mod listing;
+mod progress;
 mod restore;
 
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-pub(crate) use header::{Header, Positions, Progress, Shard};
+pub(crate) use header::{Header, ShardMark};
 pub(crate) use listing::{MOST_SHARDS, assemble, in_shards, list, shard_dir};
+pub(crate) use progress::{Positions, Progress};
 pub(crate) use restore::Plan;
 use slackwater_engine as engine;
 
-use crate::backend::RESERVED;
 use crate::{KeyGroups, Result};
+
+/// Starts the names of the keyspaces that are not states.
+pub(crate) const RESERVED: char = '$';
 
 /// A completed checkpoint of one backend: one cut of its state, timers, watermarks and positions.
 ///
@@ -158,6 +162,7 @@ impl Checkpoint {
 /// A checkpoint whose files are being written. Wait for it, or await it on any executor.
 /// Dropping it does not abort it.
 #[derive(Debug)]
+#[must_use = "only its result says whether the checkpoint is durable"]
 pub struct PendingCheckpoint(engine::PendingCheckpoint);
 
 impl PendingCheckpoint {

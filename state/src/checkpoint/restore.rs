@@ -5,13 +5,15 @@ use std::path::Path;
 
 use slackwater_engine::{self as engine, Store};
 
-use super::{Checkpoint, Header, Part, Positions, Progress, Shard};
+use super::{Checkpoint, Header, Part, Positions, Progress, ShardMark};
 use crate::key::layout::group_range;
 use crate::time::Marks;
 use crate::{Error, KeyGroups, Result};
 
 pub(crate) struct Plan<'a> {
     pub(crate) groups: KeyGroups,
+    /// Of the checkpoint that the new backend starts with.
+    pub(crate) id: u64,
     /// In order of key groups, which they hold once each. Some may lie outside `groups`.
     parts: Vec<&'a Part>,
     positions: Positions,
@@ -44,7 +46,8 @@ impl<'a> Plan<'a> {
         }
         let is_shared = from.iter().all(|other| other.metadata() == first.metadata());
         let metadata = if is_shared { first.metadata() } else { &[] };
-        Ok(Self { groups, parts, positions, ttl_domains, metadata })
+        let id = from.iter().map(Checkpoint::id).max().unwrap_or(0) + 1;
+        Ok(Self { groups, id, parts, positions, ttl_domains, metadata })
     }
 
     /// Makes the store for `groups`, which are some or all of the plan's.
@@ -53,7 +56,7 @@ impl<'a> Plan<'a> {
         options: &engine::Options,
         dir: &Path,
         groups: KeyGroups,
-        shard: Option<Shard>,
+        shard: Option<ShardMark>,
     ) -> Result<Store> {
         let clipped = self.parts.iter().map(|&part| {
             let (held, wanted) = (part.header.groups.owned(), groups.owned());

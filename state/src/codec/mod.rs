@@ -1,17 +1,22 @@
 //! How typed keys and values become bytes.
 
 mod composite;
+mod descending;
+pub(crate) mod elements;
 mod number;
 mod owned;
+mod route;
 mod self_describing;
 mod serde;
+mod serde_name;
 mod text;
 pub(crate) mod wire;
 
+pub use self::descending::Descending;
 pub(crate) use self::owned::{Owned, owned, owned_with, value_bytes};
+pub(crate) use self::route::Route;
 pub use self::self_describing::SelfDescribing;
 pub use self::serde::Serde;
-use crate::key::Route;
 use crate::{Error, Result};
 
 /// A type that can be stored, as a key or as a value.
@@ -21,6 +26,8 @@ use crate::{Error, Result};
 /// and its byte order is the order of map keys and of timers at one time. The *value form* need
 /// only be fast, and is the key form unless you override it. A codec made of other codecs, field by
 /// field, meets all of this.
+///
+/// A stored key is found by its bytes, so the key form of a type must never change.
 ///
 /// ```
 /// use slackwater_state::{Codec, Result};
@@ -95,7 +102,9 @@ pub trait Codec: Sized {
 /// Something that can stand in for a `T` in a call, so that nothing is allocated to make the call.
 ///
 /// Every `T` stands for itself, `str` for `String`, and `[u8]` for `Vec<u8>`. Implement it for a
-/// borrowed view of a type of your own by writing the very bytes that the type would.
+/// borrowed view of a type of your own by writing the very bytes that the type would. Do not
+/// implement it for a [`Namespaced`](crate::Namespaced) key, whose group it would get wrong: pass
+/// a pair of views.
 pub trait EncodeAs<T> {
     /// Appends what [`Codec::encode`] would.
     fn encode_as(&self, out: &mut Vec<u8>) -> Result<()>;

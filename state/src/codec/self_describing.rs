@@ -3,7 +3,7 @@ use std::ops::{Deref, DerefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::serde::short_type_name;
+use super::serde_name::serde_name;
 use super::{Codec, EncodeAs};
 use crate::{Error, Result};
 
@@ -11,8 +11,8 @@ use crate::{Error, Result};
 ///
 /// It is larger and slower than [`Serde`](crate::Serde), and is for the types that need names:
 /// `untagged` and `tag = ".."` enums, `flatten`, `skip_serializing_if` and `serde_json::Value`. A
-/// struct may also gain fields that have a `#[serde(default)]`. As in JSON, `Some(None)` and
-/// `Some(())` read back as `None`.
+/// struct that is no key may also gain fields that have a `#[serde(default)]`. As in JSON,
+/// `Some(None)` and `Some(())` read back as `None`.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
@@ -35,7 +35,7 @@ pub struct SelfDescribing<T>(pub T);
 
 impl<T: Serialize + DeserializeOwned> Codec for SelfDescribing<T> {
     fn type_name() -> String {
-        format!("SelfDescribing<{}>", short_type_name::<T>())
+        format!("SelfDescribing<{}>", serde_name::<T>(false))
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
@@ -50,10 +50,7 @@ impl<T: Serialize + DeserializeOwned> Codec for SelfDescribing<T> {
 impl<T: Serialize + DeserializeOwned> EncodeAs<SelfDescribing<T>> for SelfDescribing<&T> {
     fn encode_as(&self, out: &mut Vec<u8>) -> Result<()> {
         rmp_serde::encode::write_named(out, self.0).map_err(|error| {
-            Error::codec(format_args!(
-                "cannot encode a {}: {error}",
-                SelfDescribing::<T>::type_name()
-            ))
+            Error::codec(format_args!("cannot encode a {}: {error}", std::any::type_name::<T>()))
         })
     }
 

@@ -3,19 +3,22 @@ use std::ops::{Deref, DerefMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::serde_name::serde_name;
 use super::{Codec, EncodeAs, key_from};
 use crate::{Error, Result};
 
 /// Stores a serde type, in the postcard format.
 ///
-/// Calls take a `Serde<T>` or a `Serde<&T>`. The stored type name is `T`'s without its
-/// module paths, so moving a type is harmless and renaming it needs a
-/// [migration](crate::Backend::migrate). Changing its fields is not noticed until decoding fails:
-/// say which version you store with [`StateSpec::schema`](crate::StateSpec::schema).
+/// Calls take a `Serde<T>` or a `Serde<&T>`. Serde's names for `T` and for its fields are stored
+/// with the state, so adding, removing or reordering a field needs a
+/// [migration](crate::Backend::migrate), and a mere renaming needs `#[serde(rename = "..")]`. A
+/// change within a field, variant, tuple or map is not noticed until decoding fails: put a version
+/// in the type's name or in the state's [schema](crate::StateSpec::schema).
 ///
 /// Postcard stores no field names, so it cannot read back `untagged` or `tag = ".."` enums,
 /// `flatten`, `skip_serializing_if` or `serde_json::Value`. Store those as
-/// [`SelfDescribing`](crate::SelfDescribing). A debug build decodes what it writes, and refuses a value that fails.
+/// [`SelfDescribing`](crate::SelfDescribing). A debug build decodes what it writes, and refuses a
+/// value that fails.
 ///
 /// As a key it has no useful order, and equal values must serialize equally, which a `HashMap`
 /// does not.
@@ -35,7 +38,7 @@ pub struct Serde<T>(pub T);
 
 impl<T: Serialize + DeserializeOwned> Codec for Serde<T> {
     fn type_name() -> String {
-        format!("Serde<{}>", short_type_name::<T>())
+        format!("Serde<{}>", serde_name::<T>(true))
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
@@ -53,13 +56,13 @@ impl<T: Serialize + DeserializeOwned> EncodeAs<Serde<T>> for Serde<&T> {
     fn encode_as(&self, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         postcard::serialize_with_flavor(self.0, Append(out)).map_err(|error| {
-            Error::codec(format_args!("cannot encode a {}: {error}", Serde::<T>::type_name()))
+            Error::codec(format_args!("cannot encode a {}: {error}", std::any::type_name::<T>()))
         })?;
         if cfg!(debug_assertions) && key_from::<Serde<T>>(&out[start..]).is_err() {
             return Err(Error::codec(format_args!(
                 "a {} could not be read back: postcard cannot store `tag`, `untagged`, `flatten`, \
                  `skip_serializing_if` or JSON values; store the type as `SelfDescribing`",
-                Serde::<T>::type_name()
+                std::any::type_name::<T>()
             )));
         }
         Ok(())
@@ -68,12 +71,6 @@ impl<T: Serialize + DeserializeOwned> EncodeAs<Serde<T>> for Serde<&T> {
     fn encode_value_as(&self, out: &mut Vec<u8>) -> Result<()> {
         EncodeAs::<Serde<T>>::encode_as(self, out)
     }
-}
-
-pub(super) fn short_type_name<T>() -> String {
-    let words = std::any::type_name::<T>()
-        .split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
-    words.filter_map(|word| word.rsplit("::").next()).collect()
 }
 
 struct Append<'a>(&'a mut Vec<u8>);

@@ -10,7 +10,7 @@ use slackwater_engine as engine;
 use super::call::{Call, gather};
 use super::fences::Kind;
 use super::shard::Shard;
-use crate::checkpoint::{self, Positions};
+use crate::checkpoint::{Positions, ShardMark};
 use crate::{AsyncBackend, Backend, Checkpoint, Error, KeyGroups, Result, Retention};
 
 pub(super) struct Ledger {
@@ -27,8 +27,8 @@ struct Next {
 }
 
 /// The mark that all parts of one checkpoint carry.
-pub(super) fn mark(whole: KeyGroups, id: u64) -> checkpoint::Shard {
-    checkpoint::Shard { whole, checkpoint: id, token: RandomState::new().hash_one(id) }
+pub(super) fn mark(whole: KeyGroups, id: u64) -> ShardMark {
+    ShardMark { whole, checkpoint: id, token: RandomState::new().hash_one(id) }
 }
 
 impl Ledger {
@@ -161,7 +161,7 @@ impl AsyncBackend {
 
     /// Releases a completed checkpoint. The newest stays until a newer one completes. Fails if
     /// there is no such id.
-    pub fn release_checkpoint(&self, id: u64) -> impl Future<Output = Result<()>> + use<> {
+    pub fn release_checkpoint(&self, id: u64) -> impl Future<Output = Result<()>> + Send + use<> {
         let mut retained = self.0.ledger.retained.lock();
         let found = retained.iter_mut().find(|(whole, _)| id > 0 && whole.id() == id);
         let found = found.map(|(_, is_released)| *is_released = true);

@@ -1,5 +1,6 @@
 //! Opening a state in every shard, and finding it again from a handle that is only an index.
 
+use std::pin::Pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
@@ -59,19 +60,13 @@ impl AsyncBackend {
 
     /// As [`Backend::migrate`], after all earlier work. Each shard converts by itself, so after an
     /// error call it again, or reopen, before going on.
-    pub fn migrate<Old, New, F>(
+    pub fn migrate<Old: Codec + 'static, New: Codec + 'static>(
         &self,
         spec: impl Into<StateSpec>,
-        convert: F,
-    ) -> impl Future<Output = Result<bool>>
-    where
-        Old: Codec + 'static,
-        New: Codec + 'static,
-        F: FnMut(Old) -> Result<New> + Clone + Send + 'static,
-    {
-        let (spec, mut convert) = (spec.into(), convert);
-        let converted =
-            self.on_shards(move |backend| backend.migrate(spec, |old| contained(|| convert(old))));
-        async { Ok(converted.await?.contains(&true)) }
+        convert: impl FnMut(Old) -> Result<New> + Clone + Send + 'static,
+    ) -> Pin<Box<dyn Future<Output = Result<bool>> + Send>> {
+        let spec = spec.into();
+        let converted = self.on_shards(move |backend| contained(|| backend.migrate(spec, convert)));
+        Box::pin(async { Ok(converted.await?.contains(&true)) })
     }
 }

@@ -13,7 +13,8 @@ use super::call::{contained, gather};
 use super::fences::Kind;
 use super::key::Key;
 use super::shard::Origin;
-use crate::timer::Due;
+use crate::backend::due::Due;
+use crate::key::layout;
 use crate::{
     AsyncBackend, AsyncTimerQueue, Codec, Error, Fired, InGroup, Result, TimeDomain, Timer, Turn,
 };
@@ -123,7 +124,13 @@ impl Firing {
                     }
                     let (timer, key) = contained(|| {
                         let timer = Timer::<K>::decode(entry.key)?;
-                        let key = Key::new(groups, &InGroup::new(timer.group(), timer.key()))?;
+                        let key = InGroup::new(timer.group(), timer.key());
+                        layout::timed(&mut backend.key, groups, &key, timer.time())?;
+                        // Firing removes a timer by its key, and would find this one for ever.
+                        if backend.key != entry.key {
+                            return Err(changed_key::<K>());
+                        }
+                        let key = Key::new(groups, &key)?;
                         Ok((timer, key))
                     })?;
                     timers.extend(keys.insert(key).then_some(timer));
@@ -162,4 +169,12 @@ impl Firing {
         turn.commit().await?;
         Ok(true)
     }
+}
+
+#[cold]
+fn changed_key<K: Codec>() -> Error {
+    let name = K::type_name();
+    Error::codec(format_args!(
+        "a timer's key has other bytes than it was stored with: has {name} changed?"
+    ))
 }

@@ -31,7 +31,7 @@ impl Key {
     fn encoded<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<(Self, Owned)> {
         let (bytes, route) = owned_with(|out| key.encode_routed_as(out))?;
         let bare = &bytes[..route.key_end];
-        let group = groups.require(route.group.unwrap_or_else(|| groups.hash(bare)))?;
+        let group = groups.require(groups.route(bare, route))?;
         Ok((Self { group, bytes: Owned::from_slice(bare) }, bytes))
     }
 }

@@ -32,7 +32,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 pub use call::Call;
-pub(crate) use open::Settings;
 pub use scope::Scope;
 pub use states::{
     AsyncAggregatingState, AsyncListState, AsyncMapState, AsyncReducingState, AsyncTimerQueue,
@@ -43,6 +42,7 @@ pub use turn::{PendingTurn, Turn};
 use self::call::gather;
 use self::fences::{Fences, Kind};
 use self::shard::Shard;
+use crate::backend::Concurrency;
 use crate::time::Marks;
 use crate::{Backend, Clock, KeyGroups, Options, Result, Stats};
 
@@ -74,7 +74,7 @@ pub struct AsyncBackend(Arc<Inner>);
 struct Inner {
     groups: KeyGroups,
     clock: Arc<dyn Clock>,
-    settings: Settings,
+    settings: Concurrency,
     /// The highest watermark submitted since opening.
     announced: AtomicI64,
     /// Each shard's watermarks at opening.
@@ -139,7 +139,10 @@ impl AsyncBackend {
     ///
     /// Later work does not wait for it, but [knows of it](Turn::watermark). It takes effect whether
     /// or not the result is awaited.
-    pub fn advance_watermark(&self, time: i64) -> impl Future<Output = Result<bool>> + use<> {
+    pub fn advance_watermark(
+        &self,
+        time: i64,
+    ) -> impl Future<Output = Result<bool>> + Send + use<> {
         self.0.announced.fetch_max(time, Ordering::SeqCst);
         let moved = self.on_shards(move |backend| backend.advance_watermark(time));
         async { Ok(moved.await?.contains(&true)) }
@@ -152,29 +155,29 @@ impl AsyncBackend {
     }
 
     /// As [`Backend::count_entries`], after all earlier work.
-    pub fn count_entries(&self, name: &str) -> impl Future<Output = Result<u64>> + use<> {
+    pub fn count_entries(&self, name: &str) -> impl Future<Output = Result<u64>> + Send + use<> {
         let name = name.to_owned();
         let counts = self.on_shards(move |backend| backend.count_entries(&name));
         async { Ok(counts.await?.into_iter().sum()) }
     }
 
     /// The engine's counters and sizes, for each shard. It does not wait for turns.
-    pub fn stats(&self) -> impl Future<Output = Result<Vec<Stats>>> + use<> {
+    pub fn stats(&self) -> impl Future<Output = Result<Vec<Stats>>> + Send + use<> {
         gather(self.shards().iter().map(|shard| shard.run(|it| Ok(it.stats()))).collect())
     }
 
     /// As [`Backend::flush`], after all earlier work. Later calls wait for it.
-    pub fn flush(&self) -> impl Future<Output = Result<()>> + use<> {
+    pub fn flush(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         self.maintain(Backend::flush)
     }
 
     /// As [`Backend::wait_idle`], after all earlier work. Later calls wait for it.
-    pub fn wait_idle(&self) -> impl Future<Output = Result<()>> + use<> {
+    pub fn wait_idle(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         self.maintain(Backend::wait_idle)
     }
 
     /// As [`Backend::compact`], after all earlier work. Later calls wait for it.
-    pub fn compact(&self) -> impl Future<Output = Result<()>> + use<> {
+    pub fn compact(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         self.maintain(Backend::compact)
     }
 
@@ -187,7 +190,7 @@ impl AsyncBackend {
     fn maintain(
         &self,
         work: fn(&mut Backend) -> Result<()>,
-    ) -> impl Future<Output = Result<()>> + use<> {
+    ) -> impl Future<Output = Result<()>> + Send + use<> {
         let done = self.on_shards(work);
         async { done.await.map(drop) }
     }

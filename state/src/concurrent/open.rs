@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
-use std::time::Duration;
 
 use slackwater_engine::{self as engine, Store};
 
@@ -12,6 +11,7 @@ use super::declare::Declared;
 use super::fences::Fences;
 use super::threads::Threads;
 use super::{AsyncBackend, Inner};
+use crate::backend::Concurrency;
 use crate::checkpoint::{MOST_SHARDS, Part, Plan, assemble, in_shards, shard_dir};
 use crate::{
     Backend, Checkpoint, Durability, Error, ErrorKind, KeyGroups, Options, Result, Retention,
@@ -19,49 +19,20 @@ use crate::{
 
 const USUAL_SHARDS: usize = 4;
 
-/// The options that only an async backend has.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Settings {
-    shards: Option<usize>,
-    pub(super) in_flight: usize,
-    pub(super) checkpoint_timeout: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { shards: None, in_flight: 1 << 14, checkpoint_timeout: Duration::from_secs(60) }
-    }
-}
-
 impl Options {
-    /// How many stores, each with a thread, an async backend splits its key groups over: 1 to 16.
-    /// The default is what the directory holds, or else 4. It changes only by a restore.
-    pub fn shards(mut self, shards: usize) -> Self {
-        self.concurrency.shards = Some(shards);
-        self
-    }
-
-    /// How many calls and turns an async backend admits at once, in equal shares for its shards.
-    /// The rest wait in order. The default is 16,384. See [`AsyncBackend::ready`].
-    pub fn in_flight(mut self, limit: usize) -> Self {
-        self.concurrency.in_flight = limit;
-        self
-    }
-
-    /// How long an async backend's checkpoint waits for earlier work. The default is a minute.
-    pub fn checkpoint_timeout(mut self, timeout: Duration) -> Self {
-        self.concurrency.checkpoint_timeout = timeout;
-        self
-    }
-
     /// As [`open`](Self::open), for async access. This blocks, and needs the default durability.
     pub fn open_async(&self, dir: impl AsRef<Path>) -> Result<AsyncBackend> {
         Opening::new(self, dir.as_ref())?.open(None)
     }
 
     /// As [`open_at`](Self::open_at), for async access.
-    pub fn open_async_at(&self, dir: impl AsRef<Path>, checkpoint: u64) -> Result<AsyncBackend> {
-        Opening::new(self, dir.as_ref())?.open(Some(checkpoint))
+    pub fn open_async_at(
+        &self,
+        dir: impl AsRef<Path>,
+        checkpoint: Option<u64>,
+    ) -> Result<AsyncBackend> {
+        let opening = Opening::new(self, dir.as_ref())?;
+        if checkpoint.is_some() { opening.open(checkpoint) } else { opening.start_over() }
     }
 
     /// As [`restore`](Self::restore), for async access. The checkpoints may be of either kind of
@@ -80,8 +51,7 @@ impl Options {
                 "{dir} holds a backend; restore into a new directory"
             )));
         }
-        let newest = from.iter().map(Checkpoint::id).max().unwrap_or(0);
-        let mark = mark(plan.groups, newest.saturating_add(1));
+        let mark = mark(plan.groups, plan.id);
         let stores = (0..shards).map(|index| {
             let groups = plan.groups.share(index, shards)?;
             plan.run(&opening.engine, &shard_dir(opening.dir, index), groups, Some(mark))
@@ -107,7 +77,7 @@ impl<'a> Opening<'a> {
         if options.retention == Retention::Last(0) {
             return Err(Error::invalid("retention must keep at least one checkpoint"));
         }
-        if !options.engine.checkpoints_in(dir)?.is_empty() {
+        if options.engine.finds_store_in(dir)? || !options.engine.checkpoints_in(dir)?.is_empty() {
             return Err(Error::incompatible(format!(
                 "{} holds a synchronous backend or an export; restore from it into a new directory",
                 dir.display()
@@ -118,7 +88,7 @@ impl<'a> Opening<'a> {
     }
 
     fn shard_count(&self, groups: KeyGroups, stored: Option<usize>) -> Result<usize> {
-        let Settings { shards: asked, in_flight, .. } = self.options.concurrency;
+        let Concurrency { shards: asked, in_flight, .. } = self.options.concurrency;
         let most = MOST_SHARDS.min(groups.owned().len());
         let shards = asked.or(stored).unwrap_or(USUAL_SHARDS.min(most).min(in_flight.max(1)));
         match stored {
@@ -136,13 +106,25 @@ impl<'a> Opening<'a> {
         }
     }
 
-    fn open(&self, at: Option<u64>) -> Result<AsyncBackend> {
+    /// The key groups and the number of shards of the newest whole checkpoint.
+    fn stored_shape(&self) -> Result<Option<(KeyGroups, usize)>> {
         let Some(listed) = assemble(in_shards(&self.engine, self.dir)?)?.pop() else {
-            return at.map_or_else(|| self.create(), |id| Err(self.no_checkpoint(id)));
+            return Ok(None);
         };
         let groups = listed.key_groups();
         self.options.check_groups(groups, self.dir)?;
-        let shards = self.shard_count(groups, Some(listed.part_ids().count()))?;
+        Ok(Some((groups, self.shard_count(groups, Some(listed.part_ids().count()))?)))
+    }
+
+    fn new_shape(&self) -> Result<(KeyGroups, usize)> {
+        let groups = self.options.groups.unwrap_or_default();
+        Ok((groups, self.shard_count(groups, None)?))
+    }
+
+    fn open(&self, at: Option<u64>) -> Result<AsyncBackend> {
+        let Some((groups, shards)) = self.stored_shape()? else {
+            return at.map_or_else(|| self.create(), |id| Err(self.no_checkpoint(id)));
+        };
         // The listing was made without the locks, so choose from what the open stores say.
         let stores = self.open_stores(shards)?;
         let mut whole = assemble(stores.iter().flat_map(Store::checkpoints))?;
@@ -158,15 +140,24 @@ impl<'a> Opening<'a> {
         self.start(groups, self.backends(groups, stores.collect::<Result<_>>()?)?)
     }
 
-    /// Every store gets a checkpoint numbered 0, which says how many belong together.
     fn create(&self) -> Result<AsyncBackend> {
-        let groups = self.options.groups.unwrap_or_default();
-        let stores = self.open_stores(self.shard_count(groups, None)?)?;
+        let (groups, shards) = self.new_shape()?;
+        let stores = self.open_stores(shards)?;
         for stored in in_shards(&self.engine, self.dir)? {
             if Part::new(stored)?.header.shard.is_none_or(|mark| mark.checkpoint > 0) {
                 return Err(self.incomplete());
             }
         }
+        self.start_empty(groups, stores)
+    }
+
+    fn start_over(&self) -> Result<AsyncBackend> {
+        let (groups, shards) = self.stored_shape()?.map_or_else(|| self.new_shape(), Ok)?;
+        self.start_empty(groups, self.open_stores(shards)?)
+    }
+
+    /// Every store gets a checkpoint numbered 0, which says how many belong together.
+    fn start_empty(&self, groups: KeyGroups, stores: Vec<Store>) -> Result<AsyncBackend> {
         let stores = stores.into_iter().enumerate();
         let stores = stores.map(|(index, store)| self.roll_back(store, index, None));
         let mut backends = self.backends(groups, stores.collect::<Result<_>>()?)?;

@@ -44,6 +44,12 @@ struct Line<J> {
     behind: VecDeque<Waiter<J>>,
 }
 
+impl<J> Line<J> {
+    fn held_by(holder: Ticket, label: Label) -> Self {
+        Self { holder, label, behind: VecDeque::new() }
+    }
+}
+
 /// Jobs for the store, and the room that comes free once they have run.
 pub(super) struct Inbox<J> {
     pub(super) jobs: Vec<J>,
@@ -96,7 +102,7 @@ impl<J> Schedule<J> {
     pub(super) fn submit(&mut self, key: Key, work: Work<J>) -> Ticket {
         let ticket = self.issue(self.epoch);
         let waiter = Waiter { ticket, parent: None, work };
-        if self.waiting.is_empty() && self.can_admit(ticket.epoch) {
+        if self.admits_new_work() {
             self.admit(key, waiter);
         } else {
             self.waiting.push_back((key, waiter));
@@ -104,16 +110,20 @@ impl<J> Schedule<J> {
         ticket
     }
 
-    /// Gives `key` to a turn that has nothing to wait for, and so needs no signal.
-    pub(super) fn begin_turn(&mut self, key: &Key, label: &Label) -> Option<Ticket> {
-        if !self.waiting.is_empty() || !self.can_admit(self.epoch) || self.lines.contains_key(key) {
-            return None;
+    /// Submits a turn. One that has nothing to wait for has its key at once, and gets no signal.
+    pub(super) fn submit_turn(
+        &mut self,
+        key: Key,
+        label: Label,
+    ) -> (Ticket, Option<oneshot::Receiver<()>>) {
+        if self.admits_new_work() && !self.lines.contains_key(&key) {
+            let holder = self.issue(self.epoch);
+            self.admitted += 1;
+            self.lines.insert(key, Line::held_by(holder, label));
+            return (holder, None);
         }
-        let holder = self.issue(self.epoch);
-        self.admitted += 1;
-        self.lines
-            .insert(key.clone(), Line { holder, label: label.clone(), behind: VecDeque::new() });
-        Some(holder)
+        let (begin, begun) = oneshot::channel();
+        (self.submit(key, Work::Turn(label, begin)), Some(begun))
     }
 
     /// Admits work that unfinished work of `epoch` has started, whatever the limit and the gates:
@@ -271,6 +281,10 @@ impl<J> Schedule<J> {
             && self.epoch - self.oldest_epoch() < MOST_FENCES
     }
 
+    fn admits_new_work(&self) -> bool {
+        self.waiting.is_empty() && self.can_admit(self.epoch)
+    }
+
     fn can_admit(&self, epoch: u64) -> bool {
         self.admitted < self.limit && self.gates.front().is_none_or(|&gate| epoch <= gate)
     }
@@ -288,8 +302,7 @@ impl<J> Schedule<J> {
             Work::Call(job) => self.finish(waiter.ticket, Some(job)),
             Work::Turn(label, begin) => {
                 self.signals.push(begin);
-                self.lines
-                    .insert(key, Line { holder: waiter.ticket, label, behind: VecDeque::new() });
+                self.lines.insert(key, Line::held_by(waiter.ticket, label));
             }
         }
     }

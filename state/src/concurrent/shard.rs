@@ -140,14 +140,19 @@ impl<S> Shard<S> {
     }
 
     pub(super) fn submit(self: &Arc<Self>, key: Key, work: Work<Job<S>>) -> Result<Place<S>> {
+        let ticket = self.if_open(|schedule| schedule.submit(key.clone(), work))?;
+        Ok(Place { shard: self.clone(), key, ticket, is_left: false })
+    }
+
+    fn if_open<T>(&self, change: impl FnOnce(&mut Schedule<Job<S>>) -> T) -> Result<T> {
         let mut state = self.state.lock();
         if state.phase != Phase::Open {
             drop(state);
             return Err(closed());
         }
-        let ticket = state.schedule.submit(key.clone(), work);
+        let outcome = change(&mut state.schedule);
         self.unlock(state);
-        Ok(Place { shard: self.clone(), key, ticket, is_left: false })
+        Ok(outcome)
     }
 
     /// A place in line, and the signal that its turn has come, unless it has already.
@@ -157,22 +162,15 @@ impl<S> Shard<S> {
         label: Label,
         origin: Origin,
     ) -> Result<(Place<S>, Option<oneshot::Receiver<()>>)> {
-        if let Origin::Caller = origin {
-            let mut state = self.state.lock();
-            if state.phase == Phase::Open
-                && let Some(ticket) = state.schedule.begin_turn(&key, &label)
-            {
-                drop(state);
-                return Ok((Place { shard: self.clone(), key, ticket, is_left: false }, None));
+        let (ticket, begun) = match origin {
+            Origin::Caller => self.if_open(|schedule| schedule.submit_turn(key.clone(), label))?,
+            Origin::Work { epoch, holder } => {
+                let (begin, begun) = oneshot::channel();
+                let work = Work::Turn(label, begin);
+                (self.with(|it| it.follow_up(key.clone(), work, epoch, holder)), Some(begun))
             }
-        }
-        let (begin, begun) = oneshot::channel();
-        let work = Work::Turn(label, begin);
-        let Origin::Work { epoch, holder } = origin else {
-            return Ok((self.submit(key, work)?, Some(begun)));
         };
-        let ticket = self.with(|schedule| schedule.follow_up(key.clone(), work, epoch, holder));
-        Ok((Place { shard: self.clone(), key, ticket, is_left: false }, Some(begun)))
+        Ok((Place { shard: self.clone(), key, ticket, is_left: false }, begun))
     }
 }
 

@@ -3,6 +3,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::codec::Route;
 use crate::{EncodeAs, Error, Result};
 
 /// Stored in every checkpoint: state placed by another hash could not be found again.
@@ -67,6 +68,7 @@ impl KeyGroups {
                 format!("{self} cannot give a share to instance {instance} of {parallelism}");
             return Err(Error::invalid(message));
         }
+        // The rounding is part of the format: it says which groups an async shard holds.
         let edge = |instance: usize| self.start + (instance * len).div_ceil(parallelism) as u16;
         self.only(edge(instance)..edge(instance + 1))
     }
@@ -113,15 +115,16 @@ impl KeyGroups {
     ) -> Result<u16> {
         let start = out.len();
         let route = key.encode_routed_as(out)?;
-        Ok(match route.group {
-            Some(group) => group,
-            None => self.hash(&out[start..route.key_end]),
-        })
+        Ok(self.route(&out[start..route.key_end], route))
     }
 
+    /// The group of an encoded key, which is given without its namespace.
     #[inline(always)]
-    pub(crate) fn hash(self, key: &[u8]) -> u16 {
-        (((xxh3_64(key) >> 32) * u64::from(self.count)) >> 32) as u16
+    pub(crate) fn route(self, key: &[u8], route: Route) -> u16 {
+        match route.group {
+            Some(group) => group,
+            None => (((xxh3_64(key) >> 32) * u64::from(self.count)) >> 32) as u16,
+        }
     }
 
     #[inline]

@@ -7,7 +7,7 @@
 //! timed   group | time | key                       timers, time tables
 //! ```
 //!
-//! Each function replaces the contents of `out` and gives the key's group.
+//! The function of each layout replaces the contents of `out`, and gives the key's group.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-use super::Route;
+use crate::codec::Route;
 use crate::{Codec, EncodeAs, Result};
 
 /// A key under a namespace, such as a window. Only the key picks the key group.
@@ -86,10 +86,10 @@ where
 /// let mut backend = Backend::open(&dir)?;
 /// let arrivals = backend.timers::<(u64, String)>("arrivals")?;
 /// for name in ["zoe", "ada"] {
-///     let (group, number) = (backend.key_group(name)?, arrivals.next_count(&mut backend)?);
+///     let (group, number) = (backend.group_of(name)?, arrivals.next_count(&mut backend)?);
 ///     arrivals.register(&mut backend, &InGroup::new(group, &(number, name)), 10)?;
 /// }
-/// assert_eq!(arrivals.poll(&mut backend)?.unwrap().key().1, "zoe");
+/// assert_eq!(arrivals.poll(&mut backend, 10)?.unwrap().key().1, "zoe");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug)]

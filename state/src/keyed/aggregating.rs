@@ -27,7 +27,7 @@ use crate::{Backend, Codec, EncodeAs, Namespaced, Result, StateSpec};
 ///     fn merge(&self, (sum, count): &mut (f64, u32), other: (f64, u32)) {
 ///         (*sum, *count) = (*sum + other.0, *count + other.1);
 ///     }
-///     fn result(&self, (sum, count): (f64, u32)) -> f64 {
+///     fn finish(&self, (sum, count): (f64, u32)) -> f64 {
 ///         sum / f64::from(count)
 ///     }
 /// }
@@ -57,7 +57,7 @@ pub trait Aggregator {
     fn merge(&self, accumulator: &mut Self::Accumulator, other: Self::Accumulator);
 
     /// The result so far.
-    fn result(&self, accumulator: Self::Accumulator) -> Self::Output;
+    fn finish(&self, accumulator: Self::Accumulator) -> Self::Output;
 }
 
 /// For each key, all that was added, folded by an [`Aggregator`].
@@ -127,7 +127,7 @@ impl<K: Codec, A: Aggregator> AggregatingState<K, A> {
         backend: &mut Backend,
         key: &(impl EncodeAs<K> + ?Sized),
     ) -> Result<Option<A::Output>> {
-        Ok(self.accumulators.get(backend, key)?.map(|stored| self.aggregator.result(stored)))
+        Ok(self.accumulators.get(backend, key)?.map(|stored| self.aggregator.finish(stored)))
     }
 
     /// Forgets what was added to the key, without reading.

@@ -27,7 +27,6 @@ use crate::{Backend, Codec, Result};
 #[must_use = "nothing is read until `next` is called"]
 pub struct Keys<K> {
     slot: Slot,
-    range: KeyRange,
     cursor: Cursor,
     of_maps: bool,
     types: Types<K>,
@@ -36,17 +35,11 @@ pub struct Keys<K> {
 impl<K: Codec> Keys<K> {
     pub(super) fn of_points(slot: Slot) -> Self {
         let cursor = Cursor::new(slot.keyspace, KeyRange::all());
-        Self { slot, range: KeyRange::all(), cursor, of_maps: false, types: PhantomData }
+        Self { slot, cursor, of_maps: false, types: PhantomData }
     }
 
     pub(super) fn of_maps(slot: Slot) -> Self {
         Self { of_maps: true, ..Self::of_points(slot) }
-    }
-
-    /// Starts over, with only the keys of one key group.
-    pub fn in_group(self, group: u16) -> Self {
-        let range = KeyRange::prefix(&group.to_be_bytes());
-        Self { cursor: Cursor::new(self.slot.keyspace, range.clone()), range, ..self }
     }
 
     /// The key after the last one returned.
@@ -61,7 +54,7 @@ impl<K: Codec> Keys<K> {
         // Seek past the rest of this map, which may be huge. No group starts with 0xff.
         let map = KeyRange::prefix(&entry.key[..entry.key.len() - map_key.len()]);
         let rest = KeyRange::starting_at(map.end().unwrap_or(&[0xff]));
-        self.cursor = Cursor::new(self.slot.keyspace, self.range.intersection(&rest));
+        self.cursor = Cursor::new(self.slot.keyspace, rest);
         key.map(Some)
     }
 }

@@ -1,10 +1,10 @@
 use std::marker::PhantomData;
 
 use super::draft::View;
-use super::{Keys, cell, namespaces};
+use super::{Keys, namespaces};
 use crate::backend::expiry::NEVER;
-use crate::backend::{Kind, Slot};
-use crate::codec::undecodable;
+use crate::backend::{Kind, Slot, cell};
+use crate::codec::elements::{decode_elements, encode_elements, take_element};
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;
 use crate::{Backend, Codec, EncodeAs, Namespaced, Result, StateSpec};
@@ -91,7 +91,7 @@ impl<K: Codec, V: Codec> ListState<K, V> {
         if backend.value.is_empty() {
             cell::delete(backend, &self.slot)
         } else {
-            backend.put_scratch(&self.slot)
+            cell::put_encoded(backend, &self.slot)
         }
     }
 
@@ -161,41 +161,4 @@ impl<K: Codec, N: Codec, V: Codec> ListState<Namespaced<K, N>, V> {
         let moved = namespaces::Move::of_points(backend.groups, key, target, sources)?;
         View::atomically(backend, |view| moved.lists(view, &self.slot))
     }
-}
-
-/// Elements lie end to end. One of no bytes, such as `()`, takes one, so that it can be counted.
-#[inline]
-pub(crate) fn encode_elements<'e, V, E: EncodeAs<V> + ?Sized + 'e>(
-    out: &mut Vec<u8>,
-    elements: impl IntoIterator<Item = &'e E>,
-) -> Result<()> {
-    for element in elements {
-        let start = out.len();
-        element.encode_value_as(out)?;
-        if out.len() == start {
-            out.push(0);
-        }
-    }
-    Ok(())
-}
-
-pub(crate) fn decode_elements<V: Codec>(mut bytes: &[u8]) -> Result<Vec<V>> {
-    let mut elements = Vec::new();
-    while !bytes.is_empty() {
-        elements.push(take_element::<V, _>(&mut bytes, V::decode_value)?);
-    }
-    Ok(elements)
-}
-
-#[inline]
-fn take_element<V: Codec, R>(
-    rest: &mut &[u8],
-    decode: impl FnOnce(&mut &[u8]) -> Result<R>,
-) -> Result<R> {
-    let before = rest.len();
-    let decoded = decode(rest).map_err(|error| undecodable::<V>(&error))?;
-    if rest.len() == before {
-        rest.split_off_first();
-    }
-    Ok(decoded)
 }

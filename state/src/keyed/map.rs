@@ -4,8 +4,8 @@ use std::ops::{Bound, RangeBounds};
 use slackwater_engine::{Cursor, Entry, KeyRange};
 
 use super::draft::View;
-use super::{Keys, cell, namespaces};
-use crate::backend::{Kind, Slot};
+use super::{Keys, namespaces};
+use crate::backend::{Kind, Slot, cell};
 use crate::codec::{key_from, value_from, whole};
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;

@@ -1,7 +1,6 @@
 //! The five kinds of state that are kept per key.
 
 pub(crate) mod aggregating;
-pub(crate) mod cell;
 pub(crate) mod draft;
 mod keys;
 pub(crate) mod list;

@@ -1,8 +1,8 @@
 use std::marker::PhantomData;
 
 use super::draft::View;
-use super::{Keys, cell, namespaces};
-use crate::backend::{Kind, Slot, compose_batch};
+use super::{Keys, namespaces};
+use crate::backend::{Kind, Slot, cell, compose_batch};
 use crate::codec::value_from;
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use crate::time::millis;
 use crate::{Error, Result};
 
 /// When a [`Tracker`](super::Tracker) commits, and how much it lets pile up.
@@ -78,8 +79,4 @@ impl Policy {
     pub(super) fn retry_wait_ms(&self, earlier_failures: u32) -> i64 {
         self.first_retry_ms.saturating_mul(1 << earlier_failures.min(62)).min(self.longest_retry_ms)
     }
-}
-
-fn millis(duration: Duration) -> i64 {
-    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }

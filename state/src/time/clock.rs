@@ -10,8 +10,8 @@ pub trait Clock: Debug + Send + Sync + 'static {
 }
 
 /// The wall clock, from the Unix epoch.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct SystemClock;
+#[derive(Debug)]
+pub(crate) struct SystemClock;
 
 impl Clock for SystemClock {
     fn now(&self) -> i64 {
@@ -44,6 +44,6 @@ impl Clock for ManualClock {
     }
 }
 
-pub(super) fn millis(duration: Duration) -> i64 {
+pub(crate) fn millis(duration: Duration) -> i64 {
     i64::try_from(duration.as_millis()).unwrap_or(i64::MAX)
 }

@@ -1,14 +1,14 @@
 //! The two kinds of time, both in milliseconds.
 
 mod clock;
-mod watermarks;
+mod marks;
 
 use std::fmt;
 use std::time::Duration;
 
-pub use clock::{Clock, ManualClock, SystemClock};
-pub(crate) use watermarks::Marks;
-pub use watermarks::Watermarks;
+pub use clock::{Clock, ManualClock};
+pub(crate) use clock::{SystemClock, millis};
+pub(crate) use marks::Marks;
 
 /// Which time drives a timer or an expiry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,6 +53,6 @@ impl Ttl {
     }
 
     fn new(domain: TimeDomain, life: Duration) -> Self {
-        Self { domain, millis: clock::millis(life) }
+        Self { domain, millis: millis(life) }
     }
 }

@@ -6,13 +6,12 @@ mod table;
 
 pub use queue::{BulkPoll, TimerIter, TimerQueue};
 pub use service::{Fired, TimerService};
-use slackwater_engine::{Entry, Keyspace, Queue, Store};
-pub use table::{Drain, TimeTable, TimeTableIter};
+pub use table::{TimeTable, TimeTableIter, TimeTablePoll};
 
-use crate::codec::wire::time_bytes;
+use crate::backend::due::Due;
 use crate::codec::{key_from, whole};
-use crate::key::layout::{GROUP_LEN, split_timed};
-use crate::{Codec, Result};
+use crate::key::layout::split_timed;
+use crate::{Backend, Codec, Result};
 
 /// A key at a time: an element of a [`TimerQueue`], or the address of a [`TimeTable`]'s value.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -66,52 +65,13 @@ impl<K: Codec> Timer<K> {
     }
 }
 
-/// The entries of a keyspace whose time is at most some limit.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Due {
-    queue: Queue,
-    /// The first time that is not due, if there is one.
-    below: Option<[u8; 8]>,
-}
-
-impl Due {
-    #[inline]
-    pub(crate) fn new(keyspace: Keyspace, up_to: i64) -> Self {
-        Self { queue: Queue::new(keyspace, GROUP_LEN), below: up_to.checked_add(1).map(time_bytes) }
-    }
-
-    #[inline]
-    fn below(&self) -> Option<&[u8]> {
-        self.below.as_ref().map(|time| &time[..])
-    }
-
-    #[inline]
-    fn peek<'s>(&self, store: &'s mut Store) -> Result<Option<Entry<'s>>> {
-        Ok(store.peek(self.queue, self.below())?)
-    }
-
-    /// Some of the leading entries, and at least one if any is due.
-    #[inline]
-    pub(crate) fn peek_batch<'s>(
-        &'s self,
-        store: &'s mut Store,
-    ) -> Result<impl Iterator<Item = Entry<'s>>> {
-        Ok(store.peek_batch(self.queue, self.below())?)
-    }
-
-    /// Removes the first entry, but only once `decode` has succeeded on it.
-    #[inline(always)]
-    fn take<T>(
-        &self,
-        store: &mut Store,
-        decode: impl FnOnce(Entry<'_>) -> Result<T>,
-    ) -> Result<Option<T>> {
-        store.poll(self.queue, self.below(), decode)
-    }
-}
-
-#[inline]
-pub(crate) fn earliest(store: &mut Store, keyspace: Keyspace) -> Result<Option<i64>> {
-    let first = Due::new(keyspace, i64::MAX).peek(store)?;
-    first.map(|entry| Ok(split_timed(entry.key)?.1)).transpose()
+/// Shows at most `limit` of the leading addresses, and says how many.
+fn show_leading<K: Codec>(
+    backend: &mut Backend,
+    due: Due,
+    limit: usize,
+    mut visit: impl FnMut(Timer<K>),
+) -> Result<usize> {
+    let mut leading = due.peek_batch(&mut backend.store)?.take(limit);
+    leading.try_fold(0, |count, entry| Timer::decode(entry.key).map(&mut visit).map(|()| count + 1))
 }

@@ -2,7 +2,8 @@ use std::marker::PhantomData;
 
 use slackwater_engine::{Cursor, KeyRange};
 
-use super::{Due, Timer, earliest};
+use super::{Timer, show_leading};
+use crate::backend::due::{Due, earliest};
 use crate::backend::{Kind, Slot};
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;
@@ -77,6 +78,7 @@ impl<K: Codec> TimerQueue<K> {
         key: &(impl EncodeAs<K> + ?Sized),
         time: i64,
     ) -> Result<bool> {
+        backend.return_timers()?;
         layout::timed(&mut backend.key, backend.groups, key, time)?;
         Ok(backend.store.get(self.slot.keyspace, &backend.key)?.is_some())
     }
@@ -133,15 +135,15 @@ impl<K: Codec> TimerQueue<K> {
         earliest(&mut backend.store, self.slot.keyspace)
     }
 
-    /// The first timer, left in place.
-    pub fn peek(&self, backend: &mut Backend) -> Result<Option<Timer<K>>> {
-        let first = self.due(i64::MAX).peek(&mut backend.store)?;
+    /// The first timer, left in place, if its time is at most `up_to`.
+    pub fn peek(&self, backend: &mut Backend, up_to: i64) -> Result<Option<Timer<K>>> {
+        let first = self.due(up_to).peek(&mut backend.store)?;
         first.map(|entry| Timer::decode(entry.key)).transpose()
     }
 
-    /// Removes and returns the first timer.
-    pub fn poll(&self, backend: &mut Backend) -> Result<Option<Timer<K>>> {
-        self.due(i64::MAX).take(&mut backend.store, |entry| Timer::decode(entry.key))
+    /// Removes and returns the first timer, if its time is at most `up_to`.
+    pub fn poll(&self, backend: &mut Backend, up_to: i64) -> Result<Option<Timer<K>>> {
+        self.due(up_to).take(&mut backend.store, |entry| Timer::decode(entry.key))
     }
 
     /// Takes the timers whose time is at most `up_to`, in order.
@@ -162,14 +164,9 @@ impl<K: Codec> TimerQueue<K> {
         backend: &mut Backend,
         up_to: i64,
         limit: usize,
-        mut visit: impl FnMut(&Timer<K>),
+        visit: impl FnMut(Timer<K>),
     ) -> Result<usize> {
-        let (due, mut reused, mut count) = (self.due(up_to), None, 0);
-        for entry in due.peek_batch(&mut backend.store)?.take(limit) {
-            visit(Timer::decode_reusing(&mut reused, entry.key)?);
-            count += 1;
-        }
-        Ok(count)
+        show_leading(backend, self.due(up_to), limit, visit)
     }
 
     /// Removes the timers that are now the first `count`, and says how many there were.

@@ -67,17 +67,6 @@ impl Backend {
         self.return_timers().ok();
         Ok(())
     }
-
-    /// Must precede whatever would lose or outrun an owed timer: firing, cancelling, expiry and
-    /// making state durable.
-    #[inline]
-    pub(crate) fn return_timers(&mut self) -> Result<()> {
-        while let Some((queue, stored)) = self.owed_timers.last() {
-            self.store.put(*queue, stored, &[])?;
-            self.owed_timers.pop();
-        }
-        Ok(())
-    }
 }
 
 impl<K: Codec> TimerService<K> {

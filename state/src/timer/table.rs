@@ -3,12 +3,12 @@ use std::ops::RangeInclusive;
 
 use slackwater_engine::{Cursor, Entry, KeyRange, Merge};
 
-use super::{Due, Timer, earliest};
-use crate::backend::{Kind, Slot, compose_batch};
+use super::{Timer, show_leading};
+use crate::backend::due::{Due, earliest};
+use crate::backend::{Kind, Slot, cell, compose_batch};
 use crate::codec::{value_from, whole};
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;
-use crate::keyed::cell;
 use crate::{Backend, Codec, EncodeAs, Result, StateSpec};
 
 /// Values under (time, key), updated by key and drained in order of time and then key.
@@ -25,7 +25,7 @@ use crate::{Backend, Codec, EncodeAs, Result, StateSpec};
 /// for (key, window_end) in [("bob", 10), ("ada", 20), ("bob", 10)] {
 ///     counts.update(&mut backend, key, window_end, |n| n.unwrap_or(0) + 1)?;
 /// }
-/// let mut closed = counts.drain(10);
+/// let mut closed = counts.bulk_poll(10);
 /// while let Some((at, count)) = closed.next(&mut backend)? {
 ///     assert_eq!((at.time(), &at.key()[..], *count), (10, "bob", 2));
 /// }
@@ -200,18 +200,16 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
         Due::new(self.slot.keyspace, up_to).peek(&mut backend.store)?.map(decode_entry).transpose()
     }
 
-    /// Shows the addresses of some of the leading entries up to a time, leaving them in place: at
-    /// most `limit`, and at least one if any is due.
+    /// Shows the addresses of some of the leading entries up to a time, leaving them in place, and
+    /// says how many: at most `limit`, and at least one if any is due.
     pub fn peek_batch(
         &self,
         backend: &mut Backend,
         up_to: i64,
         limit: usize,
-        mut visit: impl FnMut(Timer<K>),
-    ) -> Result<()> {
-        let due = Due::new(self.slot.keyspace, up_to);
-        let mut leading = due.peek_batch(&mut backend.store)?.take(limit);
-        leading.try_for_each(|entry| Timer::decode(entry.key).map(&mut visit))
+        visit: impl FnMut(Timer<K>),
+    ) -> Result<usize> {
+        show_leading(backend, Due::new(self.slot.keyspace, up_to), limit, visit)
     }
 
     /// Removes the entries that are now the first `count`, and says how many there were.
@@ -227,10 +225,10 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
     }
 
     /// Takes the entries whose time is at most `up_to`, in order, reusing one key and one value.
-    /// Like [`bulk_poll`](crate::TimerQueue::bulk_poll), it loses nothing if it stops early.
+    /// Like [that of a queue](crate::TimerQueue::bulk_poll), it loses nothing if it stops early.
     #[inline]
-    pub fn drain(&self, up_to: i64) -> Drain<K, V> {
-        Drain { due: Due::new(self.slot.keyspace, up_to), at: None, value: None }
+    pub fn bulk_poll(&self, up_to: i64) -> TimeTablePoll<K, V> {
+        TimeTablePoll { due: Due::new(self.slot.keyspace, up_to), at: None, value: None }
     }
 
     /// Every entry, left in place: group by group, and in order within each.
@@ -263,16 +261,16 @@ fn decode_entry<K: Codec, V: Codec>(entry: Entry<'_>) -> Result<(Timer<K>, V)> {
     Ok((Timer::decode(entry.key)?, value_from(entry.value)?))
 }
 
-/// Takes a time table's due entries one by one. See [`TimeTable::drain`].
+/// Takes a time table's due entries one by one. See [`TimeTable::bulk_poll`].
 #[derive(Debug)]
 #[must_use = "nothing is taken until `next` is called"]
-pub struct Drain<K, V> {
+pub struct TimeTablePoll<K, V> {
     due: Due,
     at: Option<Timer<K>>,
     value: Option<V>,
 }
 
-impl<K: Codec, V: Codec> Drain<K, V> {
+impl<K: Codec, V: Codec> TimeTablePoll<K, V> {
     /// Removes and lends the next due entry. After an error the entry is still in the table.
     #[inline]
     pub fn next(&mut self, backend: &mut Backend) -> Result<Option<(&Timer<K>, &mut V)>> {

@@ -63,7 +63,7 @@ fn timers_and_time_tables_do_not_allocate_per_call() -> Result<()> {
     assert_rarely_allocates(backend, |backend, key, round| {
         counts.update(backend, key, round, |n| n.unwrap_or(0) + 1).map(drop)
     });
-    let mut closed = counts.drain(i64::MAX);
+    let mut closed = counts.bulk_poll(i64::MAX);
     assert_rarely_allocates(backend, |backend, _, round| {
         assert_eq!(closed.next(backend)?.map(|(at, _)| at.time()), Some(round));
         Ok(())

@@ -157,9 +157,18 @@ fn whole_checkpoints_are_retained_released_and_gone_back_to() {
         backend.close().await?;
         assert_eq!(ids(options.checkpoints_in(DIR)?), [3, 5]);
 
-        assert_fails(options.open_async_at(DIR, 4), ErrorKind::InvalidInput, &["checkpoint 4"]);
-        let backend = &options.open_async_at(DIR, 3)?;
+        assert_fails(
+            options.open_async_at(DIR, Some(4)),
+            ErrorKind::InvalidInput,
+            &["checkpoint 4"],
+        );
+        let backend = &options.open_async_at(DIR, Some(3))?;
         assert_eq!((ids(backend.checkpoints()), total(backend).await?), (vec![3], 12));
+        backend.close().await?;
+
+        let backend = &options.open_async_at(DIR, None)?;
+        assert_eq!((ids(backend.checkpoints()), total(backend).await?), (vec![], 0));
+        assert_eq!(backend.checkpoint().await?.id(), 1);
         Ok(())
     });
 }
@@ -203,6 +212,61 @@ fn state_moves_between_the_two_kinds_of_backend_and_keeps_group_watermarks() {
         let values = whole.value::<u32, u64>("values")?;
         assert_eq!((values.get(whole, &low)?, values.get(whole, &high)?), (Some(8), Some(8)));
         assert_eq!((whole.group_watermark(1), whole.group_watermark(5)), (50, 100));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_logged_backend_without_a_checkpoint_is_not_hidden_by_new_shards() -> Result<()> {
+    let disk = SimDisk::new();
+    let logged = threaded(&disk).durability(slackwater_state::Durability::Logged);
+    let mut backend = logged.open(DIR)?;
+    backend.set_position("in", 7);
+    backend.close()?;
+    assert_fails(threaded(&disk).open_async(DIR), ErrorKind::Incompatible, &["synchronous"]);
+    assert_eq!(logged.open(DIR)?.position("in"), Some(7));
+    Ok(())
+}
+
+#[test]
+fn a_restore_goes_on_above_the_ids_that_failed_checkpoints_used_up() {
+    on_futures(|| async {
+        let disk = SimDisk::new();
+        let backend =
+            &threaded(&disk).checkpoint_timeout(std::time::Duration::ZERO).open_async(DIR)?;
+        let turn = backend.turn("ada").await?;
+        for _ in 0..3 {
+            assert_fails(backend.checkpoint().await, ErrorKind::TimedOut, &["ada"]);
+        }
+        drop(turn);
+        let from = [backend.checkpoint().await?];
+        let restored = options(&disk).restore("restored", &from)?;
+        assert_eq!((from[0].id(), ids(restored.checkpoints()?)), (4, vec![5]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_panic_in_a_migration_fails_only_that_call() {
+    struct Brittle;
+    impl slackwater_state::Codec for Brittle {
+        fn type_name() -> String {
+            "Brittle".into()
+        }
+        fn encode(&self, _: &mut Vec<u8>) -> Result<()> {
+            panic!("cannot encode")
+        }
+        fn decode(_: &mut &[u8]) -> Result<Self> {
+            Ok(Self)
+        }
+    }
+    on_futures(|| async {
+        let backend = &threaded(&SimDisk::new()).open_async(DIR)?;
+        let values = backend.value::<u8, u8>("values").await?;
+        values.put(backend, &1, &7).await?;
+        let migrated = backend.migrate("values", |_: u8| Ok(Brittle)).await;
+        assert_fails(migrated, ErrorKind::Aborted, &["cannot encode"]);
+        assert_eq!(values.get(backend, &1).await?, Some(7));
         Ok(())
     });
 }

@@ -213,3 +213,30 @@ fn a_failed_or_dropped_callback_keeps_its_timer_and_writes_nothing() {
         Ok(())
     });
 }
+
+#[test]
+fn a_key_whose_bytes_have_changed_is_an_error_and_not_fired_for_ever() {
+    use slackwater_state::SelfDescribing;
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
+    #[serde(rename = "Key")]
+    struct Old {
+        id: u8,
+    }
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
+    #[serde(rename = "Key")]
+    struct New {
+        id: u8,
+        #[serde(default)]
+        region: u8,
+    }
+    on_futures(|| async {
+        let backend = &threaded(&SimDisk::new()).open_async(DIR)?;
+        let old = backend.timer_service::<SelfDescribing<Old>>("timers").await?;
+        old.event_time().register(backend, &SelfDescribing(Old { id: 1 }), 5).await?;
+        backend.advance_watermark(5).await?;
+        let new = backend.timer_service::<SelfDescribing<New>>("timers").await?;
+        let fired = new.fire(backend, 10, |turn, _, _| async { Ok(turn) }).await;
+        assert_fails(fired, ErrorKind::Codec, &["Key", "changed"]);
+        Ok(())
+    });
+}

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures_util::future::try_join_all;
 use slackwater_engine::testing::{CallKind, Calls, SimDisk};
 use slackwater_state::{
-    AsyncBackend, AsyncValueState, Durability, EngineOptions, ErrorKind, Load, Namespaced, Options,
-    PendingTurn, ReadMode, Result,
+    AsyncBackend, AsyncValueState, Durability, ErrorKind, Load, Namespaced, Options, PendingTurn,
+    ReadMode, Result,
 };
 
 use crate::rig::{
@@ -114,8 +114,8 @@ fn a_key_blocked_in_an_await_delays_no_other_key() {
 fn a_shard_waiting_for_the_disk_blocks_neither_the_executor_nor_other_shards() {
     on_futures(|| async {
         let (disk, job) = (SimDisk::new(), groups(2));
-        let engine = EngineOptions::new().disk(&disk).read_mode(ReadMode::Positional);
-        let backend = &threaded(&disk).engine(engine).key_groups(job).open_async(DIR)?;
+        let backend =
+            &threaded(&disk).read_mode(ReadMode::Positional).key_groups(job).open_async(DIR)?;
         let counts = backend.value::<u32, u32>("counts").await?;
         let [slow, quick] = [0, 1].map(|group| keys_in(job, group).next().unwrap());
         counts.put(backend, &slow, &1).await?;

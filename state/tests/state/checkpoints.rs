@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use slackwater_engine::testing::{CallKind, Calls, Fault, Loss, SimDisk};
 use slackwater_state::{Backend, Checkpoint, Durability, ErrorKind, Result, Retention};
 
-use crate::rig::{Case, DIR, assert_fails, bytes_of, noise, options, take};
+use crate::rig::{Case, DIR, assert_fails, bytes_of, groups, noise, options, take};
 
 fn put(backend: &mut Backend, key: &str, value: &str) -> Result<()> {
     backend.value::<String, String>("words")?.put(backend, key, value)
@@ -60,7 +60,7 @@ fn state_timers_watermark_and_position_are_one_cut_wherever_the_power_fails() ->
                 // The log runs ahead of the positions, so a replaying job goes back to a checkpoint.
                 drop(backend);
                 backend = match &last {
-                    Some((id, _)) => after.open_at(DIR, *id)?,
+                    Some((id, _)) => after.open_at(DIR, Some(*id))?,
                     None => after.open("anew")?,
                 };
             }
@@ -123,7 +123,7 @@ fn two_histories_never_share_a_file_name() -> Result<()> {
     take(&mut options.open(DIR)?);
     let mut exports = Vec::new();
     for value in ["A", "B"] {
-        let backend = &mut options.open_at(DIR, 1)?;
+        let backend = &mut options.open_at(DIR, Some(1))?;
         assert_eq!((ids(&backend.checkpoints()?), get(backend, "k")), (vec![1], None));
         put(backend, "k", value)?;
         exports.push((take(backend).export("remote")?, value));
@@ -279,4 +279,36 @@ fn an_export_can_be_verified_and_measured_without_opening_it() {
         assert!(error.to_string().contains(file.path.to_str().unwrap()), "{error}");
         std::fs::write(&file.path, sound).unwrap();
     }
+}
+
+#[test]
+fn an_instance_can_go_back_to_before_its_first_checkpoint() -> Result<()> {
+    let (options, job) = (options(&SimDisk::new()), groups(8));
+    let mut backend = options.clone().key_groups(job).open(DIR)?;
+    put(&mut backend, "k", "v")?;
+    backend.set_position("in", 7);
+    take(&mut backend);
+    drop(backend);
+    let backend = &mut options.open_at(DIR, None)?;
+    assert_eq!(
+        (backend.key_groups(), backend.position("in"), get(backend, "k")),
+        (job, None, None)
+    );
+    assert_eq!(take(backend).id(), 1);
+    Ok(())
+}
+
+#[test]
+fn a_refused_opening_costs_no_checkpoint() -> Result<()> {
+    let options = options(&SimDisk::new());
+    let mut backend = options.clone().retention(Retention::UntilReleased).open(DIR)?;
+    (0..3).for_each(|_| drop(take(&mut backend)));
+    drop(backend);
+    assert_fails(
+        options.clone().key_groups(groups(8)).open(DIR),
+        ErrorKind::Incompatible,
+        &["of 8"],
+    );
+    assert_eq!(ids(&options.checkpoints_in(DIR)?), [1, 2, 3]);
+    Ok(())
 }

@@ -127,7 +127,36 @@ fn a_serde_type_is_stored_under_its_bare_name() {
     let order = vec![Order { items: vec!["tea".into()], rush: None }];
     orders.put(&mut backend, &1, &Serde(&order)).unwrap();
     assert_eq!(orders.get(&mut backend, &1).unwrap(), Some(Serde(order)));
-    assert_eq!(backend.states()[0].description, "value u8 -> Serde<Vec<Order>>");
+    assert_eq!(backend.states()[0].description, "value u8 -> Serde<Vec<Order { items, rush }>>");
+
+    #[derive(Debug, serde::Serialize, serde::Deserialize)]
+    #[serde(rename = "Order")]
+    struct Reordered {
+        rush: Option<bool>,
+        items: Vec<String>,
+    }
+    let reopened = backend.value::<u8, Serde<Vec<Reordered>>>("orders");
+    assert_fails(reopened, ErrorKind::Incompatible, &["{ items, rush }", "{ rush, items }"]);
+}
+
+#[test]
+fn the_name_of_a_serde_type_is_serdes_and_not_the_compilers() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    #[serde(rename = "Order")]
+    struct Purchase(u8);
+    #[derive(serde::Serialize, serde::Deserialize)]
+    #[serde(transparent)]
+    struct Tree(Vec<Tree>);
+
+    assert_eq!(Serde::<Box<Purchase>>::type_name(), "Serde<Order>");
+    assert_eq!(SelfDescribing::<Option<Purchase>>::type_name(), "SelfDescribing<Option<Order>>");
+    assert_eq!(Serde::<std::num::NonZeroU32>::type_name(), "Serde<u32>");
+    assert_eq!(Serde::<std::collections::HashMap<u8, u8>>::type_name(), "Serde<map>");
+    assert_eq!(
+        Serde::<std::collections::BTreeSet<(u8, u8)>>::type_name(),
+        "Serde<Vec<tuple of 2>>"
+    );
+    assert_eq!(Serde::<Tree>::type_name(), format!("Serde<{}{}>", "Vec<".repeat(9), ">".repeat(9)));
 }
 
 #[test]
@@ -144,7 +173,7 @@ fn a_serde_value_that_cannot_be_read_back_is_refused() {
     let backend = &mut fresh();
     let events = backend.value::<u8, Serde<Event>>("events").unwrap();
     let refused = events.put(backend, &1, &Serde(Event::Click { x: 1 }));
-    assert_fails(refused, ErrorKind::Codec, &["Serde<Event>", "read back"]);
+    assert_fails(refused, ErrorKind::Codec, &["Event", "read back"]);
     assert_eq!(events.get(backend, &1).unwrap(), None);
     let notes = backend.list::<u8, Serde<Note>>("notes").unwrap();
     notes.push(backend, &1, &Serde(Note(Some(1), 2))).unwrap();
@@ -187,6 +216,9 @@ fn the_group_of_a_key_is_pinned() {
     assert_eq!(["", "a", "ada", "JFK"].map(|key| of(128, key)), [98, 6, 41, 95]);
     assert_eq!(["", "a", "ada", "JFK"].map(|key| of(32768, key)), [25125, 1724, 10573, 24501]);
     assert_eq!([0u64, 1, 300].map(|key| groups(1000).group_of(&key).unwrap()), [766, 27, 287]);
+    // XXH3 has a path of its own for each of these lengths.
+    let letters = |len| ('a'..='z').cycle().take(len).collect::<String>();
+    assert_eq!([12, 100, 200, 1100].map(|len| of(32768, &letters(len))), [32191, 866, 3073, 32210]);
     let windowed = Namespaced { key: "ada".to_owned(), namespace: 60_000i64 };
     assert_eq!(groups(128).group_of(&windowed).unwrap(), of(128, "ada"));
 }

@@ -81,9 +81,9 @@ fn appending_to_a_list_reads_no_table() -> Result<()> {
     (0..100).try_for_each(|key| lists.push(backend, &key, &1))?;
     backend.flush()?;
     (0..100).try_for_each(|key| lists.push(backend, &key, &2))?;
-    assert_eq!(backend.stats().bloom_checks, 0);
+    assert_eq!(backend.stats().filter_checks, 0);
     assert_eq!(lists.get(backend, &7)?, [1, 2]);
-    assert_eq!(backend.stats().bloom_checks, 1);
+    assert_eq!(backend.stats().filter_checks, 1);
     Ok(())
 }
 
@@ -184,7 +184,7 @@ fn a_failing_codec_changes_nothing() -> Result<()> {
 
     let timers = backend.timers::<u8>("timers")?;
     timers.register(backend, &13, 5)?;
-    assert_fails(backend.timers::<Fussy>("timers")?.poll(backend), ErrorKind::Codec, &[]);
+    assert_fails(backend.timers::<Fussy>("timers")?.poll(backend, i64::MAX), ErrorKind::Codec, &[]);
     assert_eq!(timers.len(backend)?, 1);
     Ok(())
 }

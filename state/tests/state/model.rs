@@ -53,7 +53,7 @@ impl Aggregator for Tally {
         *so_far = (so_far.0 + other.0, fold(so_far.1, other.1));
     }
 
-    fn result(&self, (count, folded): (i64, i64)) -> Vec<i64> {
+    fn finish(&self, (count, folded): (i64, i64)) -> Vec<i64> {
         vec![count, folded]
     }
 }
@@ -169,7 +169,7 @@ impl Model {
             Op::Get(State::Map) => return flat(entries),
             Op::Get(state) => {
                 return match self.folded.get(&(state, key.clone())) {
-                    Some(&stored) if state == State::Aggregating => Tally.result(stored),
+                    Some(&stored) if state == State::Aggregating => Tally.finish(stored),
                     stored => stored.map(|&(_, folded)| folded).into_iter().collect(),
                 };
             }

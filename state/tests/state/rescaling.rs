@@ -1,7 +1,7 @@
 //! Restoring to another parallelism, and refusing what does not fit.
 
 use slackwater_engine::testing::{CallKind, SimDisk};
-use slackwater_state::{Backend, Checkpoint, EngineOptions, ErrorKind, Options, Result};
+use slackwater_state::{Backend, Checkpoint, ErrorKind, Options, Result};
 
 use crate::rig::{
     DIR, assert_fails, bytes_of, groups, keys_in, noise, on_event_time, options, take,
@@ -135,7 +135,7 @@ fn a_directory_of_other_groups_or_another_kind_is_refused() -> Result<()> {
     drop(options.open_async("async")?);
     assert_fails(options.open("async"), incompatible, &["async backend"]);
 
-    let mut bare = EngineOptions::new().disk(&disk).open("bare")?;
+    let mut bare = slackwater_engine::Options::new().disk(&disk).open("bare")?;
     bare.keyspace("data", slackwater_engine::Access::Point)?;
     bare.checkpoint(b"")?.wait()?;
     bare.close()?;

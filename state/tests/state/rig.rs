@@ -8,8 +8,8 @@ use std::time::Duration;
 use slackwater_engine::testing::SimDisk;
 pub(crate) use slackwater_engine::testing::{Case, must_finish, seeds};
 use slackwater_state::{
-    Backend, Checkpoint, Codec, EngineOptions, ErrorKind, KeyGroups, Options, Resources, Result,
-    StateSpec, TimerQueue, Ttl,
+    Backend, Checkpoint, Codec, ErrorKind, KeyGroups, Options, Resources, Result, StateSpec,
+    TimerQueue, Ttl,
 };
 
 pub(crate) const DIR: &str = "state";
@@ -17,7 +17,7 @@ pub(crate) const MIB: usize = 1 << 20;
 
 /// Options with background threads.
 pub(crate) fn threaded(disk: &SimDisk) -> Options {
-    Options::new().engine(EngineOptions::new().disk(disk)).memory(64 * MIB)
+    Options::new().disk(disk).memory(64 * MIB)
 }
 
 /// Options without them, so that every run makes the same calls.
@@ -27,7 +27,7 @@ pub(crate) fn options(disk: &SimDisk) -> Options {
 
 /// Flushes and compacts all the time.
 pub(crate) fn cramped(disk: &SimDisk) -> Options {
-    options(disk).engine(EngineOptions::new().disk(disk).write_buffer(2048))
+    options(disk).write_buffer(2048)
 }
 
 pub(crate) fn fresh() -> Backend {

@@ -135,8 +135,11 @@ impl Instance {
         let mut due = self.timers.bulk_poll(up_to);
         for _ in 0..count {
             let backend = &mut self.backend;
-            let timer =
-                if in_bulk { due.next(backend)?.cloned() } else { self.timers.poll(backend)? };
+            let timer = if in_bulk {
+                due.next(backend)?.cloned()
+            } else {
+                self.timers.poll(backend, i64::MAX)?
+            };
             let timer = timer.map(pair);
             assert_eq!(timer, expected.next());
             timer.map(|timer| model.timers.remove(&timer));
@@ -164,7 +167,7 @@ impl Instance {
         let (mut expected, groups) = (self.own_timers(model), self.backend.key_groups());
         let Self { backend, timers, .. } = self;
         assert_eq!(timers.len(backend)?, expected.len() as u64);
-        assert_eq!(timers.peek(backend)?.map(pair).as_ref(), expected.first());
+        assert_eq!(timers.peek(backend, i64::MAX)?.map(pair).as_ref(), expected.first());
         expected.sort_by_key(|(_, key)| groups.group_of(key).unwrap());
         let by_group = groups.owned().map(|group| timers.iter_group(group)).collect();
         for iters in [vec![timers.iter()], by_group] {
@@ -210,8 +213,8 @@ impl Job {
         assert!(self.checkpoint().is_ok() || self.disk.power_is_cut());
         self.disk = self.disk.after_power_cut(Loss::Seeded(random.u64(..)));
         let opened = self.saved.0.iter().enumerate();
-        let opened =
-            opened.map(|(index, &id)| Instance::new(self.options().open_at(self.dir(index), id)?));
+        let opened = opened
+            .map(|(index, &id)| Instance::new(self.options().open_at(self.dir(index), Some(id))?));
         self.instances = opened.collect::<Result<_>>()?;
         self.model = self.saved.1.clone();
         Ok(())

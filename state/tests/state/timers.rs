@@ -76,7 +76,7 @@ fn counted_elements_are_first_in_first_out_across_groups_and_restores() -> Resul
     for half in [0..500u32, 500..1000] {
         let queue = backend.timers::<(u64, u32)>("arrivals")?;
         for key in half.clone().map(|n| 1000 - n) {
-            let (group, number) = (backend.key_group(&key)?, queue.next_count(&mut backend)?);
+            let (group, number) = (backend.group_of(&key)?, queue.next_count(&mut backend)?);
             queue.register(&mut backend, &InGroup::new(group, &(number, key)), 7)?;
         }
         backend = options.restore(format!("{half:?}"), &[take(&mut backend)])?;
@@ -96,7 +96,7 @@ fn finding_the_next_timer_does_not_walk_over_fired_ones() -> Result<()> {
     (0..=FIRED).try_for_each(|time| timers.register(backend, key, time))?;
     backend.flush()?;
     for time in 0..FIRED {
-        assert_eq!(timers.poll(backend)?.map(|timer| timer.time()), Some(time));
+        assert_eq!(timers.poll(backend, i64::MAX)?.map(|timer| timer.time()), Some(time));
     }
     let visited = backend.stats().entries_visited;
     assert!((FIRED as u64..3 * FIRED as u64).contains(&visited), "{visited}");
@@ -296,7 +296,7 @@ fn a_time_table_gives_the_same_by_updates_and_by_merges() -> Result<()> {
             |(time, key): &(i64, u32)| time.abs() <= 1 && groups(4).group_of(key).unwrap() == 2;
         assert!(listed.eq(expected.keys().copied().filter(wanted)));
 
-        let mut closed = table.drain(2);
+        let mut closed = table.bulk_poll(2);
         for (&(time, key), whole) in expected.range(..(3, 0)) {
             let (at, value) = closed.next(backend)?.unwrap();
             assert_eq!((at.time(), *at.key(), &*value), (time, key, whole));

@@ -1,28 +1,40 @@
+use super::picker::Picker;
 use super::{Aggregate, Member, Members};
-use crate::storage::varint;
-use crate::{Codec, Result, state};
+use crate::{Codec, Result, state, varint};
 
 /// The number of rows.
-pub fn count<R: ?Sized + 'static>() -> impl Aggregate<R, Output = u64> {
-    Count { name: "count", counts: |_: &R| true }
+pub fn count() -> Count {
+    Count(())
 }
 
 /// The number of rows that have a value.
 pub fn count_values<R: ?Sized, T>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = u64> {
-    Count { name: "count values", counts: move |row: &R| pick(row).is_some() }
+) -> CountValues<R> {
+    CountValues(Picker::new(move |row: &R| pick(row).map(drop)))
 }
 
 /// The exact number of different values. They are stored one by one, so they need not fit in memory.
 pub fn count_distinct<R: ?Sized, T: Codec>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = u64> {
-    CountDistinct(pick)
+) -> CountDistinct<R, T> {
+    CountDistinct(Picker::new(pick))
 }
 
+/// The aggregate of [`count`].
+#[derive(Debug, Clone)]
+pub struct Count(());
+
+/// The aggregate of [`count_values`].
+#[derive(Debug)]
+pub struct CountValues<R: ?Sized>(Picker<R, ()>);
+
+/// The aggregate of [`count_distinct`].
+#[derive(Debug)]
+pub struct CountDistinct<R: ?Sized, T>(Picker<R, T>);
+
 #[derive(Debug, Clone, Copy)]
-struct Tally(u64);
+pub struct Tally(u64);
 
 impl Codec for Tally {
     fn type_name() -> String {
@@ -41,78 +53,70 @@ impl Codec for Tally {
     }
 }
 
-struct Count<F> {
-    name: &'static str,
-    counts: F,
+/// What all counts have in common.
+macro_rules! tallying {
+    () => {
+        type Accumulator = Tally;
+        type Output = u64;
+
+        fn create(&self) -> Tally {
+            Tally(0)
+        }
+
+        fn merge(&self, Tally(count): &mut Tally, Tally(other): Tally) {
+            *count += other;
+        }
+
+        fn finish(&self, Tally(count): Tally) -> u64 {
+            count
+        }
+
+        fn merges_exactly(&self) -> bool {
+            true
+        }
+    };
 }
 
-impl<R: ?Sized, F: Fn(&R) -> bool + Send + Sync + 'static> Aggregate<R> for Count<F> {
-    type Accumulator = Tally;
-    type Output = u64;
+impl<R: ?Sized> Aggregate<R> for Count {
+    tallying!();
 
     fn describe(&self) -> String {
-        self.name.into()
+        "count".into()
     }
 
-    fn create(&self) -> Tally {
-        Tally(0)
+    fn add(&self, Tally(count): &mut Tally, _: i64, _: &R) {
+        *count += 1;
+    }
+}
+
+impl<R: ?Sized + 'static> Aggregate<R> for CountValues<R> {
+    tallying!();
+
+    fn describe(&self) -> String {
+        "count values".into()
     }
 
     fn add(&self, Tally(count): &mut Tally, _: i64, row: &R) {
-        *count += u64::from((self.counts)(row));
-    }
-
-    fn merge(&self, Tally(count): &mut Tally, Tally(other): Tally) {
-        *count += other;
-    }
-
-    fn finish(&self, Tally(count): Tally) -> u64 {
-        count
-    }
-
-    fn merges_exactly(&self) -> bool {
-        true
+        *count += u64::from(self.0.pick(row).is_some());
     }
 }
 
-struct CountDistinct<F>(F);
-
-impl<R: ?Sized, T: Codec, F> Aggregate<R> for CountDistinct<F>
-where
-    F: Fn(&R) -> Option<T> + Send + Sync + 'static,
-{
-    /// Stays 0 until the members are absorbed.
-    type Accumulator = Tally;
-    type Output = u64;
+impl<R: ?Sized + 'static, T: Codec + 'static> Aggregate<R> for CountDistinct<R, T> {
+    tallying!();
 
     fn describe(&self) -> String {
         format!("count distinct {}", T::type_name())
     }
 
-    fn create(&self) -> Tally {
-        Tally(0)
-    }
-
+    /// The count stays 0 until the members are absorbed.
     fn add(&self, _: &mut Tally, _: i64, _: &R) {}
-
-    fn merge(&self, Tally(count): &mut Tally, Tally(other): Tally) {
-        *count += other;
-    }
-
-    fn finish(&self, Tally(count): Tally) -> u64 {
-        count
-    }
-
-    fn merges_exactly(&self) -> bool {
-        true
-    }
 
     fn has_members(&self) -> bool {
         true
     }
 
     fn members(&self, row: &R, members: &mut Members) -> Result<()> {
-        (self.0)(row).map_or(Ok(()), |value| members.insert::<T>(&value))
+        self.0.pick(row).map_or(Ok(()), |value| members.insert::<T>(&value))
     }
 
     fn absorb(&self, Tally(count): &mut Tally, _: Member<'_>) -> Result<()> {

@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use crate::{Codec, EncodeAs, Error, Result};
+use crate::{Codec, EncodeAs, Error, ErrorKind, Result};
 
 /// What one row adds to its window's sorted collection, whose members are stored one by one.
 ///
@@ -84,9 +84,14 @@ impl<'a> Member<'a> {
         Self(bytes)
     }
 
-    /// The value that was added. Fails if that was not a `T`.
+    /// The value that was added. Fails unless its bytes are exactly one `T`.
     pub fn decode<T: Codec>(mut self) -> Result<T> {
-        Ok(T::decode(&mut self.0)?)
+        let value = T::decode(&mut self.0)?;
+        if !self.0.is_empty() {
+            let message = format!("a member is longer than a {}", T::type_name());
+            return Err(Error::new(ErrorKind::Codec, message));
+        }
+        Ok(value)
     }
 
     /// The [part](Members::part) it was added in, and the member within that.

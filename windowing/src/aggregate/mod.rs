@@ -4,12 +4,13 @@
 //! A tuple of aggregates is an aggregate, whose result is the tuple of theirs.
 //!
 //! ```
-//! use slackwater_windowing::aggregate::{Aggregate, average, count, max};
+//! use slackwater_windowing::aggregate::{Aggregate, Average, Count, Pick, average, count, max};
 //!
 //! struct Flight { delay: Option<i64> }
 //!
 //! let delay = |flight: &Flight| flight.delay;
-//! let summary = (count(), average(delay), max(delay));
+//! let summary: (Count, Average<Flight, i64>, Pick<Flight, i64>) =
+//!     (count(), average(delay), max(delay));
 //! let mut accumulator = summary.create();
 //! for (time, delay) in [(1, Some(4)), (2, None), (3, Some(1))] {
 //!     summary.add(&mut accumulator, time, &Flight { delay });
@@ -19,14 +20,15 @@
 
 mod counts;
 mod members;
+mod picker;
 mod picks;
 mod sums;
 mod tuples;
 
-pub use counts::{count, count_distinct, count_values};
+pub use counts::{Count, CountDistinct, CountValues, count, count_distinct, count_values};
 pub use members::{Member, Members};
-pub use picks::{first, last, max, min};
-pub use sums::{Number, average, sum};
+pub use picks::{Pick, first, last, max, min};
+pub use sums::{Average, Number, Sum, average, sum};
 
 use crate::{Codec, Result};
 
@@ -106,4 +108,14 @@ pub(crate) fn added<R: ?Sized, A: Aggregate<R>>(
     let mut accumulator = accumulator.unwrap_or_else(|| aggregate.create());
     aggregate.add(&mut accumulator, time, row);
     accumulator
+}
+
+/// Its description, and what else about it decides which states an operator keeps.
+pub(crate) fn stored_name<R: ?Sized>(aggregate: &impl Aggregate<R>) -> String {
+    let members = match (aggregate.has_members(), aggregate.can_forget()) {
+        (false, _) => "",
+        (true, false) => " with members",
+        (true, true) => " with members to forget",
+    };
+    format!("aggregate {}{members}", aggregate.describe())
 }

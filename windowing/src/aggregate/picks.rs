@@ -1,53 +1,54 @@
 //! Aggregates whose result is one of the values.
 
 use super::Aggregate;
+use super::picker::Picker;
 use crate::Codec;
 
 /// The least value. The order must be total, except that values like NaN are skipped.
 pub fn min<R: ?Sized, T: Codec + Clone + PartialOrd + 'static>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = Option<T>> {
+) -> Pick<R, T> {
     let pick = move |row: &R| pick(row).filter(is_ordered);
-    Best { name: "min", pick, beats: |new: &(i64, T), old: &(i64, T)| new.1 < old.1 }
+    Pick { name: "min", picker: Picker::new(pick), beats: |new, old| new.1 < old.1 }
 }
 
 /// The greatest value. The order must be total, except that values like NaN are skipped.
 pub fn max<R: ?Sized, T: Codec + Clone + PartialOrd + 'static>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = Option<T>> {
+) -> Pick<R, T> {
     let pick = move |row: &R| pick(row).filter(is_ordered);
-    Best { name: "max", pick, beats: |new: &(i64, T), old: &(i64, T)| new.1 > old.1 }
+    Pick { name: "max", picker: Picker::new(pick), beats: |new, old| new.1 > old.1 }
 }
 
 /// The value with the least time, and among those the first to arrive.
 pub fn first<R: ?Sized, T: Codec + Clone + 'static>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = Option<T>> {
-    Best { name: "first", pick, beats: |new: &(i64, T), old: &(i64, T)| new.0 < old.0 }
+) -> Pick<R, T> {
+    Pick { name: "first", picker: Picker::new(pick), beats: |new, old| new.0 < old.0 }
 }
 
 /// The value with the greatest time, and among those the last to arrive.
 pub fn last<R: ?Sized, T: Codec + Clone + 'static>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = Option<T>> {
-    Best { name: "last", pick, beats: |new: &(i64, T), old: &(i64, T)| new.0 >= old.0 }
+) -> Pick<R, T> {
+    Pick { name: "last", picker: Picker::new(pick), beats: |new, old| new.0 >= old.0 }
 }
 
 fn is_ordered<T: PartialOrd>(value: &T) -> bool {
     value.partial_cmp(value).is_some()
 }
 
-struct Best<F, B> {
+/// The aggregate of [`min`], [`max`], [`first`] or [`last`].
+#[derive(Debug)]
+pub struct Pick<R: ?Sized, T> {
     name: &'static str,
-    pick: F,
-    beats: B,
+    picker: Picker<R, T>,
+    beats: fn(&Timed<T>, &Timed<T>) -> bool,
 }
 
-impl<R: ?Sized, T: Codec + Clone + 'static, F, B> Aggregate<R> for Best<F, B>
-where
-    F: Fn(&R) -> Option<T> + Send + Sync + 'static,
-    B: Fn(&(i64, T), &(i64, T)) -> bool + Send + Sync + 'static,
-{
+type Timed<T> = (i64, T);
+
+impl<R: ?Sized + 'static, T: Codec + Clone + 'static> Aggregate<R> for Pick<R, T> {
     type Accumulator = Option<(i64, T)>;
     type Output = Option<T>;
 
@@ -60,7 +61,7 @@ where
     }
 
     fn add(&self, best: &mut Self::Accumulator, time: i64, row: &R) {
-        Aggregate::<R>::merge(self, best, (self.pick)(row).map(|value| (time, value)));
+        Aggregate::<R>::merge(self, best, self.picker.pick(row).map(|value| (time, value)));
     }
 
     fn merge(&self, best: &mut Self::Accumulator, other: Self::Accumulator) {

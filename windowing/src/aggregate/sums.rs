@@ -1,8 +1,8 @@
 use std::ops::AddAssign;
 
 use super::Aggregate;
-use crate::storage::varint;
-use crate::{Codec, state};
+use super::picker::Picker;
+use crate::{Codec, state, varint};
 
 /// A number that can be added up: an integer of up to 64 bits, or a float.
 pub trait Number: sealed::Sealed + Sized + 'static {
@@ -78,21 +78,28 @@ numbers!(f64: f32, f64);
 /// not on memory or restores.
 pub fn sum<R: ?Sized, T: Number>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = Option<T::Sum>> {
-    Total { name: "sum", pick, finish: |sum: T::Sum, _| sum }
+) -> Sum<R, T> {
+    Sum(Picker::new(pick))
 }
 
 /// The mean, or `None` if there are no values.
 pub fn average<R: ?Sized, T: Number>(
     pick: impl Fn(&R) -> Option<T> + Send + Sync + 'static,
-) -> impl Aggregate<R, Output = Option<f64>> {
-    let finish = |sum: T::Sum, count| sealed::Sum::to_f64(sum) / count as f64;
-    Total { name: "average", pick, finish }
+) -> Average<R, T> {
+    Average(Picker::new(pick))
 }
+
+/// The aggregate of [`sum`].
+#[derive(Debug)]
+pub struct Sum<R: ?Sized, T>(Picker<R, T>);
+
+/// The aggregate of [`average`].
+#[derive(Debug)]
+pub struct Average<R: ?Sized, T>(Picker<R, T>);
 
 /// A sum, and how many values are in it.
 #[derive(Debug, Clone, Copy, Default)]
-struct Summed<S>(S, u64);
+pub struct Summed<S>(S, u64);
 
 impl<S: Codec + Copy + sealed::Sum> Codec for Summed<S> {
     fn type_name() -> String {
@@ -112,44 +119,41 @@ impl<S: Codec + Copy + sealed::Sum> Codec for Summed<S> {
     }
 }
 
-struct Total<F, G> {
-    name: &'static str,
-    pick: F,
-    finish: G,
-}
+macro_rules! summing {
+    ($aggregate:ident, $name:literal, $output:ty, $finish:expr) => {
+        impl<R: ?Sized + 'static, T: Number> Aggregate<R> for $aggregate<R, T> {
+            type Accumulator = Summed<T::Sum>;
+            type Output = Option<$output>;
 
-impl<R: ?Sized, T: Number, O, F, G> Aggregate<R> for Total<F, G>
-where
-    F: Fn(&R) -> Option<T> + Send + Sync + 'static,
-    G: Fn(T::Sum, u64) -> O + Send + Sync + 'static,
-{
-    type Accumulator = Summed<T::Sum>;
-    type Output = Option<O>;
+            fn describe(&self) -> String {
+                $name.into()
+            }
 
-    fn describe(&self) -> String {
-        self.name.into()
-    }
+            fn create(&self) -> Self::Accumulator {
+                Summed::default()
+            }
 
-    fn create(&self) -> Self::Accumulator {
-        Default::default()
-    }
+            fn add(&self, total: &mut Self::Accumulator, _: i64, row: &R) {
+                if let Some(value) = self.0.pick(row) {
+                    self.merge(total, Summed(value.into(), 1));
+                }
+            }
 
-    fn add(&self, total: &mut Self::Accumulator, _: i64, row: &R) {
-        if let Some(value) = (self.pick)(row) {
-            Aggregate::<R>::merge(self, total, Summed(value.into(), 1));
+            fn merge(&self, total: &mut Self::Accumulator, Summed(sum, count): Self::Accumulator) {
+                total.0 += sum;
+                total.1 += count;
+            }
+
+            fn finish(&self, total: Self::Accumulator) -> Self::Output {
+                (total.1 > 0).then_some(total).map($finish)
+            }
+
+            fn merges_exactly(&self) -> bool {
+                <T::Sum as sealed::Sum>::IS_EXACT
+            }
         }
-    }
-
-    fn merge(&self, total: &mut Self::Accumulator, Summed(sum, count): Self::Accumulator) {
-        total.0 += sum;
-        total.1 += count;
-    }
-
-    fn finish(&self, Summed(sum, count): Self::Accumulator) -> Option<O> {
-        (count > 0).then(|| (self.finish)(sum, count))
-    }
-
-    fn merges_exactly(&self) -> bool {
-        <T::Sum as sealed::Sum>::IS_EXACT
-    }
+    };
 }
+
+summing!(Sum, "sum", T::Sum, |Summed(sum, _)| sum);
+summing!(Average, "average", f64, |Summed(sum, count)| sealed::Sum::to_f64(sum) / count as f64);

@@ -6,12 +6,12 @@ use std::ops::{Bound, RangeInclusive};
 use slackwater_state::{MapIter, MapState, ValueState};
 
 use crate::inspect::{Held, Inspect, relay};
-use crate::operator::operator;
 use crate::progress::Progress;
+use crate::protocol::operator;
 use crate::storage::{Agenda, RowId, each_entry};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, JoinKind, Joined, Result};
 
-// The tasks on the agenda, in the order they are done at one time.
+// The tasks on the agenda, in the order they are done at one time. The numbers are stored.
 const EMIT_LEFT: u8 = 0;
 const EMIT_RIGHT_IF_ALONE: u8 = 1;
 const REMOVE_LEFT: u8 = 2;

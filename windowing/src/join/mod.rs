@@ -14,6 +14,7 @@ use crate::Window;
 
 /// Which rows are emitted alone if they have no partner.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum JoinKind {
     /// None.
     Inner,
@@ -35,6 +36,7 @@ impl JoinKind {
     }
 }
 
+// Stored with each operator, so the text must not change.
 impl fmt::Display for JoinKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

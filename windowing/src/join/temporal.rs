@@ -1,8 +1,8 @@
 use slackwater_state::ValueState;
 
 use crate::inspect::{Held, Inspect, relay};
-use crate::operator::operator;
 use crate::progress::Progress;
+use crate::protocol::operator;
 use crate::storage::{Agenda, each_value};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, JoinKind, Joined, Result};
 

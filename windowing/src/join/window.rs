@@ -7,7 +7,7 @@ use slackwater_state::{MapIter, ValueState};
 
 use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Firing, Lifecycle, Merger};
-use crate::operator::operator;
+use crate::protocol::operator;
 use crate::storage::{Address, Entries, RowEntries, RowId};
 use crate::{
     Arrival, Backend, Codec, EncodeAs, Error, EventTime, JoinKind, Joined, Result, Windows,

@@ -70,7 +70,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
     ) -> Result<Option<(Firing<K, A>, A)>> {
         let (watermark, lateness) = (shared.progress.watermark(), shared.windows.lateness);
         if lateness > 0
-            && let Some(update) = self.updates.peek(backend)?
+            && let Some(update) = self.updates.peek(backend, i64::MAX)?
         {
             let Namespaced { key, namespace: anchor } = update.into_key();
             let session = self.sessions.get(backend, &key, anchor)?;

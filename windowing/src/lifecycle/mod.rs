@@ -4,14 +4,15 @@
 //! beside it. Firing takes two steps. `peek` shows the next window and leaves it in place, and
 //! `finish` removes it, so a checkpoint may fall among the results of one window.
 
-mod aligned;
+mod closed;
 mod direct;
+mod fixed;
 mod merging;
 mod paned;
 mod session;
 mod session_index;
 
-use self::aligned::Aligned;
+use self::fixed::Fixed;
 use self::merging::Merging;
 use crate::inspect::Visit;
 use crate::progress::Progress;
@@ -46,7 +47,7 @@ pub(crate) struct Firing<K, A> {
     is_update: bool,
     /// Whether the window after it shares a pane with it.
     continues: bool,
-    /// An aligned window's accumulator, if late rows may still join it.
+    /// A fixed window's accumulator, if late rows may still join it.
     kept: Option<A>,
 }
 
@@ -80,7 +81,7 @@ type Visitor<'a, K, A, L, R> =
     dyn FnMut(&mut Backend, &K, Held<(A, Slots), L, R>) -> Result<()> + 'a;
 
 enum Layout<K, A> {
-    Aligned(Aligned<K, A>),
+    Fixed(Fixed<K, A>),
     Merging(Merging<K, A>),
 }
 
@@ -98,12 +99,12 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         windows: Windows,
         merger: Merger<A>,
     ) -> Result<Self> {
-        let settings = format!("{what} over {windows}");
+        let settings = format!("{what}, {}, over {windows}", windows.layout());
         let progress = Progress::open(backend, name, &settings, windows.lateness)?;
         let layout = if windows.merge() {
             Layout::Merging(Merging::open(backend, name, merger.merge)?)
         } else {
-            Layout::Aligned(Aligned::open(backend, name, &windows, merger)?)
+            Layout::Fixed(Fixed::open(backend, name, &windows, merger)?)
         };
         let shared =
             Shared { progress, windows, assigned: vec![], slots: vec![], removers: vec![] };
@@ -137,10 +138,10 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         shared.slots.clear();
         match &mut self.layout {
             Layout::Merging(layout) => layout.add(backend, shared, key, at, watermark, add)?,
-            Layout::Aligned(_) if at.gap.is_some() => {
+            Layout::Fixed(_) if at.gap.is_some() => {
                 return Err(Error::invalid(format!("{} takes no gap from a row", shared.windows)));
             }
-            Layout::Aligned(layout) => layout.add(backend, shared, key, at, watermark, add)?,
+            Layout::Fixed(layout) => layout.add(backend, shared, key, at, watermark, add)?,
         }
         shared.progress.end();
         Ok(if !shared.slots.is_empty() {
@@ -187,7 +188,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
     /// The next due window and its accumulator. With `None`, all due discarding is done too.
     pub(crate) fn peek(&mut self, backend: &mut Backend) -> Result<Option<(Firing<K, A>, A)>> {
         let due = match &mut self.layout {
-            Layout::Aligned(layout) => layout.peek(backend, &self.shared)?,
+            Layout::Fixed(layout) => layout.peek(backend, &self.shared)?,
             Layout::Merging(layout) => layout.peek(backend, &self.shared)?,
         };
         if let Some((firing, _)) = due.as_ref().filter(|(firing, _)| !firing.is_update) {
@@ -215,7 +216,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         firing: &mut Firing<K, A>,
     ) -> Result<()> {
         match &self.layout {
-            Layout::Aligned(layout) => layout.finish(backend, &self.shared, firing),
+            Layout::Fixed(layout) => layout.finish(backend, &self.shared, firing),
             Layout::Merging(layout) => layout.finish(backend, &self.shared, firing),
         }
     }
@@ -231,7 +232,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
             visit(key, held.try_map(|(value, slots)| finish(backend, key, value, slots))?)
         };
         match &self.layout {
-            Layout::Aligned(layout) => layout.inspect(backend, visit),
+            Layout::Fixed(layout) => layout.inspect(backend, visit),
             Layout::Merging(layout) => layout.inspect(backend, visit),
         }
     }
@@ -239,7 +240,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
     /// The watermark at which there is work.
     pub(crate) fn earliest(&self, backend: &mut Backend) -> Result<i64> {
         match &self.layout {
-            Layout::Aligned(layout) => layout.earliest(backend),
+            Layout::Fixed(layout) => layout.earliest(backend),
             Layout::Merging(layout) => layout.earliest(backend),
         }
     }

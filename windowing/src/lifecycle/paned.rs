@@ -5,7 +5,7 @@
 
 use slackwater_state::{Namespaced, TimeTable};
 
-use super::aligned::Closed;
+use super::closed::Closed;
 use super::{Firing, Shared, Visitor};
 use crate::storage::{Merge, Panes, Slot, Slots, each_timed};
 use crate::window::Grid;

@@ -5,8 +5,8 @@
 
 use smallvec::SmallVec;
 
-use crate::storage::{Merge, varint};
-use crate::{Codec, Window, state};
+use crate::storage::Merge;
+use crate::{Codec, Window, state, varint};
 
 #[derive(Clone)]
 pub(super) struct Session<A> {

@@ -1,14 +1,15 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::operator;
-use crate::aggregate::{Aggregate, added};
+use crate::aggregate::{Aggregate, added, stored_name};
 use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Lifecycle, Merger};
+use crate::protocol::operator;
 use crate::storage::{MemberStore, RunningMembers};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, WindowResult, Windows};
 
 /// Up to this many windows over a pane, each reading its members is cheaper than following them.
+/// It decides what is stored, and so is part of the format.
 const FEW_WINDOWS: i64 = 8;
 
 /// Aggregates rows of type `R` by key and window, and emits each result when its window closes.
@@ -35,7 +36,7 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
         let aggregate = Arc::new(aggregate);
         let merging = Arc::clone(&aggregate);
         let merger = Merger::new(aggregate.merges_exactly(), move |a, b| merging.merge(a, b));
-        let what = format!("aggregate {}", aggregate.describe());
+        let what = stored_name(&*aggregate);
         let mut windows = Lifecycle::open(backend, name, &what, windows.into(), merger)?;
         let members = MemberStore::open(backend, name, &*aggregate)?;
         if let Some(members) = &members {

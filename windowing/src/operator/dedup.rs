@@ -1,12 +1,13 @@
 use std::marker::PhantomData;
 
-use super::operator;
 use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Lifecycle, Merger};
+use crate::protocol::operator;
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, WindowResult, Windows};
 
 /// Which of a key's rows in a window to keep.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Keep {
     /// The one with the least time, and among those the first to arrive.
     First,

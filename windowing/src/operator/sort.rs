@@ -1,6 +1,6 @@
-use super::operator;
 use crate::inspect::{Held, Inspect, relay};
 use crate::progress::Progress;
+use crate::protocol::operator;
 use crate::storage::Agenda;
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, Result, state};
 
@@ -18,11 +18,11 @@ pub struct Sorted<K, R> {
 
 /// Names a row in a [`SortBuffer`]. It can be stored, and stays good across restores.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Ticket(i64, u64);
+pub struct RowTicket(i64, u64);
 
-impl Codec for Ticket {
+impl Codec for RowTicket {
     fn type_name() -> String {
-        "Ticket".into()
+        "RowTicket".into()
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
@@ -48,7 +48,7 @@ impl Codec for Ticket {
 /// let mistake = buffer.insert(&mut backend, &(), 5, "mistake")?.unwrap();
 /// buffer.insert(&mut backend, &(), 20, "second")?;
 /// buffer.insert(&mut backend, &(), 10, "first")?;
-/// buffer.delete(&mut backend, &(), mistake)?;
+/// buffer.remove(&mut backend, &(), mistake)?;
 ///
 /// buffer.advance(&mut backend, 15)?;
 /// assert_eq!(buffer.peek_time(&mut backend)?, Some(10));
@@ -82,7 +82,7 @@ impl<K: Codec, R: Codec> SortBuffer<K, R> {
         Ok(self.insert(backend, key, time, row)?.map_or(Arrival::Late, |_| Arrival::Accepted))
     }
 
-    /// As [`push`](Self::push), giving the ticket that deletes the row, or `None` if it is late.
+    /// As [`push`](Self::push), giving the ticket that removes the row, or `None` if it is late.
     #[inline]
     pub fn insert(
         &mut self,
@@ -90,19 +90,19 @@ impl<K: Codec, R: Codec> SortBuffer<K, R> {
         key: &(impl EncodeAs<K> + ?Sized),
         time: i64,
         row: &(impl EncodeAs<R> + ?Sized),
-    ) -> Result<Option<Ticket>> {
+    ) -> Result<Option<RowTicket>> {
         let Some(number) = self.progress.begin_row(backend, key, time)? else { return Ok(None) };
         self.rows.put(backend, key, (time, number), row)?;
         self.progress.end_row(time);
-        Ok(Some(Ticket(time, number)))
+        Ok(Some(RowTicket(time, number)))
     }
 
     /// Removes the row that was inserted under `key` for `ticket`, if it is still there.
-    pub fn delete(
+    pub fn remove(
         &mut self,
         backend: &mut Backend,
         key: &(impl EncodeAs<K> + ?Sized),
-        Ticket(time, number): Ticket,
+        RowTicket(time, number): RowTicket,
     ) -> Result<()> {
         self.progress.check_intact()?;
         self.rows.remove(backend, key, (time, number))

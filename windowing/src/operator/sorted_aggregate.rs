@@ -2,9 +2,9 @@ use std::fmt;
 
 use slackwater_state::MapIter;
 
-use super::operator;
 use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Lifecycle, Merger};
+use crate::protocol::operator;
 use crate::storage::{Address, Entries, RowEntries, RowId};
 use crate::{
     Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, Window, WindowResult, Windows,

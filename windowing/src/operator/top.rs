@@ -2,10 +2,12 @@ use std::marker::PhantomData;
 
 use slackwater_state::ValueState;
 
-use super::operator;
 use crate::inspect::{Held, Inspect, relay};
 use crate::lifecycle::{Firing, Lifecycle, Merger};
-use crate::{Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, WindowResult, Windows};
+use crate::protocol::operator;
+use crate::{
+    Arrival, Backend, Codec, EncodeAs, Error, EventTime, MAX_TOP_N, Result, WindowResult, Windows,
+};
 
 /// One of the leading rows of a window.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -89,18 +91,15 @@ fn merge_leaders(earlier: &[u8], later: &[u8], n: usize) -> Leaders {
 }
 
 impl<K: Codec + Clone + 'static, O: Codec, R: Codec> TopN<K, O, R> {
-    /// The greatest `n`.
-    pub const MAX_N: usize = 10_000;
-
-    /// Creates or resumes the operator called `name`. Fails unless `n` is 1 to [`Self::MAX_N`].
+    /// Creates or resumes the operator called `name`. Fails unless `n` is 1 to [`MAX_TOP_N`].
     pub fn open(
         backend: &mut Backend,
         name: &str,
         windows: impl Into<Windows>,
         n: usize,
     ) -> Result<Self> {
-        if !(1..=Self::MAX_N).contains(&n) {
-            let message = format!("a top-N keeps 1 to {} rows, not {n}", Self::MAX_N);
+        if !(1..=MAX_TOP_N).contains(&n) {
+            let message = format!("a top-N keeps 1 to {MAX_TOP_N} rows, not {n}");
             return Err(if n == 0 { Error::invalid(message) } else { Error::limit(message) });
         }
         let merger = Merger::new(true, move |leaders: &mut Leaders, later| {

@@ -20,7 +20,7 @@ impl<K: Codec, N: Codec, V: Codec> Agenda<K, N, V> {
         (time, number): (i64, N),
         value: &(impl EncodeAs<V> + ?Sized),
     ) -> Result<()> {
-        let group = backend.key_group(key)?;
+        let group = backend.group_of(key)?;
         Ok(self.0.put(backend, &InGroup::new(group, &Numbered(number, key)), time, value)?)
     }
 
@@ -30,7 +30,7 @@ impl<K: Codec, N: Codec, V: Codec> Agenda<K, N, V> {
         key: &(impl EncodeAs<K> + ?Sized),
         (time, number): (i64, N),
     ) -> Result<()> {
-        let group = backend.key_group(key)?;
+        let group = backend.group_of(key)?;
         Ok(self.0.remove(backend, &InGroup::new(group, &Numbered(number, key)), time)?)
     }
 

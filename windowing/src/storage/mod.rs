@@ -5,7 +5,6 @@ mod entries;
 mod members;
 mod panes;
 mod running;
-pub(crate) mod varint;
 mod walks;
 
 use std::sync::Arc;

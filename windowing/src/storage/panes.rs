@@ -17,7 +17,8 @@ use slackwater_state::{MapState, ValueState};
 use super::{Merge, each_entry, merged};
 use crate::{Backend, Codec, EncodeAs, Result};
 
-/// Up to this many panes, reading them all is cheaper than keeping suffixes.
+/// Up to this many panes, reading them all is cheaper than keeping suffixes. It decides what is
+/// stored, and so is part of the format.
 const SHORT: i64 = 8;
 
 /// The last position of the front, that of the newest pane folded, and the fold of the back.

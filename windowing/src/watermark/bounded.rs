@@ -1,11 +1,12 @@
-use crate::Result;
+use slackwater_state::Watermarks;
+
 use crate::error::{not_negative, positive};
+use crate::{Backend, Result};
 
 /// The watermark of an input whose rows come at most some delay out of order: the largest time so
 /// far, minus the delay, minus 1.
 ///
-/// To resume it, store [`largest`](Self::largest) with the checkpoint and
-/// [`observe`](Self::observe) that.
+/// [`save`](Self::save) it before each checkpoint, and [`resume`](Self::resume) it after a restart.
 ///
 /// ```
 /// let mut input = slackwater_windowing::BoundedDelay::new(5)?.with_max_jump(300)?;
@@ -83,4 +84,37 @@ impl BoundedDelay {
     pub fn largest(&self) -> Option<i64> {
         self.largest
     }
+
+    /// Has the backend's next checkpoint keep the largest time, for the input called `name`.
+    pub fn save(&self, backend: &mut Backend, name: &str) -> Result<()> {
+        stored(backend, name)?.advance(backend, self.largest.unwrap_or(i64::MIN))?;
+        Ok(())
+    }
+
+    /// Goes on from what was saved under `name`, if anything was. After instances were merged, that
+    /// is the least of theirs.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// use slackwater_windowing::{Backend, BoundedDelay};
+    ///
+    /// let mut backend = Backend::open(&dir)?;
+    /// let mut orders = BoundedDelay::new(5)?.resume(&mut backend, "orders")?;
+    /// assert_eq!((orders.largest(), orders.observe(120)), (None, 114));
+    /// orders.save(&mut backend, "orders")?;
+    /// backend.checkpoint()?.wait()?;
+    /// drop(backend);
+    ///
+    /// let orders = BoundedDelay::new(5)?.resume(&mut Backend::open(&dir)?, "orders")?;
+    /// assert_eq!(orders.watermark(), 114);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn resume(self, backend: &mut Backend, name: &str) -> Result<Self> {
+        let saved = stored(backend, name)?.least(backend)?;
+        Ok(Self { largest: self.largest.max((saved > i64::MIN).then_some(saved)), ..self })
+    }
+}
+
+fn stored(backend: &mut Backend, name: &str) -> Result<Watermarks> {
+    Ok(backend.watermarks(&format!("{name}/largest time"))?)
 }

@@ -144,6 +144,7 @@ impl Grid {
     }
 }
 
+// Stored with each operator, so the text must not change.
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { size, step, offset, .. } = self;

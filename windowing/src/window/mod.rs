@@ -1,6 +1,7 @@
 //! Windows, and the rules that say which of them hold a row.
 
 mod aligned;
+mod event_time;
 mod grid;
 mod sessions;
 mod spec;
@@ -9,8 +10,9 @@ mod zone;
 use std::fmt;
 
 pub use aligned::{Cumulating, Sliding, Tumbling};
+pub use event_time::EventTime;
 pub(crate) use grid::Grid;
-pub use sessions::{EventTime, Sessions};
+pub use sessions::Sessions;
 pub use spec::Windows;
 pub use zone::Zone;
 

@@ -2,7 +2,9 @@ use crate::error::positive;
 use crate::{Assigner, Error, Result, Window};
 
 /// Bursts of activity: each row opens a window as long as the gap, and those of one key that
-/// overlap or touch merge. A row may bring [a gap of its own](EventTime::with_gap).
+/// overlap or touch merge. A row may bring [a gap of its own](crate::EventTime::with_gap).
+///
+/// A session ends a gap after its last row, and that end gives its result its time.
 #[derive(Debug, Clone)]
 pub struct Sessions {
     gap: i64,
@@ -32,27 +34,5 @@ impl Assigner for Sessions {
 
     fn merges(&self) -> bool {
         true
-    }
-}
-
-/// When a row happened, for operators over windows. An `i64` converts into one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct EventTime {
-    pub(crate) time: i64,
-    pub(crate) gap: Option<i64>,
-}
-
-impl EventTime {
-    /// A row that keeps its session open for `gap` instead of the usual gap. Pushing it fails
-    /// unless `gap` is positive and the windows merge.
-    pub fn with_gap(time: i64, gap: i64) -> Self {
-        Self { time, gap: Some(gap) }
-    }
-}
-
-impl From<i64> for EventTime {
-    #[inline]
-    fn from(time: i64) -> Self {
-        Self { time, gap: None }
     }
 }

@@ -47,6 +47,17 @@ impl Windows {
         self.assigner.merges()
     }
 
+    /// How they are stored. An assigner that only forwards to a built-in one has the same
+    /// description, but may have another layout.
+    pub(crate) fn layout(&self) -> &'static str {
+        match self {
+            _ if self.merge() => "merging",
+            Self { grid: Some(_), .. } => "in panes",
+            Self { tumbling_size: 1.., .. } => "by end",
+            _ => "by bounds",
+        }
+    }
+
     /// Replaces `windows`, which are those of the last call, and holds the assigner to its contract.
     #[inline]
     pub(crate) fn assign(&self, at: EventTime, windows: &mut Vec<Window>) -> Result<()> {
@@ -77,6 +88,7 @@ impl Windows {
     }
 }
 
+// Stored with each operator, so the text must not change.
 impl fmt::Display for Windows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.assigner.describe())?;

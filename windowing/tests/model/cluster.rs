@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use fastrand::Rng;
 use slackwater_engine::testing::SimDisk;
-use slackwater_windowing::state::{EngineOptions, KeyGroups, Options, Resources};
+use slackwater_windowing::state::{KeyGroups, Options, Resources};
 use slackwater_windowing::{Arrival, Backend, Operator, Result};
 
 use crate::script::{Row, Step};
@@ -91,12 +91,11 @@ struct Cluster<'a, O: Operator> {
 
 impl<'a, O: Operator> Cluster<'a, O> {
     fn new(subject: &'a Subject<'a, O>, trouble: Trouble, random: Rng) -> Self {
-        let mut engine = EngineOptions::new().disk(&SimDisk::new());
-        if trouble != Trouble::Nothing {
-            engine = engine.write_buffer(8 << 10);
-        }
         let resources = Resources::builder().workers(0).build().unwrap();
-        let options = Options::new().engine(engine).resources(&resources);
+        let mut options = Options::new().disk(&SimDisk::new()).resources(&resources);
+        if trouble != Trouble::Nothing {
+            options = options.write_buffer(8 << 10);
+        }
         let groups = KeyGroups::new(8).unwrap();
         let mut backend = options.clone().key_groups(groups).open("0-0").unwrap();
         let operator = (subject.open)(&mut backend).unwrap();

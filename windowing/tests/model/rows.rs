@@ -42,7 +42,7 @@ fn sort() {
             push: &|buffer, backend, row| {
                 let ticket = buffer.insert(backend, &row.key, row.time, &row.id)?;
                 if let Some(ticket) = ticket.filter(|_| row.id % 5 == 0) {
-                    buffer.delete(backend, &row.key, ticket)?;
+                    buffer.remove(backend, &row.key, ticket)?;
                 }
                 Ok(ticket.map_or(Arrival::Late, |_| Arrival::Accepted))
             },

@@ -2,14 +2,14 @@
 
 use slackwater_engine::testing::SimDisk;
 use slackwater_windowing::aggregate::Aggregate;
-use slackwater_windowing::state::{EngineOptions, Options};
+use slackwater_windowing::state::Options;
 use slackwater_windowing::{Arrival, Backend, Operator, WindowAggregate, Windows};
 
 pub(crate) const END: i64 = i64::MAX;
 
 /// For backends on a simulated disk of their own.
 pub(crate) fn options() -> Options {
-    Options::new().engine(EngineOptions::new().disk(&SimDisk::new()))
+    Options::new().disk(&SimDisk::new())
 }
 
 pub(crate) fn backend() -> Backend {

@@ -2,7 +2,7 @@ use std::fmt::Debug;
 
 use slackwater_engine::testing::SimDisk;
 use slackwater_windowing::aggregate::count_distinct;
-use slackwater_windowing::state::{self, EngineOptions, Options};
+use slackwater_windowing::state::Options;
 use slackwater_windowing::{
     Arrival, Assigner, BoundedDelay, Cumulating, ErrorKind, EventTime, Frame, IdleTimer,
     IntervalJoin, JoinKind, MAX_KEY_BYTES, Operator, Result, Sessions, Sliding, SortBuffer,
@@ -151,7 +151,7 @@ fn an_assigner_that_breaks_its_contract_is_caught() {
 #[test]
 fn after_a_full_disk_an_operator_stops_and_resumes_from_its_checkpoint() {
     let disk = SimDisk::new();
-    let options = Options::new().engine(EngineOptions::new().disk(&disk)).memory(1 << 20);
+    let options = Options::new().disk(&disk).memory(1 << 20);
     let mut backend = options.open("state").unwrap();
     let mut buffer = SortBuffer::<(), Vec<u8>>::open(&mut backend, "x").unwrap();
     assert_eq!(buffer.push(&mut backend, &(), 0, &[7]).unwrap(), Arrival::Accepted);
@@ -159,9 +159,10 @@ fn after_a_full_disk_an_operator_stops_and_resumes_from_its_checkpoint() {
 
     disk.set_quota(Some(disk.used_bytes()));
     let error = (1..100_000).find_map(|time| buffer.push(&mut backend, &(), time, &[0; 500]).err());
-    assert_eq!(error.unwrap().state_kind(), Some(state::ErrorKind::NoSpace));
+    let error = error.unwrap();
+    assert_eq!((error.kind(), error.is_from_backend()), (ErrorKind::NoSpace, true));
     disk.set_quota(None);
-    refused(buffer.next(&mut backend), ErrorKind::Interrupted, "last checkpoint");
+    refused(buffer.next(&mut backend), ErrorKind::Poisoned, "last checkpoint");
 
     drop(backend);
     let mut backend = options.open("state").unwrap();
@@ -169,4 +170,26 @@ fn after_a_full_disk_an_operator_stops_and_resumes_from_its_checkpoint() {
     let rows: Vec<_> =
         drain(&mut buffer, &mut backend, END).into_iter().map(|sorted| sorted.row).collect();
     assert_eq!(rows, [[7]]);
+}
+
+#[test]
+fn an_assigner_that_forwards_to_a_built_in_one_cannot_take_over_its_state() {
+    struct Forwarding<A>(A);
+    impl<A: Assigner> Assigner for Forwarding<A> {
+        fn describe(&self) -> String {
+            self.0.describe()
+        }
+        fn assign(&self, time: i64, windows: &mut Vec<Window>) -> Result<()> {
+            self.0.assign(time, windows)
+        }
+    }
+    fn check(assigner: impl Assigner + Clone) {
+        let backend = &mut backend();
+        TopN::<(), (), ()>::open(backend, "x", assigner.clone(), 1).unwrap();
+        let reopened = TopN::<(), (), ()>::open(backend, "x", Forwarding(assigner), 1);
+        refused(reopened, ErrorKind::Incompatible, "by bounds");
+    }
+    check(Tumbling::new(10).unwrap());
+    check(Sliding::new(10, 5).unwrap());
+    check(Sessions::new(10).unwrap());
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::lanes::Lanes;
-use crate::bell::deadline_in;
 use crate::client::{Change, Client, Lane, Rebalance};
 use crate::committer::Committer;
+use crate::threads::deadline_in;
 use crate::{Error, ErrorKind, Result};
 
 const ROUND: Duration = Duration::from_millis(100);

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 
 use self::lanes::Lanes;
 pub use self::options::ConsumerOptions;
-use crate::bell::deadline_in;
 use crate::committer::{Committer, StopOnDrop};
+use crate::threads::deadline_in;
 use crate::{Config, Error, Message, Partition, PendingCommit, Progress, Result, Ticket};
 
 /// Hands out records with a [`Ticket`] each, and commits what is done in the background.

@@ -3,10 +3,9 @@ use std::time::Duration;
 
 use super::Consumer;
 use super::member::Member;
-use crate::bell::deadline_in;
 use crate::client::Client;
 use crate::committer::{Committer, StopOnDrop};
-use crate::pending::spawn;
+use crate::threads::{deadline_in, spawn};
 use crate::{Config, Error, Policy, Result};
 
 /// How a [`Consumer`] commits.

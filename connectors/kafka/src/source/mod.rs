@@ -16,9 +16,9 @@ pub use self::options::{AtEnd, SourceOptions};
 use self::readers::Readers;
 use self::stored::Names;
 use self::survey::Findings;
-use crate::bell::deadline_in;
 use crate::client::Client;
 use crate::committer::{Committer, StopOnDrop};
+use crate::threads::deadline_in;
 use crate::{Error, ErrorKind, Message, Partition, PendingCommit, Position, Result};
 
 /// Reads all partitions of a topic from the positions in a checkpoint, with a watermark for each.

@@ -6,10 +6,10 @@ use super::Source;
 use super::readers::Readers;
 use super::stored::{Names, Stored};
 use super::survey::Surveyor;
-use crate::bell::deadline_in;
 use crate::client::{Client, Edge, no_position};
 use crate::committer::{Committer, StopOnDrop};
 use crate::config::Start;
+use crate::threads::deadline_in;
 use crate::{Config, Error, ErrorKind, Partition, Position, Result};
 
 /// Brokers forget the offsets of a group without members, by default after a week.

@@ -1,4 +1,5 @@
-//! What a source keeps among a checkpoint's positions. Times are in two's complement.
+//! What a source keeps among a checkpoint's positions. Times have their sign bit flipped, since a
+//! restore takes the highest of each position.
 //!
 //! ```text
 //! NAME/3            the next offset to read in partition 3
@@ -33,7 +34,11 @@ impl Names {
         let watermark =
             (stored.watermark > i64::MIN).then(|| (format!("{name}/watermark"), stored.watermark));
         offsets
-            .chain(times.chain(watermark).map(|(name, time)| (name, time.cast_unsigned())))
+            .chain(
+                times
+                    .chain(watermark)
+                    .map(|(name, time)| (name, (time ^ i64::MIN).cast_unsigned())),
+            )
             .collect()
     }
 
@@ -46,13 +51,32 @@ impl Names {
             let own = name.as_ref().strip_prefix(&self.0).and_then(|rest| rest.strip_prefix('/'));
             let Some(own) = own else { continue };
             if own == "watermark" {
-                stored.watermark = value.cast_signed();
+                stored.watermark = value.cast_signed() ^ i64::MIN;
             } else if let Some(Ok(number)) = own.strip_suffix("/time").map(str::parse) {
-                stored.times.insert(number, value.cast_signed());
+                stored.times.insert(number, value.cast_signed() ^ i64::MIN);
             } else if let Ok(number) = own.parse() {
                 stored.offsets.insert(number, Position(value));
             }
         }
         stored
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_is_pinned_and_keeps_the_order_of_times() {
+        let pinned = [
+            ("kafka:clicks/3", 42),
+            ("kafka:clicks/3/time", 0x8000_0000_0000_0064),
+            ("kafka:clicks/watermark", 0x7fff_ffff_ffff_fffb),
+        ];
+        let names = Names("kafka:clicks".into());
+        let stored = names.read(pinned.into_iter().chain([("kafka:clicks2/3", 7)]));
+        assert_eq!(stored.offsets, [(3, Position(42))].into());
+        assert_eq!((&stored.times, stored.watermark), (&[(3, 100)].into(), -5));
+        assert_eq!(names.write(&stored), pinned.map(|(name, value)| (name.to_owned(), value)));
     }
 }

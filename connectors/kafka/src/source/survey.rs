@@ -6,10 +6,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::bell::deadline_in;
 use crate::client::{Client, Edge};
 use crate::committer::Committer;
-use crate::pending::spawn;
+use crate::threads::{deadline_in, spawn};
 use crate::{Error, ErrorKind, Partition, Position, Result};
 
 pub(super) struct Survey {

@@ -2,11 +2,11 @@ use std::marker::PhantomData;
 
 use super::{point, reading};
 use crate::backend::{Kind, Slot};
+use crate::codec::elements::{decode_elements, encode_elements};
 use crate::codec::owned;
 use crate::concurrent::scope::StateRef;
 use crate::handle::{Types, copyable_handle};
 use crate::keyed::draft::{Edit, View};
-use crate::keyed::list::{decode_elements, encode_elements};
 use crate::keyed::namespaces::Move;
 use crate::{AsyncBackend, Call, Codec, EncodeAs, Namespaced, Result, Scope, StateSpec};
 

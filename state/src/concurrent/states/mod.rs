@@ -1,14 +1,16 @@
 //! The typed handles. Each stores exactly what its synchronous namesake does.
 
-mod folding;
+mod aggregating;
 mod list;
 mod map;
+mod reducing;
 mod timers;
 mod value;
 
-pub use folding::{AsyncAggregatingState, AsyncReducingState};
+pub use aggregating::AsyncAggregatingState;
 pub use list::AsyncListState;
 pub use map::AsyncMapState;
+pub use reducing::AsyncReducingState;
 pub use timers::{AsyncTimerQueue, AsyncTimerService};
 pub use value::AsyncValueState;
 

@@ -3,6 +3,7 @@ use std::marker::PhantomData;
 
 use super::reading;
 use crate::backend::Slot;
+use crate::backend::due::earliest;
 use crate::codec::{Owned, owned};
 use crate::concurrent::call::gather;
 use crate::concurrent::firing;
@@ -10,7 +11,6 @@ use crate::concurrent::scope::StateRef;
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;
 use crate::keyed::draft::{Edit, View};
-use crate::timer::earliest;
 use crate::{
     AsyncBackend, Call, Codec, EncodeAs, Error, Fired, KeyGroups, Result, Scope, StateSpec,
     TimeDomain, Timer, Turn,
@@ -164,7 +164,7 @@ impl<K: Codec> AsyncTimerQueue<K> {
     pub fn earliest(
         &self,
         backend: &AsyncBackend,
-    ) -> impl Future<Output = Result<Option<i64>>> + use<K> {
+    ) -> impl Future<Output = Result<Option<i64>>> + Send + use<K> {
         let calls = backend.shards().iter().enumerate().map(|(index, shard)| {
             let keyspace = backend.slot(self.state, index)?.keyspace;
             Ok(shard.run(move |backend| earliest(&mut backend.store, keyspace)))

@@ -43,6 +43,7 @@ impl Frame {
     }
 }
 
+// Stored with each operator, so the text must not change.
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let unit = if self.unit == Unit::Rows { "rows" } else { "ms" };

@@ -8,10 +8,10 @@ pub use frame::Frame;
 use slackwater_state::{MapState, Namespaced, TimeTable, ValueState};
 
 use self::frame::Unit;
-use super::operator;
-use crate::aggregate::{Aggregate, added};
+use crate::aggregate::{Aggregate, added, stored_name};
 use crate::inspect::{Held, Inspect, relay};
 use crate::progress::Progress;
+use crate::protocol::operator;
 use crate::storage::{Agenda, MemberStore, Panes, Slot, Slots, each_entry, each_timed};
 use crate::{Arrival, Backend, Codec, EncodeAs, Error, Result};
 
@@ -70,7 +70,7 @@ pub struct Over<K, R, A: Aggregate<R>> {
 impl<K: Codec, R: Codec, A: Aggregate<R>> Over<K, R, A> {
     /// Creates or resumes the operator called `name`.
     pub fn open(backend: &mut Backend, name: &str, frame: Frame, aggregate: A) -> Result<Self> {
-        let settings = format!("aggregate {} over {frame}", aggregate.describe());
+        let settings = format!("{} over {frame}", stored_name(&aggregate));
         let aggregate = Arc::new(aggregate);
         let merging = Arc::clone(&aggregate);
         let merge = Arc::new(move |a: &mut _, b| merging.merge(a, b));

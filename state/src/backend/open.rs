@@ -1,0 +1,124 @@
+//! Opening and restoring a backend.
+
+use std::path::Path;
+
+use slackwater_engine::{Access, Batch, Durability, Store};
+
+use super::durable::{PROGRESS_KEY, SYSTEM};
+use super::{Backend, Options};
+use crate::checkpoint::{Header, Plan, Progress, in_shards};
+use crate::{Checkpoint, Error, ErrorKind, KeyGroups, Result};
+
+impl Options {
+    /// Opens the backend in `dir`, or creates it. Fails if it is open elsewhere, damaged, or has
+    /// other key groups than those asked for.
+    pub fn open(&self, dir: impl AsRef<Path>) -> Result<Backend> {
+        let dir = dir.as_ref();
+        self.refuse_shards_in(dir)?;
+        Backend::over(self.store_options(&self.build_resources()?).open(dir)?, self, dir)
+    }
+
+    /// Opens the backend in `dir` at a retained checkpoint, or with `None` as it was before the
+    /// first. The newer ones are discarded for good, and their ids are used again.
+    ///
+    /// The instances of a job use it to go back to the last checkpoint that they all completed.
+    pub fn open_at(&self, dir: impl AsRef<Path>, checkpoint: Option<u64>) -> Result<Backend> {
+        let (dir, mut options) = (dir.as_ref(), self.clone());
+        self.refuse_shards_in(dir)?;
+        match self.checkpoints_in(dir) {
+            Ok(stored) => {
+                options.groups = self.groups.or(stored.last().map(Checkpoint::key_groups));
+                stored.iter().try_for_each(|it| self.check_groups(it.key_groups(), dir))?;
+            }
+            // Going back is the way past a damaged checkpoint.
+            Err(error) if error.kind() == ErrorKind::Corruption => {}
+            Err(error) => return Err(error),
+        }
+        let store = self.store_options(&self.build_resources()?).open_at(dir, checkpoint)?;
+        Backend::over(store, &options, dir)
+    }
+
+    /// The completed checkpoints in a backend's or an export's directory, oldest first.
+    /// It takes no lock and changes nothing.
+    pub fn checkpoints_in(&self, dir: impl AsRef<Path>) -> Result<Vec<Checkpoint>> {
+        crate::checkpoint::list(&self.engine, dir.as_ref())
+    }
+
+    /// Makes a new backend in `dir` from one checkpoint of each old instance, taking from them the
+    /// [groups it is to own](Self::key_groups). Files are linked where possible, and never rewritten.
+    ///
+    /// Another group count, or a group that is missing or supplied twice, is refused before
+    /// anything is written.
+    pub fn restore(&self, dir: impl AsRef<Path>, from: &[Checkpoint]) -> Result<Backend> {
+        let dir = dir.as_ref();
+        let plan = Plan::new(from, self.groups)?;
+        self.refuse_shards_in(dir)?;
+        let engine = self.store_options(&self.build_resources()?).least_checkpoint_id(plan.id);
+        let store = plan.run(&engine, dir, plan.groups, None)?;
+        Backend::over(store, self, dir)
+    }
+
+    pub(crate) fn check_groups(&self, stored: KeyGroups, dir: &Path) -> Result<()> {
+        match self.groups {
+            Some(asked) if asked != stored => Err(Error::incompatible(format!(
+                "{} holds {stored}, not {asked}; to rescale, restore into a new directory",
+                dir.display()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// An empty backend beside the shards would look like lost state.
+    fn refuse_shards_in(&self, dir: &Path) -> Result<()> {
+        if in_shards(&self.engine, dir)?.is_empty() {
+            return Ok(());
+        }
+        Err(Error::incompatible(format!(
+            "{} holds an async backend; open it as one, or restore from it into a new directory",
+            dir.display()
+        )))
+    }
+}
+
+impl Backend {
+    pub(crate) fn over(mut store: Store, options: &Options, dir: &Path) -> Result<Self> {
+        let keyspaces = store.keyspaces();
+        let logged = match keyspaces.iter().find(|info| info.name == SYSTEM) {
+            Some(info) => store.get(info.keyspace, PROGRESS_KEY)?.map(<[u8]>::to_vec),
+            None => None,
+        };
+        let stored = match (logged, store.checkpoints().last()) {
+            (Some(bytes), _) => Some(Header::decode(&bytes, dir)?),
+            (None, Some(last)) => Some(Header::decode(last.metadata(), dir)?),
+            (None, None) if keyspaces.iter().all(|info| info.name == SYSTEM) => None,
+            (None, None) => {
+                let dir = dir.display();
+                return Err(Error::incompatible(format!(
+                    "{dir} is a bare store, not a state backend"
+                )));
+            }
+        };
+        let (groups, progress) = match stored {
+            Some(header) => (header.groups, header.progress),
+            None => (options.groups.unwrap_or_default(), Progress::new()),
+        };
+        options.check_groups(groups, dir)?;
+        let mut backend = Self {
+            system: store.keyspace(SYSTEM, Access::Point)?,
+            store,
+            groups,
+            progress,
+            key: Vec::new(),
+            value: Vec::new(),
+            batch_keys: Vec::new(),
+            batch: Batch::new(),
+            owed_timers: Vec::new(),
+            expiry: super::expiry::Expiry::default(),
+            clock: options.clock.clone(),
+            logged: options.durability == Durability::Logged,
+        };
+        backend.log_progress()?;
+        backend.recover_migrations()?;
+        Ok(backend)
+    }
+}
