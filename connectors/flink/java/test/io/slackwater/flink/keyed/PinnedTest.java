@@ -49,6 +49,7 @@ final class PinnedTest {
 
     private static Path write(Path folder) throws Exception {
         try (Operator<Long> operator = Bulk.operator(folder).start()) {
+            var timers = Bulk.timers(operator, 0);
             for (long key = 0; key < KEYS; key++) {
                 operator.clock.set(1_000);
                 value(operator, key).update(key * key);
@@ -63,9 +64,9 @@ final class PinnedTest {
                         .put(key, "in a window");
                 operator.state(key, sum()).add(key);
                 operator.state(key, joined()).add("slack");
-                Bulk.timers(operator, 0).add(Bulk.timer(10 - key, key));
+                timers.add(Bulk.timer(10 - key, key));
             }
-            Bulk.timers(operator, 0).poll();
+            timers.poll();
             return new Coordinator(folder, operator).take(Snapshot.NATIVE).folder;
         }
     }
