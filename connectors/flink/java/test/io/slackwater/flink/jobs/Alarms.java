@@ -41,7 +41,8 @@ final class Alarms extends AbstractStreamOperator<String>
     /** Flink would drop the timers that are still pending. */
     @Override
     public void endInput() throws InterruptedException {
-        MailboxExecutor mailbox = getContainingTask().getMailboxExecutorFactory().createExecutor(config.getChainIndex());
+        MailboxExecutor mailbox =
+                getContainingTask().getMailboxExecutorFactory().createExecutor(config.getChainIndex());
         while (timers.numProcessingTimeTimers() > 0) {
             mailbox.yield();
         }

@@ -71,7 +71,8 @@ final class SerializerTest {
             } finally {
                 Thread.interrupted();
             }
-            var migrated = operator.start(1, handles).state(1L, new ValueStateDescriptor<>("value", serializer(MIGRATING)));
+            var migrated =
+                    operator.start(1, handles).state(1L, new ValueStateDescriptor<>("value", serializer(MIGRATING)));
             Check.equal(7L, migrated.value(), "the value at the next attempt");
         }
     }

@@ -104,7 +104,8 @@ final class UnevenSubtasksTest {
     }
 
     private static ValueStateDescriptor<Animal> asPojo() {
-        return new ValueStateDescriptor<>("state", Types.POJO(Animal.class).createSerializer(new SerializerConfigImpl()));
+        return new ValueStateDescriptor<>(
+                "state", Types.POJO(Animal.class).createSerializer(new SerializerConfigImpl()));
     }
 
     private static ValueStateDescriptor<Long> stateIn(Format format) {
