@@ -7,15 +7,17 @@ use clap::{Parser, value_parser};
 
 use crate::contestants::Contestant;
 use crate::table::Table;
-use crate::trials;
 use crate::workloads::{self, Size};
+
+/// Named like workloads, but run only on request.
+pub(crate) const TRIALS: [&str; 3] = ["async", "command", "soak"];
 
 /// Measures Slackwater beside other storage engines, and fails if their answers differ.
 #[derive(Debug, Parser)]
 #[command(name = "compare", bin_name = "benches/compare")]
 pub(crate) struct Arguments {
     /// Workloads to run [default: all but async, command and soak]
-    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|w| w.name).chain(trials::ALL.map(|(name, _)| name))))]
+    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|w| w.name).chain(TRIALS)))]
     pub(crate) workloads: Vec<String>,
 
     /// A tenth of the operations, for iterating

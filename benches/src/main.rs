@@ -3,8 +3,8 @@
 //! - [`roles`]: what a workload asks of an engine, such as being a timer queue.
 //! - [`workloads`]: one file each, written against a role.
 //! - [`contestants`]: one module an engine, with its variants of each role.
-//! - [`measure`]: one run of one contestant, inside its own process.
-//! - [`compare`]: starts those processes, checks their answers and reports.
+//! - [`measure`]: the instruments for time, answers, memory and disk.
+//! - [`compare`]: runs each contestant in a process of its own, checks the answers and reports.
 //! - [`trials`]: measurements that are no race between stores, such as the soak.
 
 mod arguments;
@@ -16,7 +16,7 @@ mod table;
 mod trials;
 mod workloads;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 
 use crate::arguments::Arguments;
@@ -36,7 +36,5 @@ fn main() -> Result<()> {
     } else {
         compare::run(&arguments, &mut out)?;
     }
-    let mut named =
-        trials::ALL.iter().filter(|(name, _)| arguments.workloads.iter().any(|n| n == name));
-    named.try_for_each(|(name, trial)| trial(&arguments).with_context(|| format!("{name} failed")))
+    trials::run_named(&arguments)
 }

@@ -1,6 +1,7 @@
 //! Runs the contestants in turn, each in a process of its own, and reports on them.
 
 mod chart;
+mod contest;
 mod report;
 mod summary;
 
@@ -14,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use self::summary::{Entrant, Row};
 use crate::arguments::Arguments;
 use crate::contestants::{self, Contestant};
-use crate::measure::{self, Run, median};
+use crate::measure::{Run, median};
 use crate::table::Table;
 use crate::workloads::{self, Size, Workload};
 
@@ -125,7 +126,7 @@ pub(crate) fn run_only_contestant(arguments: &Arguments) -> Result<Run> {
         )
     };
     let cap = Duration::from_secs(arguments.cap);
-    measure::run(workload, contestant, arguments.size(), cap, &arguments.dir()?)
+    contest::run(workload, contestant, arguments.size(), cap, &arguments.dir()?)
 }
 
 fn choose(arguments: &Arguments) -> Result<Vec<Heat>> {

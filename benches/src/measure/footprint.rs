@@ -15,13 +15,13 @@ const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 /// Samples this process's memory. Unlike resident memory, anonymous memory leaves out mapped tables,
 /// which are page cache.
 #[derive(Debug)]
-pub(super) struct MemoryWatch {
+pub(crate) struct MemoryWatch {
     stop: Sender<()>,
     sampler: JoinHandle<Result<(u64, u64)>>,
 }
 
 impl MemoryWatch {
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let (stop, stopped) = mpsc::channel();
         let sampler = thread::spawn(move || {
             let mut peaks = (0, 0);
@@ -38,7 +38,7 @@ impl MemoryWatch {
     }
 
     /// The peaks of anonymous and of resident memory, in bytes.
-    pub(super) fn peaks(self) -> Result<(u64, u64)> {
+    pub(crate) fn peaks(self) -> Result<(u64, u64)> {
         drop(self.stop);
         self.sampler.join().map_err(|_| anyhow!("the memory sampler panicked"))?
     }
@@ -51,7 +51,7 @@ pub(crate) fn memory_bytes() -> Result<(u64, u64)> {
 }
 
 /// What this process has had fetched from the disk.
-pub(super) fn read_bytes() -> Result<u64> {
+pub(crate) fn read_bytes() -> Result<u64> {
     figures("/proc/self/io", ["read_bytes:"]).map(|[bytes]| bytes)
 }
 
@@ -85,12 +85,12 @@ pub(crate) fn files(path: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
     }
 }
 
-pub(super) fn disk_bytes(path: &Path) -> io::Result<u64> {
+pub(crate) fn disk_bytes(path: &Path) -> io::Result<u64> {
     Ok(files(path)?.iter().map(|(_, len)| len).sum())
 }
 
 /// Brings a store's files into the page cache, whatever its way of writing them left there.
-pub(super) fn warm(dir: &Path) -> io::Result<()> {
+pub(crate) fn warm(dir: &Path) -> io::Result<()> {
     for (path, _) in files(dir)? {
         match fs::File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -101,7 +101,7 @@ pub(super) fn warm(dir: &Path) -> io::Result<()> {
 }
 
 /// Drops a closed store's files from the page cache, which lets go only of pages that are synced.
-pub(super) fn evict(dir: &Path) -> io::Result<()> {
+pub(crate) fn evict(dir: &Path) -> io::Result<()> {
     for (path, _) in files(dir)? {
         let file = fs::File::open(path)?;
         file.sync_all()?;

@@ -11,11 +11,34 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Run;
 use crate::roles::{Tally, Timer};
 
 const LONGEST_GAP: u64 = 255;
 const SAMPLES_PER_MILESTONE: usize = 16;
+
+/// What one run measured.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Run {
+    /// The same steps in every run of a workload. The last is its end, unless the run was capped.
+    pub(crate) milestones: Vec<Milestone>,
+    pub(crate) capped: bool,
+    pub(crate) p999: Duration,
+    pub(crate) longest: Duration,
+    /// The longest for a checkpoint, if the workload takes any.
+    pub(crate) pause: Option<Duration>,
+    pub(crate) peak_anon_bytes: u64,
+    pub(crate) peak_rss_bytes: u64,
+    pub(crate) disk_bytes: u64,
+    /// Fetched from the disk, and not from the page cache.
+    pub(crate) read_bytes: u64,
+    pub(crate) flushed_bytes: Option<u64>,
+}
+
+impl Run {
+    pub(crate) fn end(&self) -> Milestone {
+        self.milestones.last().copied().unwrap_or_default()
+    }
+}
 
 /// A digest of a workload's answers that depends on their order.
 #[derive(Debug, Clone, Copy, Default)]
@@ -57,7 +80,7 @@ pub(crate) struct Milestone {
 
 /// The error with which [`Meter::step`] ends a workload that is out of time.
 #[derive(Debug)]
-pub(super) struct CapReached;
+pub(crate) struct CapReached;
 
 impl fmt::Display for CapReached {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -144,14 +167,14 @@ impl Meter {
     }
 
     /// Ends a complete run. `settle` counts toward its time, but is no step.
-    pub(super) fn finish(mut self, settle: impl FnOnce() -> Result<()>) -> Result<Run> {
+    pub(crate) fn finish(mut self, settle: impl FnOnce() -> Result<()>) -> Result<Run> {
         self.longest = self.longest.max(self.last_sample_ended.elapsed());
         settle()?;
         self.record_milestone(Instant::now());
         Ok(self.into_run())
     }
 
-    pub(super) fn into_run(mut self) -> Run {
+    pub(crate) fn into_run(mut self) -> Run {
         self.samples_ns.sort_unstable();
         let p999_ns = self.samples_ns.get(self.samples_ns.len() * 999 / 1000).copied().unwrap_or(0);
         let p999 = Duration::from_nanos(p999_ns.into());

@@ -4,11 +4,16 @@ mod asynchronous;
 mod command;
 mod soak;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, TRIALS};
 
-type Trial = fn(&Arguments) -> Result<()>;
-
-pub(crate) const ALL: [(&str, Trial); 3] =
-    [("async", asynchronous::run), ("command", command::run), ("soak", soak::run)];
+pub(crate) fn run_named(arguments: &Arguments) -> Result<()> {
+    let trials: [_; TRIALS.len()] = [asynchronous::run, command::run, soak::run];
+    for (name, trial) in TRIALS.into_iter().zip(trials) {
+        if arguments.workloads.iter().any(|named| named == name) {
+            trial(arguments).with_context(|| format!("{name} failed"))?;
+        }
+    }
+    Ok(())
+}
