@@ -26,13 +26,14 @@ impl JobOptions {
             Err(Stop::Usage(format!("--output cannot end in .{extension}: {cause}")))
         };
         match (&extension.to_string_lossy().to_lowercase()[..], self.output_format) {
-            (_, Some(format)) => Ok(format),
             (end @ ("gz" | "zst" | "zip" | "xz" | "bz2"), _) => {
                 refuse(end, "results are not compressed; pipe them through a compressor")
             }
-            (end @ ("xlsx" | "xls" | "ods" | "parquet"), _) => {
-                refuse(end, "results are text; for a spreadsheet, say --output-format excel")
-            }
+            (end @ ("xlsx" | "xls" | "ods" | "parquet"), _) => refuse(
+                end,
+                "results are text; for a spreadsheet, name a .csv and say --output-format excel",
+            ),
+            (_, Some(format)) => Ok(format),
             ("jsonl" | "ndjson" | "json", _) => Ok(OutputFormat::Jsonl),
             ("tsv" | "tab", _) => Ok(OutputFormat::Tsv),
             _ => Ok(OutputFormat::Csv),

@@ -22,7 +22,9 @@ fn the_format_goes_by_the_extension_unless_it_is_given() {
         assert_eq!(folder.read(name), expected, "{name} {options}");
     }
     folder.fails(&format!("{SORT} -o out.xlsx"), 2, "say --output-format excel");
+    folder.fails(&format!("{SORT} -o out.xlsx --output-format excel"), 2, "name a .csv");
     folder.fails(&format!("{SORT} -o out.jsonl.zst"), 2, "not compressed");
+    folder.fails(&format!("{SORT} -o out.gz --output-format csv"), 2, "not compressed");
 }
 
 #[test]
