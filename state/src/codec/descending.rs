@@ -21,11 +21,18 @@ impl<T: Codec> Codec for Descending<T> {
     }
 
     fn decode(input: &mut &[u8]) -> Result<Self> {
-        let inverted: Vec<u8> = input.iter().map(|byte| !byte).collect();
-        let mut rest = &inverted[..];
-        let value = T::decode(&mut rest)?;
-        *input = &input[input.len() - rest.len()..];
-        Ok(Self(value))
+        // Inverting all that follows would make a list of these quadratic.
+        let mut inverted = Vec::new();
+        loop {
+            let len = input.len().min(64.max(inverted.len() * 4));
+            inverted.extend(input[inverted.len()..len].iter().map(|byte| !byte));
+            let mut rest = &inverted[..];
+            let value = T::decode(&mut rest);
+            if len == input.len() || value.is_ok() && !rest.is_empty() {
+                *input = &input[len - rest.len()..];
+                return value.map(Self);
+            }
+        }
     }
 }
 
@@ -38,5 +45,23 @@ impl<T: Ord> Ord for Descending<T> {
 impl<T: Ord> PartialOrd for Descending<T> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn elements_of_every_length_are_read_back_and_a_cut_one_is_refused() {
+        let list: Vec<_> =
+            (0..300).map(|len| Descending("\0a".repeat(len)[len..].to_owned())).collect();
+        let mut bytes = Vec::new();
+        list.iter().for_each(|element| element.encode(&mut bytes).unwrap());
+        let mut input = &bytes[..bytes.len() - 1];
+        for element in &list[..299] {
+            assert_eq!(&Descending::decode(&mut input).unwrap(), element);
+        }
+        assert!(Descending::<String>::decode(&mut input).is_err());
     }
 }
