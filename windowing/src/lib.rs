@@ -70,7 +70,7 @@ pub use window::{
 };
 
 /// The most bytes in an encoded key. A longer one is refused with [`ErrorKind::Limit`].
-pub const MAX_KEY_BYTES: usize = 16 << 10;
+pub const MAX_KEY_LEN: usize = 16 << 10;
 
 /// The most sliding or cumulating windows that one row may belong to.
 pub const MAX_WINDOWS_PER_ROW: i64 = 100_000;

@@ -2,7 +2,7 @@
 
 use slackwater_state::{StateSpec, TimerQueue, Watermarks};
 
-use crate::{Arrival, Backend, EncodeAs, Error, ErrorKind, MAX_KEY_BYTES, Result};
+use crate::{Arrival, Backend, EncodeAs, Error, ErrorKind, MAX_KEY_LEN, Result};
 
 /// The version of all that operators store.
 const FORMAT: u16 = 1;
@@ -106,9 +106,9 @@ impl Progress {
         }
         self.encoded_key.clear();
         key.encode_as(&mut self.encoded_key)?;
-        if self.encoded_key.len() > MAX_KEY_BYTES {
+        if self.encoded_key.len() > MAX_KEY_LEN {
             let len = self.encoded_key.len();
-            return Err(Error::limit(format!("a key of {len} bytes is over {MAX_KEY_BYTES}")));
+            return Err(Error::limit(format!("a key of {len} bytes is over {MAX_KEY_LEN}")));
         }
         let groups = backend.key_groups();
         if self.greatest <= self.watermark && groups.owned().len() == usize::from(groups.count()) {

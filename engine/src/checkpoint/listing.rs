@@ -11,6 +11,7 @@ use crate::options::Options;
 impl Options {
     /// Whether `dir` holds a store, which [`open`](Self::open) would then not create. This takes no
     /// lock and changes nothing.
+    #[doc(hidden)]
     pub fn finds_store_in(&self, dir: impl AsRef<Path>) -> Result<bool> {
         Ok(self.dir(dir.as_ref()).list_if_present()?.iter().any(|name| name == MANIFEST))
     }

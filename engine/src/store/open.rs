@@ -33,8 +33,8 @@ impl Options {
         Opening::new(self, dir.as_ref())?.open(Start::Latest)
     }
 
-    /// As [`open`](Self::open), but goes back to a retained checkpoint, or with `None` to an empty
-    /// store. All later writes and checkpoints are given up for good.
+    /// As [`open`](Self::open), but goes back to a retained checkpoint. All later writes and
+    /// checkpoints are given up for good.
     ///
     /// This is also the way out of damage to any other checkpoint's file, older or newer. Such a
     /// checkpoint is given up with a warning.
@@ -42,8 +42,13 @@ impl Options {
     /// The next checkpoint has the id after `checkpoint`, even if one that was given up had it, so
     /// the instances of a job that go back together go on with equal ids. File names never come
     /// again. [`least_checkpoint_id`](Self::least_checkpoint_id) skips ids.
-    pub fn open_at(&self, dir: impl AsRef<Path>, checkpoint: Option<u64>) -> Result<Store> {
-        Opening::new(self, dir.as_ref())?.open(checkpoint.map_or(Start::Empty, Start::Checkpoint))
+    pub fn open_at(&self, dir: impl AsRef<Path>, checkpoint: u64) -> Result<Store> {
+        Opening::new(self, dir.as_ref())?.open(Start::Checkpoint(checkpoint))
+    }
+
+    /// As [`open`](Self::open), but gives up all the store's contents and checkpoints for good.
+    pub fn open_empty(&self, dir: impl AsRef<Path>) -> Result<Store> {
+        Opening::new(self, dir.as_ref())?.open(Start::Empty)
     }
 }
 

@@ -281,7 +281,7 @@ fn retention_applies_only_when_a_checkpoint_completes() {
     store.compact().unwrap();
     store.release_checkpoint(2).unwrap();
     store.close().unwrap();
-    let mut store = keeps_one.open_at(DIR, Some(4)).unwrap();
+    let mut store = keeps_one.open_at(DIR, 4).unwrap();
     assert_eq!(ids(&store), [1, 3, 4]);
     store.verify().unwrap();
     take(&mut store);
@@ -301,7 +301,7 @@ fn new_checkpoints_are_numbered_from_the_least_id() {
         take(&mut store);
         assert_eq!(ids(&store), [first, first + 1]);
     }
-    assert_eq!(take(&mut from(7).open_at(DIR, Some(1)).unwrap()).id(), 7);
+    assert_eq!(take(&mut from(7).open_at(DIR, 1).unwrap()).id(), 7);
     assert_fails(from((1 << 55) + 1).open(DIR), ErrorKind::Limit, "checkpoint id");
 }
 

@@ -214,7 +214,7 @@ fn a_rollback_cut_short_at_any_call_leaves_one_of_the_two_checkpoints() {
     store.close().unwrap();
     at_every_call(
         &start,
-        |disk| options(disk).open_at(DIR, Some(1)).is_ok(),
+        |disk| options(disk).open_at(DIR, 1).is_ok(),
         |disk, was_acknowledged| {
             let mut store = options(disk).open(DIR).unwrap();
             let (newest, data) =

@@ -188,7 +188,7 @@ fn going_back_to_a_checkpoint_escapes_damage_to_all_that_came_later() {
         let newest = files(&disk, suffix).pop().unwrap();
         let disk = edited(&disk, &newest, |bytes| bytes.truncate(10));
         assert_fails(options(&disk).open(DIR), ErrorKind::Corruption, &newest);
-        options(&disk).open_at(DIR, Some(1)).unwrap().verify().unwrap();
+        options(&disk).open_at(DIR, 1).unwrap().verify().unwrap();
         assert_eq!(words_on(&disk), "a");
     }
 }
@@ -209,9 +209,9 @@ fn going_back_to_a_checkpoint_escapes_damage_to_an_older_one() {
     let before = image(&disk);
     let way_out = "`open_at` can go back to checkpoint 2";
     assert_fails(options(&disk).open(DIR), ErrorKind::Corruption, way_out);
-    assert_fails(options(&disk).open_at(DIR, Some(1)), ErrorKind::Corruption, &oldest);
+    assert_fails(options(&disk).open_at(DIR, 1), ErrorKind::Corruption, &oldest);
     assert_eq!(image(&disk), before);
 
-    options(&disk).open_at(DIR, Some(2)).unwrap().verify().unwrap();
+    options(&disk).open_at(DIR, 2).unwrap().verify().unwrap();
     assert_eq!((words_on(&disk), files(&disk, ".checkpoint").len()), ("a b".into(), 1));
 }

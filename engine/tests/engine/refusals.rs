@@ -19,7 +19,7 @@ fn a_second_opener_is_locked_out() {
     let checkpoint = store.checkpoint(b"").unwrap().wait().unwrap();
     let before = image(&disk);
     assert_fails(options(&disk).open(DIR), ErrorKind::Locked, DIR);
-    assert_fails(options(&disk).open_at(DIR, None), ErrorKind::Locked, DIR);
+    assert_fails(options(&disk).open_empty(DIR), ErrorKind::Locked, DIR);
     options(&disk).restore(DIR, &[(checkpoint, KeyRange::all())], b"").unwrap_err();
     assert_eq!(image(&disk), before);
     drop(store);
@@ -45,7 +45,7 @@ fn a_foreign_directory_is_left_alone() {
         }
         let before = image(&disk);
         assert_fails(options(&disk).open(DIR), ErrorKind::Incompatible, DIR);
-        assert_fails(options(&disk).open_at(DIR, None), ErrorKind::Incompatible, DIR);
+        assert_fails(options(&disk).open_empty(DIR), ErrorKind::Incompatible, DIR);
         assert_eq!(image(&disk), before);
     }
 }

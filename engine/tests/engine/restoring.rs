@@ -15,11 +15,11 @@ fn a_rollback_never_gives_an_old_name_to_new_contents() {
     take(&mut store);
     store.close().unwrap();
     let before = image(&disk);
-    assert_fails(options(&disk).open_at(DIR, Some(9)), ErrorKind::InvalidInput, "9");
+    assert_fails(options(&disk).open_at(DIR, 9), ErrorKind::InvalidInput, "9");
     assert_eq!(image(&disk), before);
 
     let branches = [b"A", b"B"].map(|value| {
-        let mut store = options(&disk).open_at(DIR, Some(1)).unwrap();
+        let mut store = options(&disk).open_at(DIR, 1).unwrap();
         let data = store.keyspace("data", Access::Point).unwrap();
         assert_eq!((ids(&store), words(&mut store, data)), (vec![1], String::new()));
         store.put(data, b"k", value).unwrap();
@@ -108,7 +108,7 @@ fn stores_and_exports_are_not_taken_for_each_other() {
     assert_fails(options(&disk).open("remote"), ErrorKind::Incompatible, "restore from it");
 
     assert_fails(options(&disk).restore("new", &[], b""), ErrorKind::InvalidInput, "at least one");
-    assert_fails(options(&disk).open_at("new", Some(1)), ErrorKind::InvalidInput, "checkpoint 1");
+    assert_fails(options(&disk).open_at("new", 1), ErrorKind::InvalidInput, "checkpoint 1");
     assert_eq!(disk.names("new"), [""; 0]);
     disk.fail(Calls::of(CallKind::Write).nth(0), Fault::Full);
     let restored = options(&disk).restore("new", &[(checkpoint, KeyRange::all())], b"");
@@ -123,7 +123,7 @@ fn going_back_to_no_checkpoint_empties_the_store() {
     put_words(&mut store, data, "a");
     take(&mut store);
     store.close().unwrap();
-    let _emptied = options(&disk).open_at(DIR, None).unwrap();
+    let _emptied = options(&disk).open_empty(DIR).unwrap();
     assert_eq!(files(&disk, "").len(), 2);
     let store = options(&disk.after_power_cut(Loss::Everything)).open(DIR).unwrap();
     assert_eq!((store.keyspaces().len(), ids(&store)), (0, vec![]));

@@ -33,6 +33,23 @@ use crate::{Clock, EncodeAs, KeyGroups, Result};
 /// A call with a key fails with [`InvalidInput`](crate::ErrorKind::InvalidInput) if the key's group
 /// is not owned or the handle is from another backend, and with [`Limit`](crate::ErrorKind::Limit)
 /// if the stored key passes 64 KiB or the value 256 MiB. A single write that fails was not applied.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_state::Backend;
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let visits = backend.value::<String, u64>("visits")?;
+/// visits.update(&mut backend, "ada", |_| 1)?;
+/// backend.checkpoint()?.wait()?;
+/// visits.update(&mut backend, "ada", |_| 2)?;
+/// drop(backend);
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let visits = backend.value::<String, u64>("visits")?;
+/// assert_eq!(visits.get(&mut backend, "ada")?, Some(1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Backend {
     pub(crate) store: Store,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use slackwater_engine::{Access, Batch, Durability, Store};
+use slackwater_engine::{self as engine, Access, Batch, Durability, Store};
 
 use super::durable::{PROGRESS_KEY, SYSTEM};
 use super::{Backend, Options};
@@ -18,12 +18,26 @@ impl Options {
         Backend::over(self.store_options(&self.build_resources()?).open(dir)?, self, dir)
     }
 
-    /// Opens the backend in `dir` at a retained checkpoint, or with `None` as it was before the
-    /// first. The newer ones are discarded for good, and their ids are used again.
+    /// Opens the backend in `dir` at a retained checkpoint. The newer ones are discarded for good,
+    /// and their ids are used again.
     ///
     /// The instances of a job use it to go back to the last checkpoint that they all completed.
-    pub fn open_at(&self, dir: impl AsRef<Path>, checkpoint: Option<u64>) -> Result<Backend> {
-        let (dir, mut options) = (dir.as_ref(), self.clone());
+    pub fn open_at(&self, dir: impl AsRef<Path>, checkpoint: u64) -> Result<Backend> {
+        self.go_back(dir.as_ref(), |engine, dir| engine.open_at(dir, checkpoint))
+    }
+
+    /// Opens the backend in `dir` as it was before its first checkpoint. All its state and
+    /// checkpoints are discarded for good.
+    pub fn open_empty(&self, dir: impl AsRef<Path>) -> Result<Backend> {
+        self.go_back(dir.as_ref(), |engine, dir| engine.open_empty(dir))
+    }
+
+    fn go_back(
+        &self,
+        dir: &Path,
+        open: impl FnOnce(&engine::Options, &Path) -> engine::Result<engine::Store>,
+    ) -> Result<Backend> {
+        let mut options = self.clone();
         self.refuse_shards_in(dir)?;
         match self.checkpoints_in(dir) {
             Ok(stored) => {
@@ -34,7 +48,7 @@ impl Options {
             Err(error) if error.kind() == ErrorKind::Corruption => {}
             Err(error) => return Err(error),
         }
-        let store = self.store_options(&self.build_resources()?).open_at(dir, checkpoint)?;
+        let store = open(&self.store_options(&self.build_resources()?), dir)?;
         Backend::over(store, &options, dir)
     }
 

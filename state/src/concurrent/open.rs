@@ -26,13 +26,13 @@ impl Options {
     }
 
     /// As [`open_at`](Self::open_at), for async access.
-    pub fn open_async_at(
-        &self,
-        dir: impl AsRef<Path>,
-        checkpoint: Option<u64>,
-    ) -> Result<AsyncBackend> {
-        let opening = Opening::new(self, dir.as_ref())?;
-        if checkpoint.is_some() { opening.open(checkpoint) } else { opening.start_over() }
+    pub fn open_async_at(&self, dir: impl AsRef<Path>, checkpoint: u64) -> Result<AsyncBackend> {
+        Opening::new(self, dir.as_ref())?.open(Some(checkpoint))
+    }
+
+    /// As [`open_empty`](Self::open_empty), for async access.
+    pub fn open_async_empty(&self, dir: impl AsRef<Path>) -> Result<AsyncBackend> {
+        Opening::new(self, dir.as_ref())?.start_over()
     }
 
     /// As [`restore`](Self::restore), for async access. The checkpoints may be of either kind of
@@ -177,7 +177,11 @@ impl<'a> Opening<'a> {
             return Ok(store);
         }
         store.close()?;
-        Ok(self.engine.open_at(shard_dir(self.dir, index), to)?)
+        let dir = shard_dir(self.dir, index);
+        Ok(match to {
+            Some(checkpoint) => self.engine.open_at(dir, checkpoint)?,
+            None => self.engine.open_empty(dir)?,
+        })
     }
 
     fn backends(&self, groups: KeyGroups, stores: Vec<Store>) -> Result<Vec<Backend>> {

@@ -236,8 +236,13 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
         self.iter_range(KeyRange::all())
     }
 
-    /// The entries of one key group within `times`, in order, left in place.
-    pub fn iter_group(&self, group: u16, times: RangeInclusive<i64>) -> TimeTableIter<K, V> {
+    /// The entries of one key group, in order, left in place.
+    pub fn iter_group(&self, group: u16) -> TimeTableIter<K, V> {
+        self.iter_group_within(group, i64::MIN..=i64::MAX)
+    }
+
+    /// As [`iter_group`](Self::iter_group), for the entries within `times`.
+    pub fn iter_group_within(&self, group: u16, times: RangeInclusive<i64>) -> TimeTableIter<K, V> {
         let start = layout::time_prefix(group, *times.start());
         self.iter_range(match KeyRange::prefix(&layout::time_prefix(group, *times.end())).end() {
             Some(end) => KeyRange::new(&start, end),

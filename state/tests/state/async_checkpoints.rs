@@ -157,16 +157,12 @@ fn whole_checkpoints_are_retained_released_and_gone_back_to() {
         backend.close().await?;
         assert_eq!(ids(options.checkpoints_in(DIR)?), [3, 5]);
 
-        assert_fails(
-            options.open_async_at(DIR, Some(4)),
-            ErrorKind::InvalidInput,
-            &["checkpoint 4"],
-        );
-        let backend = &options.open_async_at(DIR, Some(3))?;
+        assert_fails(options.open_async_at(DIR, 4), ErrorKind::InvalidInput, &["checkpoint 4"]);
+        let backend = &options.open_async_at(DIR, 3)?;
         assert_eq!((ids(backend.checkpoints()), total(backend).await?), (vec![3], 12));
         backend.close().await?;
 
-        let backend = &options.open_async_at(DIR, None)?;
+        let backend = &options.open_async_empty(DIR)?;
         assert_eq!((ids(backend.checkpoints()), total(backend).await?), (vec![], 0));
         assert_eq!(backend.checkpoint().await?.id(), 1);
         Ok(())

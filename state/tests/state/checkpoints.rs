@@ -60,7 +60,7 @@ fn state_timers_watermark_and_position_are_one_cut_wherever_the_power_fails() ->
                 // The log runs ahead of the positions, so a replaying job goes back to a checkpoint.
                 drop(backend);
                 backend = match &last {
-                    Some((id, _)) => after.open_at(DIR, Some(*id))?,
+                    Some((id, _)) => after.open_at(DIR, *id)?,
                     None => after.open("anew")?,
                 };
             }
@@ -123,7 +123,7 @@ fn two_histories_never_share_a_file_name() -> Result<()> {
     take(&mut options.open(DIR)?);
     let mut exports = Vec::new();
     for value in ["A", "B"] {
-        let backend = &mut options.open_at(DIR, Some(1))?;
+        let backend = &mut options.open_at(DIR, 1)?;
         assert_eq!((ids(&backend.checkpoints()?), get(backend, "k")), (vec![1], None));
         put(backend, "k", value)?;
         exports.push((take(backend).export("remote")?, value));
@@ -289,7 +289,7 @@ fn an_instance_can_go_back_to_before_its_first_checkpoint() -> Result<()> {
     backend.set_position("in", 7);
     take(&mut backend);
     drop(backend);
-    let backend = &mut options.open_at(DIR, None)?;
+    let backend = &mut options.open_empty(DIR)?;
     assert_eq!(
         (backend.key_groups(), backend.position("in"), get(backend, "k")),
         (job, None, None)

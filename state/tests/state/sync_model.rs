@@ -213,8 +213,8 @@ impl Job {
         assert!(self.checkpoint().is_ok() || self.disk.power_is_cut());
         self.disk = self.disk.after_power_cut(Loss::Seeded(random.u64(..)));
         let opened = self.saved.0.iter().enumerate();
-        let opened = opened
-            .map(|(index, &id)| Instance::new(self.options().open_at(self.dir(index), Some(id))?));
+        let opened =
+            opened.map(|(index, &id)| Instance::new(self.options().open_at(self.dir(index), id)?));
         self.instances = opened.collect::<Result<_>>()?;
         self.model = self.saved.1.clone();
         Ok(())

@@ -290,11 +290,14 @@ fn a_time_table_gives_the_same_by_updates_and_by_merges() -> Result<()> {
         buffered.put(backend, &key, time, whole)?;
     }
     for table in [updated, merged, buffered] {
-        let mut some = table.iter_group(2, -1..=1);
+        let mut some = table.iter_group_within(2, -1..=1);
         let listed = all(|| some.next(backend)).into_iter().map(|(at, _)| (at.time(), *at.key()));
         let wanted =
             |(time, key): &(i64, u32)| time.abs() <= 1 && groups(4).group_of(key).unwrap() == 2;
         assert!(listed.eq(expected.keys().copied().filter(wanted)));
+        let mut group = table.iter_group(2);
+        let in_group = expected.keys().filter(|(_, key)| groups(4).group_of(key).unwrap() == 2);
+        assert_eq!(all(|| group.next(backend)).len(), in_group.count());
 
         let mut closed = table.bulk_poll(2);
         for (&(time, key), whole) in expected.range(..(3, 0)) {

@@ -16,7 +16,7 @@ pub struct Members {
 
 impl Members {
     /// The most bytes in an encoded member.
-    pub const MAX_BYTES: usize = 16 << 10;
+    pub const MAX_LEN: usize = 16 << 10;
     /// The most members that one row may have.
     pub const MAX_PER_ROW: usize = 1 << 12;
 
@@ -48,7 +48,7 @@ impl Members {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(&self.path);
         member.encode_as(&mut self.bytes)?;
-        let (len, most) = (self.bytes.len() - start, Self::MAX_BYTES);
+        let (len, most) = (self.bytes.len() - start, Self::MAX_LEN);
         if len > most {
             return Err(Error::limit(format!("a value of {len} bytes to collect is over {most}")));
         }

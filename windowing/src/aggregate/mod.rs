@@ -36,6 +36,45 @@ use crate::{Codec, Result};
 ///
 /// The accumulator is read and written whole, so keep it small. What grows with the rows, such as a
 /// set of values, belongs in [`Members`].
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_windowing::aggregate::Aggregate;
+/// use slackwater_windowing::{Backend, Operator, Tumbling, WindowAggregate};
+///
+/// struct Spread;
+///
+/// impl Aggregate<u32> for Spread {
+///     type Accumulator = (u32, u32);
+///     type Output = u32;
+///
+///     fn describe(&self) -> String {
+///         "spread".into()
+///     }
+///     fn create(&self) -> (u32, u32) {
+///         (u32::MAX, 0)
+///     }
+///     fn add(&self, bounds: &mut (u32, u32), _time: i64, &price: &u32) {
+///         self.merge(bounds, (price, price));
+///     }
+///     fn merge(&self, bounds: &mut (u32, u32), (low, high): (u32, u32)) {
+///         *bounds = (bounds.0.min(low), bounds.1.max(high));
+///     }
+///     fn finish(&self, (low, high): (u32, u32)) -> u32 {
+///         high.saturating_sub(low)
+///     }
+/// }
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let mut spreads: WindowAggregate<String, u32, _> =
+///     WindowAggregate::open(&mut backend, "spreads", Tumbling::new(60)?, Spread)?;
+/// for (time, price) in [(1, 105), (2, 98), (3, 101)] {
+///     assert!(!spreads.push(&mut backend, "tea", time, &price)?.is_late());
+/// }
+/// spreads.advance(&mut backend, 60)?;
+/// assert_eq!(spreads.next(&mut backend)?.map(|result| result.value), Some(7));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait Aggregate<R: ?Sized>: Send + Sync + 'static {
     /// What is stored for a window, or for part of one.
     type Accumulator: Codec + Clone + 'static;

@@ -63,3 +63,13 @@ pub struct Joined<K, L, R> {
     /// The right row.
     pub right: Option<R>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::JoinKind::{Full, Inner, Left, Right};
+
+    #[test]
+    fn kinds_keep_the_names_that_format_1_stores() {
+        assert_eq!(format!("{Inner} {Left} {Right} {Full}"), "inner left right full");
+    }
+}

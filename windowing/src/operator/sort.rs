@@ -145,3 +145,14 @@ impl<K: Codec, R: Codec> Inspect for SortBuffer<K, R> {
 }
 
 operator!([K: Codec, R: Codec] SortBuffer<K, R> => Sorted<K, R>, progress);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ticket_of_format_1_is_read() {
+        let stored = b"\x80\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x07";
+        assert_eq!(RowTicket::decode(&mut &stored[..]).unwrap(), RowTicket(5, 7));
+    }
+}

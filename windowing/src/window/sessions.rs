@@ -5,6 +5,23 @@ use crate::{Assigner, Error, Result, Window};
 /// overlap or touch merge. A row may bring [a gap of its own](crate::EventTime::with_gap).
 ///
 /// A session ends a gap after its last row, and that end gives its result its time.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_windowing::aggregate::count;
+/// use slackwater_windowing::{Backend, Operator, Sessions, WindowAggregate};
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let mut visits: WindowAggregate<String, (), _> =
+///     WindowAggregate::open(&mut backend, "visits", Sessions::new(30)?, count())?;
+/// for time in [0, 50, 25] {
+///     assert!(!visits.push(&mut backend, "ada", time, &())?.is_late());
+/// }
+/// visits.advance(&mut backend, 100)?;
+/// let visit = visits.next(&mut backend)?.unwrap();
+/// assert_eq!((visit.window.start(), visit.window.end(), visit.value), (0, 80, 3));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct Sessions {
     gap: i64,

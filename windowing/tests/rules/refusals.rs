@@ -5,7 +5,7 @@ use slackwater_windowing::aggregate::count_distinct;
 use slackwater_windowing::state::Options;
 use slackwater_windowing::{
     Arrival, Assigner, BoundedDelay, Cumulating, ErrorKind, EventTime, Frame, IdleTimer,
-    IntervalJoin, JoinKind, MAX_KEY_BYTES, Operator, Result, Sessions, Sliding, SortBuffer,
+    IntervalJoin, JoinKind, MAX_KEY_LEN, Operator, Result, Sessions, Sliding, SortBuffer,
     TemporalJoin, TopN, Tumbling, Window, WindowAggregate, WindowJoin, Windows, Zone,
 };
 
@@ -110,7 +110,7 @@ fn a_row_that_is_refused_leaves_nothing_behind() {
     let backend = &mut backend();
     let distinct = count_distinct(|text: &String| Some(text.clone()));
     let mut counts = WindowAggregate::<String, _, _>::open(backend, "x", tens(), distinct).unwrap();
-    let (short, long) = ("s".to_owned(), "l".repeat(MAX_KEY_BYTES));
+    let (short, long) = ("s".to_owned(), "l".repeat(MAX_KEY_LEN));
     refused(counts.push(backend, &long, 1, &short), ErrorKind::Limit, "a key of 16385 bytes");
     refused(counts.push(backend, &short, 1, &long), ErrorKind::Limit, "a value of 16385 bytes");
     refused(
