@@ -88,3 +88,21 @@ impl Saved {
         .map_err(|cause| Stop::at(folder.display(), cause))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::number::Notation;
+
+    /// The pinned folders hold only some of these names.
+    #[test]
+    fn what_an_input_had_settled_in_format_1_is_read() {
+        let times = r#"["Nothing","Text",{"Epoch":"Seconds"},{"Epoch":"Millis"},{"Epoch":"Micros"},{"Epoch":"Nanos"}]"#;
+        let read: Vec<TimeMemory> = serde_json::from_str(times).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), times);
+
+        let numbers = r#"["Plain","Doubtful","Presumed",{"Shown":"Comma"},{"Declared":"Point"}]"#;
+        let read: Vec<Notation> = serde_json::from_str(numbers).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), numbers);
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::TcpListener;
+use std::path::Path;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -12,6 +13,7 @@ use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::folder::{Folder, lines};
+use crate::pinned::{copy, pinned};
 use crate::running::{SIGTERM, wait_until};
 use crate::watching::get;
 
@@ -335,4 +337,37 @@ fn an_unknown_topic_or_an_absent_broker_is_a_clear_error() {
     let address = mute.local_addr().unwrap();
     let cause = format!("no answer from Kafka at {address} within 10s");
     folder.fails(&line(&format!("kafka://{address}/t")), 1, &cause);
+}
+
+/// `pinned/v1/kafka` is what the first release left in `target/tmp/pinned-kafka`.
+#[test]
+fn a_folder_of_format_1_goes_on_from_its_offsets() {
+    let (broker, folder) = (Broker::new(2), Folder::with(""));
+    let line = format!(
+        "join {0} {0} --time ts --time-format us --key k --window tumble:1s --state state -o out.csv",
+        broker.url
+    );
+    broker.send_times(0, &[1_000, 1_200_000]);
+    broker.send_times(1, &[1_100_000]);
+    folder.fails(&format!("{line} --at-end keep"), 0, "6 rows read, 1 emitted");
+    let fresh = Path::new(env!("CARGO_TARGET_TMPDIR")).join("pinned-kafka");
+    let _ = fs::remove_dir_all(&fresh);
+    copy(&folder.path("state"), &fresh.join("state"));
+    copy(&folder.path("out.csv"), &fresh.join("out.csv"));
+
+    broker.send_times(1, &[2_500_000]);
+    let expected = "k,window_start,window_end,left_ts,left_v,right_ts,right_v
+a,0,1000000,1000,1,1000,1
+a,1000000,2000000,1100000,1,1100000,1
+a,1000000,2000000,1100000,1,1200000,1
+a,1000000,2000000,1200000,1,1100000,1
+a,1000000,2000000,1200000,1,1200000,1
+a,2000000,3000000,2500000,1,2500000,1
+";
+    for source in [fresh, pinned("kafka")] {
+        let folder = Folder::with("");
+        copy(&source, &folder.path(""));
+        folder.fails(&line, 0, "8 rows read, 6 emitted, 0 late");
+        assert_eq!(folder.read("out.csv"), expected, "{}", source.display());
+    }
 }

@@ -72,7 +72,7 @@ fn jobs() -> Vec<(&'static str, String)> {
     ]
 }
 
-fn pinned(part: &str) -> PathBuf {
+pub(crate) fn pinned(part: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/pinned/v1").join(part)
 }
 
@@ -84,7 +84,7 @@ fn names_in(folder: &Path) -> Vec<String> {
     names
 }
 
-fn copy(from: &Path, to: &Path) {
+pub(crate) fn copy(from: &Path, to: &Path) {
     if from.is_dir() {
         names_in(from).iter().for_each(|name| copy(&from.join(name), &to.join(name)));
     } else {
