@@ -4,6 +4,7 @@ import io.slackwater.flink.bridge.Pool;
 import java.io.Serializable;
 import java.nio.file.Path;
 import java.util.List;
+import java.util.stream.Stream;
 import org.apache.flink.configuration.CheckpointingOptions;
 import org.apache.flink.configuration.ConfigOption;
 import org.apache.flink.configuration.IllegalConfigurationException;
@@ -31,9 +32,13 @@ record Settings(
         if (config.get(StateChangelogOptions.ENABLE_STATE_CHANGE_LOG)) {
             throw refusal(StateChangelogOptions.ENABLE_STATE_CHANGE_LOG, "false with Slackwater", true);
         }
-        List<String> dirs = config.getOptional(SlackwaterOptions.LOCAL_DIRS).orElse(List.of());
+        // Flink splits lists at semicolons, but RocksDB's option is split at these.
+        List<String> dirs = config.getOptional(SlackwaterOptions.LOCAL_DIRS).orElse(List.of()).stream()
+                .flatMap(listed -> Stream.of(listed.split("[,:]")).map(String::strip))
+                .toList();
         if (!dirs.stream().allMatch(dir -> Path.of(dir).isAbsolute())) {
-            throw refusal(SlackwaterOptions.LOCAL_DIRS, "absolute local paths", dirs);
+            throw refusal(
+                    SlackwaterOptions.LOCAL_DIRS, "absolute local paths", config.get(SlackwaterOptions.LOCAL_DIRS));
         }
         MemorySize memory = config.get(SlackwaterOptions.FIXED_MEMORY);
         if (memory != null && memory.getBytes() < Pool.LEAST_MEMORY_BYTES) {
@@ -41,7 +46,7 @@ record Settings(
             throw refusal(SlackwaterOptions.FIXED_MEMORY, "at least " + least, memory);
         }
         return new Settings(
-                List.copyOf(dirs),
+                dirs,
                 memory,
                 threadCount(config, SlackwaterOptions.THREADS),
                 threadCount(config, SlackwaterOptions.TRANSFER_THREADS),

@@ -127,6 +127,19 @@ final class JobTest {
         }
     }
 
+    @Test(slow = true)
+    static void anAsyncStateJobStopsWithANativeSavepoint(Path folder) throws Exception {
+        CompletedCheckpointStats savepoint;
+        try (Run run = new Run(folder, Job.ASYNC, Plan.BACKEND, 2)) {
+            run.progress.advanceTo(4_000);
+            savepoint = run.stopWithSavepoint(NATIVE);
+        }
+        try (Run run = new Run(folder, Job.ASYNC, Plan.BACKEND, 2, Run.from(savepoint))) {
+            run.finishAndCheck(folder);
+            run.progress.checkStarts(Plan.BACKEND, 2, savepoint.getCheckpointId());
+        }
+    }
+
     @Test(onlyOurs = true)
     static void cancellationLeavesNothingBehind(Path folder) throws Exception {
         for (Job job : List.of(Job.DATASTREAM, Job.ASYNC)) {

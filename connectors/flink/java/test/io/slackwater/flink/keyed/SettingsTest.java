@@ -43,6 +43,17 @@ final class SettingsTest {
     }
 
     @Test(onlyOurs = true)
+    static void localDirsMayBeListedAsForRocksDb(Path folder) throws Exception {
+        try (Operator<Long> operator = Bulk.operator(folder)) {
+            operator.settings.setString(OPTION + "local-dirs", "@/a, @/b:@/c;@/d".replace("@", folder.toString()));
+            operator.start(4, List.of());
+            for (String disk : List.of("a", "b", "c", "d")) {
+                Check.that(Leftovers.bytes(folder.resolve(disk)) > 0, disk + " has a store");
+            }
+        }
+    }
+
+    @Test(onlyOurs = true)
     static void badOptionsAreRefusedByName(Path folder) throws Exception {
         for (var bad : Map.of("local-dirs", "relative", "memory.fixed-per-slot", "1kb", "threads", "0",
                 "transfer-threads", "-1", "map-files", "perhaps").entrySet()) {
