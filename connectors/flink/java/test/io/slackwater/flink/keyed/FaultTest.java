@@ -82,7 +82,8 @@ final class FaultTest {
         }
     }
 
-    @Test
+    /** RocksDB fails too, but may report another download that it cut short. */
+    @Test(onlyOurs = true)
     static void aRestoreWithAFileMissingOrCutShortFails(Path folder) throws Exception {
         try (Operator<Long> operator = Bulk.operator(folder).start()) {
             List<KeyedStateHandle> handles = twoCheckpoints(operator, folder);
