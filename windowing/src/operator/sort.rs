@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_ticket_of_format_1_is_read() {
-        let stored = b"\x80\0\0\0\0\0\0\x05\0\0\0\0\0\0\0\x07";
+        let stored = b"\x81\x05\x01\x07";
         assert_eq!(RowTicket::decode(&mut &stored[..]).unwrap(), RowTicket(5, 7));
     }
 }
