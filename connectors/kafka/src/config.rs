@@ -16,7 +16,7 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("queued.min.messages", "20000"),
     // So a queue runs dry sooner, and must not wait long for its next fetch.
     ("fetch.queue.backoff.ms", "10"),
-    ("fetch.wait.max.ms", "100"),
+    (FETCH_WAIT, "100"),
 ];
 
 /// Settings that the guarantees rest on.
@@ -27,6 +27,7 @@ const FIXED: [(&str, &str); 3] = [
 ];
 
 const RESET: &str = "auto.offset.reset";
+const FETCH_WAIT: &str = "fetch.wait.max.ms";
 
 /// How to reach a cluster. Its `Debug` form shows no option's value.
 ///
@@ -88,6 +89,15 @@ impl Config {
             Some("error") => Ok(Start::Refuse),
             Some(_) => Err(Error::invalid(format!("{RESET} must be earliest, latest or error"))),
         }
+    }
+
+    /// How long a broker holds a fetch that finds nothing, and with it every request behind that.
+    pub(crate) fn fetch_wait(&self) -> Result<Duration> {
+        // librdkafka has its own ways to write a number.
+        let setting = self.native()?.create_native_config().and_then(|it| it.get(FETCH_WAIT));
+        let millis = setting.ok().and_then(|millis| millis.parse().ok());
+        let unreadable = || Error::invalid(format!("{FETCH_WAIT} must be a number"));
+        millis.map(Duration::from_millis).ok_or_else(unreadable)
     }
 
     pub(crate) fn native(&self) -> Result<ClientConfig> {

@@ -11,9 +11,12 @@ use crate::committer::Committer;
 use crate::threads::{deadline_in, spawn};
 use crate::{Error, ErrorKind, Partition, Position, Result};
 
+/// An answer that is this much later than fetches can explain has waited out an outage.
+const STALL: Duration = Duration::from_secs(1);
+
 pub(super) struct Survey {
     pub(super) asked_at: Instant,
-    /// Since when every survey has been answered.
+    /// Since when every survey has been answered promptly.
     pub(super) unbroken_since: Instant,
     pub(super) ends: Vec<(Partition, Position)>,
 }
@@ -31,6 +34,8 @@ pub(super) struct Surveyor {
     committer: Arc<Committer>,
     topic: String,
     interval: Duration,
+    /// The longest that a survey takes while the brokers are well.
+    prompt: Duration,
     findings: Arc<Mutex<Findings>>,
 }
 
@@ -41,8 +46,10 @@ impl Surveyor {
         topic: &str,
         interval: Duration,
     ) -> Result<Arc<Mutex<Findings>>> {
+        // Each of a survey's two questions may queue behind a fetch.
+        let prompt = STALL + 2 * client.config().fetch_wait()?;
         let (client, committer, topic) = (client.clone(), committer.clone(), topic.into());
-        let this = Self { client, committer, topic, interval, findings: Arc::default() };
+        let this = Self { client, committer, topic, interval, prompt, findings: Arc::default() };
         let findings = this.findings.clone();
         spawn("kafka-survey", move || this.committer.supervise(|| this.run()))?;
         Ok(findings)
@@ -53,6 +60,10 @@ impl Surveyor {
         loop {
             let asked_at = Instant::now();
             let answer = self.ask();
+            // librdkafka keeps a question until a broker is back, so an outage need not fail it.
+            if asked_at.elapsed() > self.prompt {
+                unbroken_since = None;
+            }
             // The errors that have queued up meanwhile say why, if there was no answer.
             self.client.serve_backlog()?;
             let mut findings = self.findings.lock();

@@ -1,6 +1,7 @@
 //! A source's watermarks. Each record's value is its time.
 
 use std::thread;
+use std::time::{Duration, Instant};
 
 use slackwater_kafka::{AtEnd, Source, SourceOptions};
 
@@ -100,22 +101,60 @@ fn an_idle_partition_is_not_waited_for_but_an_unread_one_is() {
     assert_eq!(observe(&mut source), (8, 7));
 }
 
-#[test]
-fn an_outage_is_not_quiet_time() {
+/// Quiet time stands still from `begin` to `end`, and then starts anew.
+fn interrupt_quiet_time(survey_every: Duration, begin: fn(&Cluster), end: fn(&Cluster)) {
     let cluster = Cluster::new(2);
     cluster.produce(0, [100]);
-    let options = SourceOptions::new().survey_every(ms(10)).idle_after(ms(1_000));
+    let options = SourceOptions::new().survey_every(survey_every).idle_after(ms(1_000));
     let mut source = options.open(&cluster.config(), "t", FRESH).unwrap();
     observe(&mut source);
-    cluster.mock().broker_down(1).unwrap();
-    source.poll(ms(200)).unwrap();
+    source.poll(ms(300)).unwrap();
+    begin(&cluster);
+    source.poll(ms(1_000)).unwrap();
     let before = (source.watermark(), source.idle_for());
-    assert!(source.poll(ms(1_500)).unwrap().is_none());
+    assert!(source.poll(ms(3_000)).unwrap().is_none());
     assert_eq!((source.watermark(), source.idle_for()), before);
 
-    let back = std::time::Instant::now();
-    cluster.mock().broker_up(1).unwrap();
+    let back = Instant::now();
+    end(&cluster);
     wait_until(|| source.poll(ms(10)).unwrap().is_none() && source.idle_for() > before.1);
-    assert!(source.idle_for() <= Some(back.elapsed()));
+    let (idle_for, back_for) = (source.idle_for().unwrap(), back.elapsed());
+    assert!(idle_for <= back_for, "idle for {idle_for:?}, but back for {back_for:?}");
     assert_eq!(source.watermark(), 99);
+}
+
+fn stop_broker(cluster: &Cluster) {
+    cluster.mock().broker_down(1).unwrap();
+}
+
+fn start_broker(cluster: &Cluster) {
+    cluster.mock().broker_up(1).unwrap();
+}
+
+#[test]
+fn an_outage_that_cuts_a_survey_short_is_not_quiet_time() {
+    interrupt_quiet_time(ms(10), stop_broker, start_broker);
+}
+
+#[test]
+fn an_outage_that_begins_between_surveys_is_not_quiet_time() {
+    interrupt_quiet_time(ms(500), stop_broker, start_broker);
+}
+
+#[test]
+fn a_broker_that_hangs_gives_no_quiet_time() {
+    interrupt_quiet_time(
+        ms(10),
+        |cluster| cluster.mock().broker_round_trip_time(1, ms(6_000)).unwrap(),
+        |cluster| cluster.mock().broker_round_trip_time(1, Duration::ZERO).unwrap(),
+    );
+}
+
+#[test]
+fn surveys_that_wait_behind_long_fetches_are_no_outage() {
+    let cluster = Cluster::new(1);
+    let config = cluster.config().option("fetch.wait.max.ms", "1500");
+    let options = SourceOptions::new().survey_every(ms(10)).idle_after(ms(3_000));
+    let mut source = options.open(&config, "t", FRESH).unwrap();
+    wait_until(|| source.poll(ms(10)).unwrap().is_none() && source.idle_for().is_some());
 }
