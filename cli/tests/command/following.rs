@@ -82,14 +82,8 @@ fn an_append_that_was_cut_short_is_completed_if_what_is_there_is_right() {
     // Its only checkpoint is at the end of its input, so the one that fails has the next result.
     let once = line.replace("--follow", "--at-end keep").replace("every 5ms", "every 1h");
     folder.results(&once);
-    let mut job = folder.start(&once.replace("in.csv", "-"));
-    let mut pipe = job.child.stdin.take().unwrap();
-    pipe.write_all(&folder.bytes("in.csv")).unwrap();
-    assert!(job.next_message().starts_with("resuming"));
-    folder.append("out", "a,19");
-    pipe.write_all(b"20,a,4\n").unwrap();
-    drop(pipe);
-    job.fails("out was altered while the job ran");
+    let input = [&folder.read("in.csv"), "20,a,4\n"];
+    folder.alter_output_under(&once.replace("in.csv", "-"), input, "out", "a,19");
     folder.append("in.csv", "20,a,4\n");
     folder.start(&line).fails("out has been altered since the job wrote it");
 

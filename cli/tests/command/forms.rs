@@ -1,5 +1,6 @@
 //! Files as people save them give what a clean one does.
 
+use crate::encoders::utf_16;
 use crate::folder::{Folder, lines};
 
 const JOB: &str =
@@ -13,10 +14,6 @@ fn is_as_clean(file: impl AsRef<[u8]>, options: &str) {
     let expected = format!("{HEADER}Zürich,2013-07-15T00:00:00Z,2013-07-16T00:00:00Z,1402.5\n");
     let results = Folder::with(&file).results(&format!("{JOB} {options}"));
     assert_eq!(results, expected, "{:?}", String::from_utf8_lossy(file.as_ref()));
-}
-
-fn utf_16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    text.encode_utf16().flat_map(bytes).collect()
 }
 
 #[test]

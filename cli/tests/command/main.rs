@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers")]
 
 mod crashes;
+mod encoders;
 mod folder;
 mod following;
 mod forms;

@@ -1,13 +1,13 @@
-//! State folders of unfinished jobs, which every later release must be able to finish.
+//! State folders of jobs, which every later release must be able to finish.
 //!
 //! `pinned/v1` has the `inputs`, the folders of the `jobs` as they stood after the first lines of
 //! those, and what is `expected` of each. Once released, none of it may change. The folder of a new
 //! job is copied in from `target/tmp/pinned-command`.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use crate::encoders::{gzip, utf_16};
 use crate::folder::Folder;
 
 /// Each with how many of its lines a pinned job has been given.
@@ -25,6 +25,8 @@ const FILE_OPTIONS: [&str; 5] = ["-o", "--late", "--rejects", "--right-late", "-
 const STAGED: &str = "staged";
 /// The job that holds a JSON member in no column, as its first run saw only one record.
 const NEW_KEY: &str = "json-sort";
+/// The job that has read all its input.
+const FINISHED: &str = "finished";
 
 /// The name and command line of each. Most lean on the defaults, which are not stored.
 fn jobs() -> Vec<(&'static str, String)> {
@@ -40,6 +42,7 @@ fn jobs() -> Vec<(&'static str, String)> {
         --rejects rejects.csv --right-late right-late.csv --right-rejects right-rejects.csv";
     let sales = "aggregate umsatz.csv --time zeit --key ort --agg sum(betrag) -o out.csv";
     let records = "records.jsonl --time at.ms --delay 10s -o out.jsonl";
+    let sums = format!("aggregate {events} --window tumble:20s --agg count(*),sum(v)");
     vec![
         ("tumble", format!("{all} --window tumble:20s")),
         ("allow-late", format!("{all} --window tumble:20s --allow-late 15s --late late.csv")),
@@ -68,7 +71,10 @@ fn jobs() -> Vec<(&'static str, String)> {
                 "aggregate {records} --key user.id --window tumble:20s --agg sum(n),first(tag),last(tag)"
             ),
         ),
-        (STAGED, format!("aggregate {events} --window tumble:20s --agg count(*),sum(v)")),
+        ("gzip", sums.replace("events.csv", "events.csv.gz")),
+        ("utf-16", sums.replace("events.csv", "events-16.csv")),
+        (FINISHED, sums.clone()),
+        (STAGED, sums),
     ]
 }
 
@@ -102,7 +108,15 @@ fn first_lines(input: &str, count: usize) -> String {
 fn with_whole_inputs() -> Folder {
     let folder = Folder::with("");
     copy(&pinned("inputs"), &folder.path(""));
+    encode_events(&folder);
     folder
+}
+
+/// A job's place in these is counted in their decoded text.
+fn encode_events(folder: &Folder) {
+    let events = folder.read("events.csv");
+    folder.write("events.csv.gz", gzip(events.as_bytes()));
+    folder.write("events-16.csv", utf_16(&format!("\u{feff}{events}"), u16::to_le_bytes));
 }
 
 fn outputs(line: &str) -> Vec<&str> {
@@ -118,17 +132,20 @@ fn make(name: &str, line: &str, target: &Path) {
         folder.results(&format!("{line} {KEEP}"));
     }
     INPUTS.iter().for_each(|&(input, count)| folder.write(input, first_lines(input, count)));
-    if name == STAGED {
-        run_and_cut_the_append_short(&folder, line);
-    } else {
-        folder.results(&format!("{line} {KEEP}"));
+    encode_events(&folder);
+    match name {
+        STAGED => run_and_cut_the_append_short(&folder, line),
+        FINISHED => {
+            copy(&pinned("inputs"), &folder.path(""));
+            folder.results(&format!("{line} --state state"));
+        }
+        _ => drop(folder.results(&format!("{line} {KEEP}"))),
     }
     for file in outputs(line).into_iter().chain(["state"]) {
         copy(&folder.path(file), &target.join(file));
     }
 }
 
-/// A job that finds its output altered leaves its staged file. A pipe holds it until that is done.
 fn run_and_cut_the_append_short(folder: &Folder, line: &str) {
     let [(input, _), ..] = INPUTS;
     let (rows, start) = (folder.read(input), first_lines(input, 2));
@@ -136,14 +153,8 @@ fn run_and_cut_the_append_short(folder: &Folder, line: &str) {
     folder.results(&format!("{line} {KEEP}"));
     let header = folder.bytes("out.csv");
 
-    let mut job = folder.start(&format!("{} {KEEP}", line.replace(input, "-")));
-    let mut pipe = job.child.stdin.take().unwrap();
-    pipe.write_all(start.as_bytes()).unwrap();
-    assert!(job.next_message().starts_with("resuming"));
-    folder.append("out.csv", "!");
-    pipe.write_all(&rows.as_bytes()[start.len()..]).unwrap();
-    drop(pipe);
-    job.fails("out.csv was altered");
+    let piped = format!("{} {KEEP}", line.replace(input, "-"));
+    folder.alter_output_under(&piped, [&start, &rows[start.len()..]], "out.csv", "!");
 
     let staged = folder.bytes(&format!("state/output-{}.staged", header.len()));
     let rows = staged.strip_prefix(b"SWSG\x01\0").unwrap();
@@ -162,13 +173,15 @@ fn check(name: &str, line: &str, source: &Path) {
     let folder = with_whole_inputs();
     copy(source, &folder.path(""));
     assert!(folder.results("state verify state").contains("is sound"), "{name}");
+    assert_eq!(folder.results("state info state").contains("not finished"), name != FINISHED);
     let dump = folder.results("state dump state");
     let mut held: Vec<_> = dump.split_inclusive('\n').collect();
     held.sort_unstable();
     check_file(name, "dump.jsonl", &held.concat());
 
     let outcome = folder.run(&format!("{line} --state state"));
-    let has_resumed = outcome.status == Some(0) && outcome.messages.starts_with("resuming");
+    let start = if name == FINISHED { "the job has finished already" } else { "resuming" };
+    let has_resumed = outcome.status == Some(0) && outcome.messages.starts_with(start);
     assert!(has_resumed, "{name}: {}", outcome.messages);
     outputs(line).iter().for_each(|file| check_file(name, file, &folder.read(file)));
 }

@@ -1,6 +1,6 @@
 //! A job that runs beside its test.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStderr, Command, Stdio};
 use std::thread;
@@ -23,6 +23,25 @@ impl Folder {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         Running { messages: BufReader::new(child.stderr.take().unwrap()), child }
+    }
+
+    /// Resumes a job on a pipe, which holds it between what it has `seen` and the `rest` while
+    /// `note` is added to its `output`. It fails, and leaves the file that it had staged.
+    pub(crate) fn alter_output_under(
+        &self,
+        line: &str,
+        [seen, rest]: [&str; 2],
+        output: &str,
+        note: &str,
+    ) {
+        let mut job = self.start(line);
+        let mut pipe = job.child.stdin.take().unwrap();
+        pipe.write_all(seen.as_bytes()).unwrap();
+        assert!(job.next_message().starts_with("resuming"));
+        self.append(output, note);
+        pipe.write_all(rest.as_bytes()).unwrap();
+        drop(pipe);
+        job.fails(&format!("{output} was altered while the job ran"));
     }
 
     #[track_caller]

@@ -173,45 +173,47 @@ fn a_restore_names_a_file_that_was_not_copied() {
     assert_fails(restored, ErrorKind::Corruption, &table);
 }
 
-#[test]
-fn going_back_to_a_checkpoint_escapes_damage_to_all_that_came_later() {
+fn retaining(disk: &SimDisk) -> Options {
+    options(disk).retention(Retention::UntilReleased)
+}
+
+/// Checkpoint 1 holds the word `a`, and 2 also `b`. The word `c` came after them.
+fn with_two_checkpoints_and_a_later_write() -> SimDisk {
     let disk = SimDisk::new();
-    let options = |disk: &SimDisk| options(disk).retention(Retention::UntilReleased);
-    let (mut store, data) = open_as(&options(&disk), Access::Point);
+    let (mut store, data) = open_as(&retaining(&disk), Access::Point);
     for word in ["a", "b"] {
         put_words(&mut store, data, word);
         store.checkpoint(b"").unwrap().wait().unwrap();
     }
     put_words(&mut store, data, "c");
     store.close().unwrap();
+    disk
+}
+
+#[test]
+fn going_back_to_a_checkpoint_escapes_damage_to_all_that_came_later() {
+    let disk = with_two_checkpoints_and_a_later_write();
     for suffix in [".table", ".checkpoint", ".log"] {
         let newest = files(&disk, suffix).pop().unwrap();
         let disk = edited(&disk, &newest, |bytes| bytes.truncate(10));
-        assert_fails(options(&disk).open(DIR), ErrorKind::Corruption, &newest);
-        options(&disk).open_at(DIR, 1).unwrap().verify().unwrap();
+        assert_fails(retaining(&disk).open(DIR), ErrorKind::Corruption, &newest);
+        retaining(&disk).open_at(DIR, 1).unwrap().verify().unwrap();
         assert_eq!(words_on(&disk), "a");
     }
 }
 
 #[test]
 fn going_back_to_a_checkpoint_escapes_damage_to_an_older_one() {
-    let disk = SimDisk::new();
-    let options = |disk: &SimDisk| options(disk).retention(Retention::UntilReleased);
-    let (mut store, data) = open_as(&options(&disk), Access::Point);
-    for word in ["a", "b"] {
-        put_words(&mut store, data, word);
-        store.checkpoint(b"").unwrap().wait().unwrap();
-    }
-    store.close().unwrap();
+    let disk = with_two_checkpoints_and_a_later_write();
     let oldest = files(&disk, ".checkpoint").remove(0);
     let disk = edited(&disk, &oldest, |bytes| bytes.truncate(10));
 
     let before = image(&disk);
     let way_out = "`open_at` can go back to checkpoint 2";
-    assert_fails(options(&disk).open(DIR), ErrorKind::Corruption, way_out);
-    assert_fails(options(&disk).open_at(DIR, 1), ErrorKind::Corruption, &oldest);
+    assert_fails(retaining(&disk).open(DIR), ErrorKind::Corruption, way_out);
+    assert_fails(retaining(&disk).open_at(DIR, 1), ErrorKind::Corruption, &oldest);
     assert_eq!(image(&disk), before);
 
-    options(&disk).open_at(DIR, 2).unwrap().verify().unwrap();
+    retaining(&disk).open_at(DIR, 2).unwrap().verify().unwrap();
     assert_eq!((words_on(&disk), files(&disk, ".checkpoint").len()), ("a b".into(), 1));
 }

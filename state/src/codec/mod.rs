@@ -105,6 +105,30 @@ pub trait Codec: Sized {
 /// borrowed view of a type of your own by writing the very bytes that the type would. Do not
 /// implement it for a [`Namespaced`](crate::Namespaced) key, whose group it would get wrong: pass
 /// a pair of views.
+///
+/// ```
+/// use slackwater_state::{Backend, EncodeAs, Result};
+///
+/// struct Leg<'a> { from: &'a str, to: &'a str }
+///
+/// impl EncodeAs<(String, String)> for Leg<'_> {
+///     fn encode_as(&self, out: &mut Vec<u8>) -> Result<()> {
+///         EncodeAs::<String>::encode_as(self.from, out)?;
+///         EncodeAs::<String>::encode_as(self.to, out)
+///     }
+///     fn encode_value_as(&self, out: &mut Vec<u8>) -> Result<()> {
+///         EncodeAs::<String>::encode_value_as(self.from, out)?;
+///         EncodeAs::<String>::encode_value_as(self.to, out)
+///     }
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// let mut backend = Backend::open(&dir)?;
+/// let flights = backend.value::<(String, String), u32>("flights")?;
+/// flights.put(&mut backend, &("JFK".to_owned(), "LAX".to_owned()), &7)?;
+/// assert_eq!(flights.get(&mut backend, &Leg { from: "JFK", to: "LAX" })?, Some(7));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub trait EncodeAs<T> {
     /// Appends what [`Codec::encode`] would.
     fn encode_as(&self, out: &mut Vec<u8>) -> Result<()>;

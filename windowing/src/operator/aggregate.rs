@@ -16,7 +16,27 @@ const FEW_WINDOWS: i64 = 8;
 ///
 /// Rows are not stored, and one that is on time costs the same however many sliding or cumulating
 /// windows hold it, unless the aggregate has members that it [cannot forget](Aggregate::can_forget).
-/// Results of one time come in order of key. The [crate's front page](crate) has an example.
+/// Results of one time come in order of key.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// use slackwater_windowing::aggregate::count;
+/// use slackwater_windowing::{Backend, Operator, Sliding, WindowAggregate};
+///
+/// let mut backend = Backend::open(&dir)?;
+/// let mut clicks: WindowAggregate<String, (), _> =
+///     WindowAggregate::open(&mut backend, "clicks", Sliding::new(60, 30)?, count())?;
+/// for time in [10, 40] {
+///     assert!(!clicks.push(&mut backend, "ada", time, &())?.is_late());
+/// }
+/// clicks.advance(&mut backend, 100)?;
+/// let mut counts = Vec::new();
+/// while let Some(result) = clicks.next(&mut backend)? {
+///     counts.push((result.window.start(), result.value));
+/// }
+/// assert_eq!(counts, [(-30, 1), (0, 2), (30, 1)]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct WindowAggregate<K, R: ?Sized, A: Aggregate<R>> {
     windows: Lifecycle<K, A::Accumulator>,
     members: Option<MemberStore<K>>,

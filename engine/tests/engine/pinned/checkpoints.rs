@@ -15,7 +15,7 @@ fn data(words: &str) -> Expected {
     Expected { tag: "words", ..data }
 }
 
-fn at_checkpoint(id: u64) -> Expected {
+pub(super) fn at_checkpoint(id: u64) -> Expected {
     match id {
         1 => Expected { clocks: &[("", 10)], counter: 1, ..data("a b c d e f g h") }
             .with_expiring("b2", "low", 20)

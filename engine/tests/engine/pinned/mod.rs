@@ -12,11 +12,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use slackwater_engine::testing::copy_folder;
-use slackwater_engine::{Options, ReadMode, Retention};
+use slackwater_engine::{ErrorKind, KeyRange, Options, ReadMode, Retention};
 use tempfile::TempDir;
 
 use self::expected::Expected;
-use crate::rig::{Case, MIB, resources};
+use crate::rig::{Case, MIB, assert_fails, resources};
 
 /// Without workers nothing is compacted unasked, so the runs stay as they were flushed.
 fn options() -> Options {
@@ -77,6 +77,19 @@ fn stores_of_format_1_take_writes_compact_and_reopen() {
         store.close().unwrap();
         expected::check(options().open(copy.path().join(name)).unwrap(), &keyspaces);
     }
+}
+
+#[test]
+fn a_restore_of_format_1_that_was_cut_short_is_refused_and_can_be_repeated() {
+    let copy = copy_of(&committed());
+    let dir = copy.path().join("restored");
+    fs::remove_file(dir.join("MANIFEST")).unwrap();
+    fs::write(dir.join("RESTORING"), "").unwrap();
+    assert_fails(options().open(&dir), ErrorKind::Incompatible, "restore again");
+
+    let export = options().checkpoints_in(copy.path().join("export")).unwrap().remove(0);
+    let store = options().restore(&dir, &[(export, KeyRange::all())], b"").unwrap();
+    expected::check(store, &[checkpoints::at_checkpoint(1)]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //! are copies of what `write` made then, and are never made again.
 
 mod contents;
+mod migrations;
 
 use std::path::Path;
 
@@ -50,6 +51,8 @@ fn write(dir: &Path) -> Result<()> {
         sharded.close().await
     })?;
 
+    migrations::write(&dir.join("migrating"), &options)?;
+
     let mut logged =
         options.key_groups(job).durability(Durability::Logged).open(dir.join("logged"))?;
     contents::write(&mut logged)?;
@@ -78,6 +81,7 @@ fn check(stored: &Path) -> Result<()> {
     }
     let logged = options.clone().durability(Durability::Logged);
     contents::check(&mut logged.open(dir.join("logged"))?)?;
+    migrations::check(&dir.join("migrating"), &options)?;
 
     let sharded = options.open_async(dir.join("async"))?;
     assert_eq!((sharded.key_groups(), sharded.position("numbers")), (groups(8), Some(20)));
