@@ -10,14 +10,32 @@ use crate::table::Table;
 use crate::workloads::{self, Size};
 
 /// Named like workloads, but run only on request.
-pub(crate) const TRIALS: [&str; 3] = ["async", "command", "soak"];
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Trial {
+    Soak,
+    Async,
+    Command,
+}
+
+impl Trial {
+    /// In the order of running. Memory that an earlier trial had freed could hide the soak's leaks.
+    pub(crate) const ALL: [Self; 3] = [Self::Soak, Self::Async, Self::Command];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Soak => "soak",
+            Self::Async => "async",
+            Self::Command => "command",
+        }
+    }
+}
 
 /// Measures Slackwater beside other storage engines, and fails if their answers differ.
 #[derive(Debug, Parser)]
 #[command(name = "compare", bin_name = "benches/compare")]
 pub(crate) struct Arguments {
     /// Workloads to run [default: all but async, command and soak]
-    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|w| w.name).chain(TRIALS)))]
+    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|w| w.name).chain(Trial::ALL.map(Trial::name))))]
     pub(crate) workloads: Vec<String>,
 
     /// A tenth of the operations, for iterating

@@ -6,14 +6,17 @@ mod soak;
 
 use anyhow::{Context, Result};
 
-use crate::arguments::{Arguments, TRIALS};
+use crate::arguments::{Arguments, Trial};
 
 pub(crate) fn run_named(arguments: &Arguments) -> Result<()> {
-    let trials: [_; TRIALS.len()] = [asynchronous::run, command::run, soak::run];
-    for (name, trial) in TRIALS.into_iter().zip(trials) {
-        if arguments.workloads.iter().any(|named| named == name) {
-            trial(arguments).with_context(|| format!("{name} failed"))?;
-        }
+    let is_named = |trial: &Trial| arguments.workloads.iter().any(|named| named == trial.name());
+    for trial in Trial::ALL.into_iter().filter(is_named) {
+        let outcome = match trial {
+            Trial::Soak => soak::run(arguments),
+            Trial::Async => asynchronous::run(arguments),
+            Trial::Command => command::run(arguments),
+        };
+        outcome.with_context(|| format!("{} failed", trial.name()))?;
     }
     Ok(())
 }
