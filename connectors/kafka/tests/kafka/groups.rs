@@ -102,9 +102,13 @@ fn hand_over(limit: Duration, in_time: usize) -> Offset {
     let (mut moving, staying): (Vec<_>, Vec<_>) =
         records.partition(|(message, _)| message.partition().topic() == "t");
 
+    // The mock answers a member that syncs after the leader with another rebalance, and takes no
+    // commit during that. The leader has one round trip more to make, so a long one puts it last.
+    cluster.mock().broker_round_trip_time(1, ms(400)).unwrap();
     let mut second = options.subscribe(&config, &["t"]).unwrap();
     // Only a flush commits here.
     wait_until(|| first.status().commits > 0);
+    cluster.mock().broker_round_trip_time(1, Duration::ZERO).unwrap();
     moving.drain(..in_time).rev().for_each(|(_, ticket)| ticket.done());
     cluster.produce(0, [3]);
     let (message, _running) = receive(&mut second);
