@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset as Native, TopicPartitionList};
 
 use super::{Client, Rebalance, faults, native, position_of};
@@ -82,7 +82,13 @@ impl Client {
         edge: Edge,
         deadline: Instant,
     ) -> Result<Vec<Position>> {
-        let explain = |error: KafkaError| self.unanswered(&error);
+        let explain = |error: KafkaError| match error.rdkafka_error_code() {
+            // That is librdkafka's word for having found no leader to ask.
+            Some(Code::UnknownPartition) => {
+                Error::new(ErrorKind::Unreachable, "no partition has a leader")
+            }
+            _ => self.unanswered(&error),
+        };
         let mut list = TopicPartitionList::new();
         for partition in partitions {
             // To the broker these are two special times.

@@ -181,3 +181,13 @@ fn a_long_outage_is_reported_and_reading_goes_on_after_it() {
     wait_until(|| poll(&mut numbers).is_ok() && numbers.len() == 2);
     assert_eq!(numbers, [0, 1]);
 }
+
+/// It is not read meanwhile, since the mock crashes on a fetch from such a partition.
+#[test]
+fn a_topic_without_a_leader_is_away_and_not_gone() {
+    let cluster = Cluster::new(1);
+    cluster.mock().partition_leader("t", 0, None).unwrap();
+    let config = cluster.config().timeout(ms(1_000));
+    let error = SourceOptions::new().open(&config, "t", FRESH).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unreachable, "{error}");
+}
