@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! | 1/8 the stores' shares | 1/8 tables being built | 5/8 the pool | 1/8 |
-//!                                                    \__ the cache has what is not borrowed, up to 1/2
+//!                                                    \__ the cache has what is not borrowed, up to 3/8
 //! ```
 //!
 //! Nothing here blocks. A store that finds the pool overdrawn waits for its own flush.
@@ -33,7 +33,7 @@ struct Books {
 
 impl Budget {
     pub(super) fn new(total: usize, most_stores: usize) -> Arc<Self> {
-        let cache_capacity = total / 2;
+        let cache_capacity = total / 8 * 3;
         let books = Mutex::new(Books { cache_capacity, ..Books::default() });
         Arc::new(Self { total, most_stores, books, cache: BlockCache::new(cache_capacity) })
     }
@@ -86,8 +86,8 @@ impl Budget {
     }
 
     fn fit_cache(&self, books: &mut Books) {
-        // The allocator keeps what the cache gives up, so it must not swell between two flushes.
-        let lent = books.borrowed.next_multiple_of(self.total / 64).max(self.total / 4);
+        // The allocator keeps what the cache gives up, so its largest size adds to a full pool.
+        let lent = books.borrowed.next_multiple_of(self.total / 64).max(self.total / 8 * 3);
         let capacity = (self.total / 4 * 3).saturating_sub(lent).max(self.total / 16);
         if std::mem::replace(&mut books.cache_capacity, capacity) != capacity {
             self.cache.set_capacity(capacity);

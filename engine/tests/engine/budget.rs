@@ -149,7 +149,9 @@ fn the_budget_counts_memtables_indexes_and_cached_blocks() {
     let flushed = store.stats();
     assert!(flushed.index_bytes > 0 && flushed.memory_used >= flushed.index_bytes, "{flushed:?}");
     (0..40_000).for_each(|number| assert!(store.get(data, &key(number)).unwrap().is_some()));
-    assert!((flushed.memory_used + MIB..16 * MIB).contains(&resources.memory_used()));
+    // The allocator keeps the cache's blocks, so over 3/8 of the budget would leave the pool no room.
+    let cached = resources.memory_used() - flushed.memory_used;
+    assert!((MIB..=6 * MIB).contains(&cached), "{cached}");
 }
 
 #[test]
