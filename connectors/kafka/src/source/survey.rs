@@ -61,7 +61,9 @@ impl Surveyor {
             let asked_at = Instant::now();
             let answer = self.ask();
             // librdkafka keeps a question until a broker is back, so an outage need not fail it.
-            if asked_at.elapsed() > self.prompt {
+            let waited = asked_at.elapsed();
+            if answer.is_ok() && waited > self.prompt {
+                tracing::warn!("the brokers took {waited:?} to answer, so idle time starts anew");
                 unbroken_since = None;
             }
             // The errors that have queued up meanwhile say why, if there was no answer.
