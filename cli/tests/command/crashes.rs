@@ -46,7 +46,7 @@ impl Trial {
     }
 
     fn of_size(job: &str, rows: u64) -> Self {
-        let folder = Folder::with(events(1, rows)).and("right.csv", events(2, rows * 3 / 4));
+        let folder = Folder::in_memory(events(1, rows)).and("right.csv", events(2, rows * 3 / 4));
         let unbroken = folder.run(&format!("{job} {COMMON}"));
         assert_eq!(unbroken.status, Some(0), "{}", unbroken.messages);
         let mut trial = Self {

@@ -17,7 +17,17 @@ pub(crate) struct Outcome {
 impl Folder {
     /// It holds `in.csv`.
     pub(crate) fn with(input: impl AsRef<[u8]>) -> Self {
-        let folder = Self(TempDir::new().unwrap());
+        Self::within(TempDir::new().unwrap(), input)
+    }
+
+    /// For tests that need many checkpoints while a job runs, which a slow disk would not allow.
+    /// A kill loses nothing that was written, so it needs no real disk.
+    pub(crate) fn in_memory(input: impl AsRef<[u8]>) -> Self {
+        Self::within(TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap(), input)
+    }
+
+    fn within(dir: TempDir, input: impl AsRef<[u8]>) -> Self {
+        let folder = Self(dir);
         fs::create_dir(folder.0.path().join("tmp")).unwrap();
         folder.and("in.csv", input)
     }

@@ -101,7 +101,7 @@ fn after_kills_in_the_middle_of_a_topic_each_window_appears_once() {
     };
     let expected = format!("{HEADER}\n{}", String::from_iter(totals.iter().map(row)));
 
-    let folder = Folder::with("");
+    let folder = Folder::in_memory("");
     let line = format!("aggregate {} {TOTALS} --delay 200ms --rejects bad {KEPT}", broker.url);
     // With small fetches and slow answers, the job cannot be through before it is killed.
     let slowly = "--kafka-option max.partition.fetch.bytes=1";
