@@ -90,6 +90,15 @@ final class Standalone implements AutoCloseable {
     }
 
     long checkpoint(String job) throws Exception {
+        // A task may be at work before the JobManager has heard so, and until then it declines.
+        Check.eventually("all tasks run", () -> {
+            for (JsonNode vertex : get(job).required("vertices")) {
+                if (vertex.path("tasks").path("RUNNING").asInt() < vertex.required("parallelism").asInt()) {
+                    return false;
+                }
+            }
+            return true;
+        });
         String trigger = send(HttpRequest.newBuilder(rest.resolve(job + "/checkpoints"))
                 .POST(HttpRequest.BodyPublishers.ofString("{}"))).path("request-id").asText();
         String status = job + "/checkpoints/" + trigger;
