@@ -4,15 +4,14 @@ use super::staged::StagedWrites;
 use super::{Base, BufferMemory};
 use crate::error::Result;
 use crate::key::KeyRange;
-use crate::keyspace::Access;
 use crate::memtable::{KeyHash, Memtable};
-use crate::read::{Cleanup, Cleanups, Found, Frozen, Scan, View};
-use crate::resources::Charge;
+use crate::read::{Cleanup, Cleanups, Frozen, View};
 use crate::table::Reading;
 use crate::value::{Kind, MergeBuffer, Value};
 
 #[derive(Debug)]
 pub(crate) struct KeyedBuffer {
+    pub(crate) base: Base,
     memtable: Memtable,
     /// Only while the memtable is too large for the processor's cache.
     staged: Option<Box<StagedWrites>>,
@@ -23,66 +22,78 @@ pub(crate) struct KeyedBuffer {
 }
 
 impl KeyedBuffer {
-    pub(super) fn new(access: Access) -> Self {
-        Self { memtable: Memtable::new(access), staged: None, cleanups: Vec::new(), was_read: true }
+    pub(super) fn new(base: Base) -> Self {
+        let memtable = Memtable::new(base.header.definition.access);
+        Self { base, memtable, staged: None, cleanups: Vec::new(), was_read: true }
+    }
+
+    /// For a buffer that was just frozen.
+    pub(super) fn restart(&mut self) {
+        self.memtable = Memtable::new(self.base.header.definition.access);
     }
 
     /// The one way to a memtable that is up to date.
     #[inline(always)]
-    pub(crate) fn memtable(&mut self, base: &Base, charge: &mut Charge) -> &mut Memtable {
+    pub(crate) fn memtable(&mut self) -> &mut Memtable {
         self.was_read = true;
         if let Some(staged) = self.staged.as_mut().filter(|staged| !staged.is_empty()) {
-            staged.apply(&mut self.memtable, base.header.merge());
+            staged.apply(&mut self.memtable, self.base.header.merge());
         }
         if !self.cleanups.is_empty() {
-            self.clean_up(base, charge);
+            self.clean_up();
         }
         &mut self.memtable
     }
 
+    #[inline(always)]
+    pub(crate) fn view<'a>(&'a mut self, reading: Reading<'a>) -> (View<'a>, Cleanups<'a>) {
+        self.memtable();
+        (self.base.view(&self.memtable, reading), Cleanups::Writer(&mut self.cleanups))
+    }
+
     /// Cleanups change no answer, so they need no log, and can be left out when memory is short.
     #[cold]
-    fn clean_up(&mut self, base: &Base, charge: &mut Charge) {
-        let (cleanups, before) = (std::mem::take(&mut self.cleanups), self.memtable.memory());
-        let has_room = before < base.buffer_limit && !charge.is_pressed();
-        for cleanup in cleanups.into_iter().filter(|_| has_room) {
-            cleanup.apply(&mut self.memtable, !base.layers.is_empty());
+    fn clean_up(&mut self) {
+        let (Base { layers, buffer_limit, charge, .. }, before) =
+            (&mut self.base, self.memtable.memory());
+        let has_room = before < *buffer_limit && !charge.is_pressed();
+        for cleanup in std::mem::take(&mut self.cleanups).into_iter().filter(|_| has_room) {
+            cleanup.apply(&mut self.memtable, !layers.is_empty());
         }
         charge.resize(charge.bytes() + self.memtable.memory().saturating_sub(before));
     }
 
     #[inline(always)]
-    pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>, base: &Base, charge: &mut Charge) {
+    pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>) {
         match &mut self.staged {
             Some(staged) if !self.was_read && StagedWrites::accepts(key, value) => {
-                staged.push(key, value, (&mut self.memtable, base.header.merge()));
+                staged.push(key, value, (&mut self.memtable, self.base.header.merge()));
             }
-            _ => self.write_through(key, (value.kind, value.expiry, value.bytes), base, charge),
+            _ => self.write_through(key, (value.kind, value.expiry, value.bytes)),
         }
     }
 
     /// The value comes in parts, so that the caller can keep it in registers.
     #[inline(never)]
-    fn write_through(
-        &mut self,
-        key: &[u8],
-        (kind, expiry, bytes): (Kind, i64, &[u8]),
-        base: &Base,
-        charge: &mut Charge,
-    ) {
+    fn write_through(&mut self, key: &[u8], (kind, expiry, bytes): (Kind, i64, &[u8])) {
         const CACHED: usize = 1 << 20;
-        let (memtable, value) = (self.memtable(base, charge), Value { kind, expiry, bytes });
-        memtable.write_hashed(key, KeyHash::of(key), value, base.header.merge());
-        if self.staged.is_none()
-            && self.memtable.record_bytes() >= CACHED.min(base.buffer_limit / 4) / 2
-        {
-            self.staged = Some(StagedWrites::new());
+        self.memtable();
+        let Self { base, memtable, staged, .. } = self;
+        memtable.write_hashed(
+            key,
+            KeyHash::of(key),
+            Value { kind, expiry, bytes },
+            base.header.merge(),
+        );
+        if staged.is_none() && memtable.record_bytes() >= CACHED.min(base.buffer_limit / 4) / 2 {
+            *staged = Some(StagedWrites::new());
         }
         self.was_read = false;
     }
 
-    pub(crate) fn delete_range(&mut self, range: &KeyRange, base: &Base, charge: &mut Charge) {
-        self.memtable(base, charge).delete_range(range, !base.layers.is_empty());
+    pub(crate) fn delete_range(&mut self, range: &KeyRange) {
+        let has_older = !self.base.layers.is_empty();
+        self.memtable().delete_range(range, has_older);
     }
 
     /// In place, if the key is in the memtable. It gives what was written.
@@ -90,11 +101,11 @@ impl KeyedBuffer {
     pub(super) fn update<'v>(
         &mut self,
         (key, hash): (&[u8], KeyHash),
-        (base, charge): (&Base, &mut Charge),
         (merge_buffer, reading): (&mut MergeBuffer, Reading<'_>),
         change: impl FnOnce(Option<&[u8]>) -> Result<Option<Value<'v>>>,
     ) -> Result<Option<Value<'v>>> {
-        let memtable = self.memtable(base, charge);
+        self.memtable();
+        let Self { base, memtable, .. } = self;
         let hit = memtable.find(key, hash);
         let found;
         let old = match hit.map(|hit| memtable.value(hit)) {
@@ -102,12 +113,8 @@ impl KeyedBuffer {
                 (!base.header.clock.has_expired(key, expiry)).then_some(bytes)
             }
             _ => {
-                found = base.view(Some(memtable), reading).find(
-                    key,
-                    hash,
-                    merge_buffer,
-                    Cleanups::Unwanted,
-                )?;
+                let view = base.view(memtable, reading);
+                found = view.find(key, hash, merge_buffer, Cleanups::Unwanted)?;
                 found.as_ref().map(|found| found.bytes(merge_buffer))
             }
         };
@@ -119,37 +126,12 @@ impl KeyedBuffer {
         Ok(Some(value))
     }
 
-    #[inline(always)]
-    pub(super) fn get<'a>(
-        &'a mut self,
-        (key, hash): (&[u8], KeyHash),
-        (base, charge): (&'a Base, &mut Charge),
-        (merge_buffer, reading): (&mut MergeBuffer, Reading<'a>),
-    ) -> Result<Option<Found<'a>>> {
-        self.memtable(base, charge);
-        let view = base.view(Some(&self.memtable), reading);
-        view.find(key, hash, merge_buffer, Cleanups::Writer(&mut self.cleanups))
-    }
-
-    /// `range` is not empty.
-    #[inline(always)]
-    pub(super) fn scan<'a>(
-        &'a mut self,
-        (range, reverse): (KeyRange, bool),
-        (base, charge): (&'a Base, &mut Charge),
-        reading: Reading<'a>,
-    ) -> Result<Scan<'a>> {
-        self.memtable(base, charge).sort(&range);
-        let view = base.view(Some(&self.memtable), reading);
-        Scan::new(view, range, reverse, Cleanups::Writer(&mut self.cleanups))
-    }
-
     /// Hashes the key, and starts loading what each layer's index has for it.
     #[inline(always)]
-    pub(crate) fn prefetch_key(&self, key: &[u8], base: &Base) -> KeyHash {
+    pub(crate) fn prefetch_key(&self, key: &[u8]) -> KeyHash {
         let hash = KeyHash::of(key);
         self.memtable.prefetch_index(hash);
-        base.layers.prefetch_indexes(key, hash);
+        self.base.layers.prefetch_indexes(key, hash);
         hash
     }
 
@@ -158,9 +140,8 @@ impl KeyedBuffer {
     pub(crate) fn prefetch_keys(
         &self,
         keys: &[impl AsRef<[u8]>],
-        base: &Base,
     ) -> [KeyHash; View::PREFETCHED_KEYS] {
-        base.view(Some(&self.memtable), Reading::Quiet).prefetch(keys)
+        self.base.view(&self.memtable, Reading::Quiet).prefetch(keys)
     }
 
     /// The bytes that a flush would free at the time `now`, as far as that is known.
@@ -169,26 +150,28 @@ impl KeyedBuffer {
         if has_expired { self.memtable.memory() } else { 0 }
     }
 
-    /// Says whether `base` has gained a layer.
-    pub(crate) fn freeze(&mut self, base: &mut Base, charge: &mut Charge) -> bool {
-        let has_cleanups = base.take_up_cleanups(charge);
-        if self.memtable(base, charge).is_empty() {
+    /// Says whether that has made a layer.
+    pub(crate) fn freeze(&mut self) -> bool {
+        let has_cleanups = self.base.take_up_cleanups();
+        if self.memtable().is_empty() {
             return has_cleanups;
         }
         let fresh = self.memtable.successor();
-        base.push(Frozen::memtable(std::mem::replace(&mut self.memtable, fresh), charge));
+        let full = std::mem::replace(&mut self.memtable, fresh);
+        self.base.push(|charge| Frozen::memtable(full, charge));
         self.staged = None;
         true
     }
 
-    pub(crate) fn reclaim(&mut self, base: &Base, charge: &mut Charge) {
-        if self.memtable.is_worth_reclaiming(!base.layers.is_empty()) {
-            self.memtable(base, charge).reclaim(!base.layers.is_empty());
+    pub(super) fn reclaim(&mut self) {
+        let has_older = !self.base.layers.is_empty();
+        if self.memtable.is_worth_reclaiming(has_older) {
+            self.memtable().reclaim(has_older);
             self.staged = None;
         }
     }
 
-    pub(crate) fn memory(&self) -> BufferMemory {
+    pub(super) fn memory(&self) -> BufferMemory {
         BufferMemory {
             written: self.memtable.memory(),
             reserved: self.memtable.reserved_memory(),

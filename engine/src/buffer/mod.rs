@@ -1,80 +1,23 @@
 //! A keyspace's write buffer: all that is newer than its frozen layers.
 //!
 //! A buffer holds work back to do it in bulk, so its memtable alone does not tell the truth. The
-//! memtable is therefore private. Each read is a method here, which first catches up as far as that
-//! read needs.
+//! memtable is therefore private. A read asks here for a view, and the buffer first catches up as far
+//! as that read needs.
 
+mod base;
 mod keyed;
 mod staged;
 
-use std::sync::{Arc, Weak};
-
+pub(crate) use self::base::Base;
 pub(crate) use self::keyed::KeyedBuffer;
 use crate::error::Result;
 use crate::key::KeyRange;
-use crate::keyspace::{Access, Header};
-use crate::memtable::{KeyHash, Memtable};
+use crate::keyspace::Access;
+use crate::memtable::KeyHash;
 use crate::queue::{QueueBuffer, QueueCache};
-use crate::read::{Cleanups, Found, Frozen, Layers, Scan, SharedCleanups, View};
-use crate::resources::Charge;
+use crate::read::{Cleanups, View};
 use crate::table::Reading;
 use crate::value::{MergeBuffer, Value};
-
-/// What a write buffer stands on.
-#[derive(Debug)]
-pub(crate) struct Base {
-    pub(crate) header: Header,
-    /// Shared with snapshots.
-    pub(crate) layers: Arc<Layers>,
-    /// How many of the newest frozen memtables are not yet sealed.
-    pub(crate) unsealed: usize,
-    /// The store's limit for all its write buffers.
-    pub(crate) buffer_limit: usize,
-    /// Of the snapshots that have the same entries as `layers`.
-    cleanups: Option<Arc<SharedCleanups>>,
-}
-
-impl Base {
-    pub(crate) fn new(header: Header, layers: Layers, buffer_limit: usize) -> Self {
-        Self { header, layers: Arc::new(layers), unsealed: 0, buffer_limit, cleanups: None }
-    }
-
-    #[inline(always)]
-    pub(crate) fn view<'a>(
-        &'a self,
-        active: Option<&'a Memtable>,
-        reading: Reading<'a>,
-    ) -> View<'a> {
-        View { header: &self.header, active, layers: &self.layers, reading }
-    }
-
-    pub(crate) fn push(&mut self, newest: Arc<Frozen>) {
-        self.cleanups = None;
-        self.add_layer(newest);
-    }
-
-    fn add_layer(&mut self, newest: Arc<Frozen>) {
-        Arc::make_mut(&mut self.layers).memtables.insert(0, newest);
-        self.unsealed += 1;
-    }
-
-    /// For a snapshot of the layers.
-    pub(crate) fn share_cleanups(&mut self) -> Weak<SharedCleanups> {
-        let access = self.header.definition.access;
-        Arc::downgrade(self.cleanups.get_or_insert_with(|| SharedCleanups::new(access)))
-    }
-
-    /// Says whether they have made a layer.
-    fn take_up_cleanups(&mut self, charge: &mut Charge) -> bool {
-        let Some(memtable) = self.cleanups.as_ref().and_then(|it| it.take()) else { return false };
-        if memtable.is_empty() {
-            return false;
-        }
-        charge.resize(charge.bytes() + memtable.memory());
-        self.add_layer(Frozen::memtable(memtable, charge));
-        true
-    }
-}
 
 /// A buffer's bytes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -88,44 +31,43 @@ pub(crate) struct BufferMemory {
 }
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost each point access a hop")]
-pub(crate) enum WriteBuffer {
-    /// For point and prefix keyspaces. Their memtables differ in how they order keys.
-    Keyed(KeyedBuffer),
-    /// For queues, and for any other keyspace from its first poll on.
-    Queue(Box<QueueBuffer>),
+pub(crate) struct WriteBuffer {
+    /// For queues, and for any other keyspace from its first poll on. It stands above `keyed`.
+    queue: Option<Box<QueueBuffer>>,
+    keyed: KeyedBuffer,
 }
 
 impl WriteBuffer {
-    pub(crate) fn new(base: &Base) -> Self {
-        let access = base.header.definition.access;
-        let keyed = KeyedBuffer::new(access);
-        match access {
-            Access::Queue { prefix_len } => Self::Queue(QueueBuffer::new(keyed, prefix_len, base)),
-            Access::Point | Access::Prefix(_) => Self::Keyed(keyed),
-        }
+    pub(crate) fn new(base: Base) -> Self {
+        Self { queue: Self::declared_queue(&base), keyed: KeyedBuffer::new(base) }
+    }
+
+    fn declared_queue(base: &Base) -> Option<Box<QueueBuffer>> {
+        let Access::Queue { prefix_len } = base.header.definition.access else { return None };
+        Some(QueueBuffer::new(prefix_len, base))
     }
 
     #[inline(always)]
-    pub(crate) fn write(
-        &mut self,
-        key: &[u8],
-        value: Value<'_>,
-        base: &mut Base,
-        charge: &mut Charge,
-    ) {
-        match self {
-            Self::Keyed(keyed) => keyed.write(key, value, base, charge),
-            Self::Queue(queue) => queue.write(key, value, base, charge),
+    pub(crate) fn base(&self) -> &Base {
+        &self.keyed.base
+    }
+
+    pub(crate) fn base_mut(&mut self) -> &mut Base {
+        &mut self.keyed.base
+    }
+
+    #[inline(always)]
+    pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>) {
+        match &mut self.queue {
+            None => self.keyed.write(key, value),
+            Some(queue) => queue.write(key, value, &mut self.keyed),
         }
     }
 
     /// `range` is not empty.
-    pub(crate) fn delete_range(&mut self, range: &KeyRange, base: &mut Base, charge: &mut Charge) {
-        match self {
-            Self::Keyed(keyed) => keyed.delete_range(range, base, charge),
-            Self::Queue(queue) => queue.delete_range(range, base, charge),
-        }
+    pub(crate) fn delete_range(&mut self, range: &KeyRange) {
+        self.queue.iter_mut().for_each(|queue| queue.before_range_delete(range, &mut self.keyed));
+        self.keyed.delete_range(range);
     }
 
     /// Writes what `change` makes of the key's value, and says whether that was anything.
@@ -133,133 +75,100 @@ impl WriteBuffer {
     pub(crate) fn update<'v>(
         &mut self,
         (key, hash): (&[u8], KeyHash),
-        (base, charge): (&mut Base, &mut Charge),
         (merge_buffer, reading): (&mut MergeBuffer, Reading<'_>),
         change: impl FnOnce(Option<&[u8]>) -> Result<Option<Value<'v>>>,
     ) -> Result<bool> {
-        let keyed = self.for_key(key, base, charge);
-        let written = keyed.update((key, hash), (base, charge), (merge_buffer, reading), change)?;
-        if let (Self::Queue(queue), Some(value)) = (self, written) {
-            queue.note_write(key, value, base, charge);
+        let written = self.for_key(key).update((key, hash), (merge_buffer, reading), change)?;
+        if let (Some(queue), Some(value)) = (&mut self.queue, written) {
+            queue.note_write(key, value, &mut self.keyed);
         }
         Ok(written.is_some())
     }
 
+    /// For reading only `key`.
     #[inline(always)]
-    pub(crate) fn get<'a>(
+    pub(crate) fn view_of<'a>(
         &'a mut self,
-        (key, hash): (&[u8], KeyHash),
-        (base, charge): (&'a mut Base, &mut Charge),
-        (merge_buffer, reading): (&mut MergeBuffer, Reading<'a>),
-    ) -> Result<Option<Found<'a>>> {
-        self.for_key(key, base, charge).get((key, hash), (base, charge), (merge_buffer, reading))
-    }
-
-    pub(crate) fn contains(
-        &mut self,
-        (key, hash): (&[u8], KeyHash),
-        (base, charge): (&mut Base, &mut Charge),
-        reading: Reading<'_>,
-    ) -> Result<bool> {
-        let memtable = self.for_key(key, base, charge).memtable(base, charge);
-        base.view(Some(memtable), reading).contains(key, hash)
-    }
-
-    #[inline(always)]
-    pub(crate) fn scan<'a>(
-        &'a mut self,
-        (range, reverse): (KeyRange, bool),
-        (base, charge): (&'a mut Base, &mut Charge),
+        key: &[u8],
         reading: Reading<'a>,
-    ) -> Result<Scan<'a>> {
-        let keyed = match self {
-            _ if range.is_empty() => {
-                return Scan::new(base.view(None, reading), range, false, Cleanups::Unwanted);
-            }
-            Self::Keyed(keyed) => keyed,
-            Self::Queue(queue) => queue.for_all_keys(base, charge),
-        };
-        keyed.scan((range, reverse), (base, charge), reading)
+    ) -> (View<'a>, Cleanups<'a>) {
+        self.for_key(key).view(reading)
     }
 
-    /// The part that is indexed by key, with all that there is to know of `key`.
     #[inline(always)]
-    fn for_key(&mut self, key: &[u8], base: &mut Base, charge: &mut Charge) -> &mut KeyedBuffer {
-        match self {
-            Self::Keyed(keyed) => keyed,
-            Self::Queue(queue) => queue.for_key(key, base, charge),
-        }
+    pub(crate) fn view<'a>(&'a mut self, reading: Reading<'a>) -> (View<'a>, Cleanups<'a>) {
+        self.queue.iter_mut().for_each(|queue| queue.hand_down_all(&mut self.keyed));
+        self.keyed.view(reading)
+    }
+
+    #[inline(always)]
+    fn for_key(&mut self, key: &[u8]) -> &mut KeyedBuffer {
+        self.queue.iter_mut().for_each(|queue| queue.hand_down(key, &mut self.keyed));
+        &mut self.keyed
     }
 
     /// The part that is indexed by key, for what cannot change an answer: hints and estimates.
     #[inline(always)]
     pub(crate) fn keyed(&self) -> &KeyedBuffer {
-        match self {
-            Self::Keyed(keyed) => keyed,
-            Self::Queue(queue) => queue.keyed(),
-        }
+        &self.keyed
     }
 
     /// What is known of the head of the queue with this length of prefix.
     #[inline(always)]
     pub(crate) fn queue_cache(&mut self, prefix_len: usize) -> Option<&mut QueueCache> {
-        let Self::Queue(queue) = self else { return None };
-        Some(queue.cache()).filter(|cache| cache.prefix_len() == prefix_len)
+        Some(self.queue.as_mut()?.cache()).filter(|cache| cache.prefix_len() == prefix_len)
     }
 
     /// Turns into a queue with this length of prefix, unless it is one.
-    pub(crate) fn as_queue(
-        &mut self,
-        prefix_len: usize,
-        base: &mut Base,
-        charge: &mut Charge,
-    ) -> &mut QueueBuffer {
-        if self.queue_cache(prefix_len).is_none() {
-            let keyed = match self {
-                Self::Keyed(keyed) => keyed,
-                Self::Queue(queue) => queue.for_all_keys(base, charge),
-            };
-            let keyed = std::mem::replace(keyed, KeyedBuffer::new(Access::Point));
-            *self = Self::Queue(QueueBuffer::new(keyed, prefix_len, base));
+    pub(crate) fn as_queue(&mut self, prefix_len: usize) -> (&mut QueueBuffer, &mut KeyedBuffer) {
+        let Self { queue, keyed } = self;
+        if let Some(mut other) = queue.take_if(|queue| queue.cache().prefix_len() != prefix_len) {
+            other.hand_down_all(keyed);
         }
-        let Self::Queue(queue) = self else { unreachable!("only a queue has a cache") };
-        queue
+        (queue.get_or_insert_with(|| QueueBuffer::new(prefix_len, &keyed.base)), keyed)
     }
 
-    /// Follows the clock in `base`.
-    pub(crate) fn note_clock(&mut self, base: &Base) {
-        if let Self::Queue(queue) = self {
-            queue.cache().note_clock(base.header.clock.now());
-        }
+    pub(crate) fn advance_clock(&mut self, now: i64) {
+        let clock = &mut self.keyed.base.header.clock;
+        clock.advance(now);
+        self.queue.iter_mut().for_each(|queue| queue.cache().note_clock(clock.now()));
     }
 
-    /// Moves all that was written to `base`.
-    pub(crate) fn freeze(&mut self, base: &mut Base, charge: &mut Charge) {
-        match self {
-            Self::Keyed(keyed) => drop(keyed.freeze(base, charge)),
-            Self::Queue(queue) => queue.freeze(base, charge),
+    /// Must follow a change of the access pattern.
+    pub(crate) fn restart(&mut self) {
+        self.freeze();
+        self.keyed.restart();
+        self.queue = Self::declared_queue(self.base());
+    }
+
+    /// Moves all that was written to the layers.
+    pub(crate) fn freeze(&mut self) {
+        match &mut self.queue {
+            None => drop(self.keyed.freeze()),
+            Some(queue) => queue.freeze(&mut self.keyed),
         }
     }
 
     /// Frees what deletes and polls have emptied, if that is cheap.
-    pub(crate) fn reclaim(&mut self, base: &mut Base, charge: &mut Charge) {
-        match self {
-            Self::Keyed(keyed) => keyed.reclaim(base, charge),
-            Self::Queue(queue) => queue.reclaim(base, charge),
-        }
+    pub(crate) fn reclaim(&mut self) {
+        self.keyed.reclaim();
+        self.queue.iter_mut().for_each(|queue| queue.reclaim());
     }
 
     /// Applies the deletes that polls have deferred, so that there is more to reclaim.
-    pub(crate) fn apply_pending_deletes(&mut self, base: &Base, charge: &mut Charge) {
-        if let Self::Queue(queue) = self {
-            queue.apply_pending_deletes(base, charge);
-        }
+    pub(crate) fn apply_pending_deletes(&mut self) {
+        self.queue.iter_mut().for_each(|queue| queue.apply_pending_deletes(&mut self.keyed));
     }
 
     pub(crate) fn memory(&self) -> BufferMemory {
-        match self {
-            Self::Keyed(keyed) => keyed.memory(),
-            Self::Queue(queue) => queue.memory(),
-        }
+        let mut memory = self.keyed.memory();
+        self.queue.iter().for_each(|queue| queue.add_memory_to(&mut memory));
+        memory
+    }
+
+    /// Charges the budget with what it takes now.
+    pub(crate) fn recount(&mut self) {
+        let BufferMemory { written, working, .. } = self.memory();
+        self.keyed.base.charge.resize(written + working);
     }
 }

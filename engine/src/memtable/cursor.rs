@@ -1,7 +1,5 @@
 //! Walks a memtable in key order, either way, without changing it.
 
-use std::borrow::Cow;
-
 use super::Memtable;
 use super::arena::Record;
 use super::leaf::Keys;
@@ -19,7 +17,7 @@ struct ListCursor<'a> {
     keys: Keys<'a>,
     reverse: bool,
     leaf: usize,
-    slots: Cow<'a, [Slot]>,
+    slots: &'a [Slot],
     /// Out of range once the list is used up.
     at: usize,
 }
@@ -30,11 +28,11 @@ impl<'a> ListCursor<'a> {
     fn new(list: &'a List, keys: Keys<'a>, reverse: bool, bound: Option<&[u8]>) -> Self {
         let leaf = match bound {
             None if !reverse => 0,
-            bound => list.leaf_for_end(keys, bound),
+            bound => list.leaf_for(keys, bound),
         };
         let slots = list.in_order(keys, leaf);
         let unbounded = if reverse { slots.len() } else { 0 };
-        let below = bound.map_or(unbounded, |bound| keys.count_below(&slots, bound));
+        let below = bound.map_or(unbounded, |bound| keys.count_below(slots, bound));
         let at = below.wrapping_sub(reverse.into());
         let mut cursor = Self { list, keys, reverse, leaf, slots, at };
         cursor.enter_leaf();
@@ -90,7 +88,8 @@ pub(crate) struct MemtableCursor<'a> {
     sole_prefix_len: Option<usize>,
     top: Option<ListCursor<'a>>,
     group: Option<ListCursor<'a>>,
-    current: Option<(&'a [u8], Value<'a>)>,
+    /// None at the end.
+    pub(crate) current: Option<(&'a [u8], Value<'a>)>,
 }
 
 impl<'a> MemtableCursor<'a> {
@@ -98,16 +97,6 @@ impl<'a> MemtableCursor<'a> {
     pub(crate) fn new(memtable: &'a Memtable, range: &KeyRange, reverse: bool) -> Self {
         let sole_prefix_len = memtable.order.sole_prefix(range).map(<[u8]>::len);
         Self { memtable, reverse, sole_prefix_len, top: None, group: None, current: None }
-    }
-
-    #[inline(always)]
-    pub(crate) fn key(&self) -> Option<&'a [u8]> {
-        self.current.map(|(key, _)| key)
-    }
-
-    #[inline(always)]
-    pub(crate) fn value(&self) -> Value<'a> {
-        self.current.map_or_else(|| unreachable!("a cursor at its end has no value"), |it| it.1)
     }
 
     /// Forwards, to the first key in `rest`; in reverse, to its last. `rest` is not empty and lies

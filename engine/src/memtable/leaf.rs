@@ -1,10 +1,8 @@
 //! Records of neighbouring keys, sorted only when they are read.
 
-use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::arena::{Arena, Record};
-use crate::key;
 use crate::sort::{Slot, sort_slots};
 
 /// A leaf that is mostly sorted splits at this size, so that keeping it sorted is cheap.
@@ -26,22 +24,12 @@ impl<'a> Keys<'a> {
         &self.arena.key(record)[self.skip..]
     }
 
-    #[inline(always)]
-    pub(super) fn slot(self, record: Record) -> Slot {
-        Slot::new(self.of(record), record)
-    }
-
     /// Compares a slot's key with `key`, whose own slot is `probe`.
     #[inline]
     pub(super) fn compare(self, slot: Slot, probe: Slot, key: &[u8]) -> Ordering {
         slot.abbreviation()
             .cmp(&probe.abbreviation())
             .then_with(|| self.of(slot.reference()).cmp(key))
-    }
-
-    #[inline]
-    fn are_equal(self, a: Slot, b: Slot) -> bool {
-        a.ties(b) && key::equal(self.of(a.reference()), self.of(b.reference()))
     }
 
     /// How many of the sorted `slots` are below `key`.
@@ -63,16 +51,18 @@ impl<'a> Keys<'a> {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Default)]
 pub(super) struct Leaf {
-    /// First the sorted part, with no key twice; then later writes, in any order.
+    /// First the sorted part; then later writes, in any order.
     slots: Vec<Slot>,
     sorted: usize,
 }
 
 impl Leaf {
-    pub(super) fn sorted_up_to(slots: Vec<Slot>, sorted: usize) -> Self {
-        Self { slots, sorted }
+    pub(super) fn sorting(slots: Vec<Slot>, keys: Keys<'_>) -> Self {
+        let mut leaf = Self { slots, sorted: 0 };
+        leaf.sort(keys);
+        leaf
     }
 
     /// In order only after [`Self::sort`].
@@ -81,23 +71,22 @@ impl Leaf {
         &self.slots
     }
 
-    #[inline]
-    pub(super) fn memory(&self) -> usize {
-        self.slots.capacity() * size_of::<Slot>()
-    }
-
-    /// Gives the memory that the leaf has grown by.
     #[inline(always)]
-    pub(super) fn push(&mut self, slot: Slot) -> usize {
+    pub(super) fn push(&mut self, slot: Slot) {
         // Keys that arrive in order are never sorted.
         if self.sorted == self.slots.len()
             && self.slots.last().is_none_or(|last| last.abbreviation() < slot.abbreviation())
         {
             self.sorted += 1;
         }
-        let memory = self.memory();
         self.slots.push(slot);
-        self.memory() - memory
+    }
+
+    /// For a leaf that is sorted.
+    #[inline(always)]
+    pub(super) fn insert_in_order(&mut self, keys: Keys<'_>, slot: Slot) {
+        self.slots.insert(keys.count_before(&self.slots, slot), slot);
+        self.sorted += 1;
     }
 
     #[inline(always)]
@@ -110,65 +99,40 @@ impl Leaf {
         self.slots.len() >= if self.is_mostly_sorted() { LEAF_SLOTS } else { UNREAD_LEAF_SLOTS }
     }
 
-    /// Sorts, and keeps only the newest record of each key.
     pub(super) fn sort(&mut self, keys: Keys<'_>) {
-        let has_duplicates = match self.slots.len() - self.sorted {
-            0 => return,
+        match self.slots.len() - self.sorted {
+            0 => {}
             later if later <= self.sorted / 8 => self.merge_later(keys),
-            _ => sort_slots(&mut self.slots, &|record| keys.of(record)),
-        };
-        if has_duplicates {
-            self.slots.dedup_by(|one, kept| {
-                let is_same = keys.are_equal(*one, *kept);
-                if is_same {
-                    *kept = (*kept).max(*one);
-                }
-                is_same
-            });
+            _ => sort_slots(&mut self.slots, &|record| keys.of(record), 0),
         }
         self.sorted = self.slots.len();
     }
 
     /// Sorts the few later slots and puts them in their places, moving each sorted one once.
-    /// Says whether a key may be there twice.
-    fn merge_later(&mut self, keys: Keys<'_>) -> bool {
+    fn merge_later(&mut self, keys: Keys<'_>) {
         let mut later = smallvec::SmallVec::<[Slot; 8]>::from_slice(&self.slots[self.sorted..]);
-        let mut has_ties = sort_slots(&mut later, &|record| keys.of(record));
+        sort_slots(&mut later, &|record| keys.of(record), 0);
         let mut unmoved = self.sorted;
         for (before, &slot) in later.iter().enumerate().rev() {
             let place = keys.count_before(&self.slots[..unmoved], slot);
-            has_ties |= place < unmoved && self.slots[place].ties(slot);
             self.slots.copy_within(place..unmoved, place + before + 1);
             self.slots[place + before] = slot;
             unmoved = place;
         }
-        has_ties
     }
 
-    /// The slots in order, through a copy if the leaf is not sorted.
-    pub(super) fn in_order(&self, keys: Keys<'_>) -> Cow<'_, [Slot]> {
-        if self.sorted == self.slots.len() {
-            return Cow::Borrowed(&self.slots);
-        }
-        let mut copy = self.clone();
-        copy.sort(keys);
-        Cow::Owned(copy.slots)
-    }
-
-    /// Moves the upper half to a new leaf and gives its fence. If dropping duplicates makes enough
-    /// room, there is no split.
-    pub(super) fn split(&mut self, keys: Keys<'_>) -> Option<(Slot, Self)> {
-        let (fence, at) = self.partition().or_else(|| {
+    /// Moves the upper half to a new leaf and gives its fence.
+    #[cold]
+    pub(super) fn split(&mut self, keys: Keys<'_>) -> (Slot, Self) {
+        let (fence, at) = self.partition().unwrap_or_else(|| {
             self.sort(keys);
-            let at = self.slots.len() / 2;
-            (self.slots.len() > LEAF_SLOTS * 3 / 4).then(|| (self.slots[at], at))
-        })?;
-        let mut slots = Vec::with_capacity(self.slots.len());
-        slots.extend_from_slice(&self.slots[at..]);
-        self.slots.truncate(at);
-        let upper = Self { slots, sorted: self.sorted.saturating_sub(at) };
+            (self.slots[self.slots.len() / 2], self.slots.len() / 2)
+        });
+        let upper =
+            Self { slots: self.slots.split_off(at), sorted: self.sorted.saturating_sub(at) };
+        self.slots.shrink_to_fit();
         self.sorted = self.sorted.min(at);
-        Some((fence, upper))
+        (fence, upper)
     }
 
     /// Parts the slots round an abbreviation without sorting them, unless too many tie with it.
@@ -196,15 +160,14 @@ impl Leaf {
         &mut self,
         keys: Keys<'_>,
         (start, end): (Option<&[u8]>, Option<&[u8]>),
-        removed: &mut impl FnMut(&[Slot]),
+        removed: &mut Vec<Record>,
     ) {
         if start.is_some() || end.is_some() {
             self.sort(keys);
         }
         let from = start.map_or(0, |start| keys.count_below(&self.slots, start));
         let to = end.map_or(self.slots.len(), |end| keys.count_below(&self.slots, end));
-        removed(&self.slots[from..to]);
-        self.slots.drain(from..to);
+        removed.extend(self.slots.drain(from..to).map(Slot::reference));
         self.sorted = self.slots.len();
     }
 }

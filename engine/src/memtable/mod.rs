@@ -3,15 +3,13 @@
 mod arena;
 mod cursor;
 mod hash_index;
-mod lazy_leaf;
-mod lazy_list;
+mod lazy;
 mod leaf;
 mod list;
 mod order;
 mod range_deletes;
 
 pub(crate) use cursor::MemtableCursor;
-
 pub(crate) use hash_index::KeyHash;
 
 use self::arena::{Arena, Record};
@@ -22,7 +20,7 @@ use crate::key::{self, KeyRange, PrefixRule};
 use crate::keyspace::Access;
 use crate::value::{Kind, Merge, NEVER, Part, Value};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Memtable {
     access: Access,
     arena: Arena,
@@ -43,16 +41,7 @@ pub(crate) struct Hit(Record);
 
 impl Memtable {
     pub(crate) fn new(access: Access) -> Self {
-        Self {
-            access,
-            arena: Arena::default(),
-            index: HashIndex::default(),
-            order: Order::new(access.prefix_rule()),
-            range_deletes: RangeDeletes::default(),
-            deletes: 0,
-            last_expiry: None,
-            scratch: Vec::new(),
-        }
+        Self { access, order: Order::new(access.prefix_rule()), ..Self::default() }
     }
 
     /// An empty one that expects to grow as large.
@@ -73,14 +62,14 @@ impl Memtable {
     pub(crate) fn memory(&self) -> usize {
         self.arena.memory()
             + self.index.memory()
-            + self.order.memory()
-            + self.range_deletes.memory()
+            + self.order.memory(&self.arena)
+            + self.range_delete_memory()
             + self.scratch.capacity()
     }
 
     /// The part of its memory that is only set aside so far.
     pub(crate) fn reserved_memory(&self) -> usize {
-        self.index.memory_for_growing() + self.order.memory_for_sorting()
+        self.index.memory_for_growing() + self.order.memory_for_sorting(&self.arena)
     }
 
     /// The bytes of its records: a quick measure of its size.
@@ -239,20 +228,12 @@ impl Memtable {
         self.note_expiry(expiry);
     }
 
-    /// Must come before a cursor over `range`, which is not empty, unless it is written no more.
-    pub(crate) fn sort(&mut self, range: &KeyRange) {
-        self.order.sort(&self.arena, range);
-        if self.has_range_deletes() && self.order.sole_prefix(range).is_none() {
-            self.sort_range_deletes();
-        }
-    }
-
     fn for_each(&self, mut visit: impl FnMut(&[u8], Value<'_>)) {
         let all = KeyRange::all();
         let mut cursor = MemtableCursor::new(self, &all, false);
         cursor.seek(&all);
-        while let Some(key) = cursor.key() {
-            visit(key, cursor.value());
+        while let Some((key, value)) = cursor.current {
+            visit(key, value);
             cursor.step();
         }
     }
@@ -261,7 +242,7 @@ impl Memtable {
     pub(crate) fn combined(older: &Self, newer: &Self, merge: Option<&Merge>) -> Self {
         let mut both = Self::new(newer.access);
         for memtable in [older, newer] {
-            memtable.range_deletes().iter().for_each(|range| both.delete_range(&range, true));
+            memtable.range_deletes().for_each(|range| both.delete_range(&range, true));
             memtable.for_each(|key, value| both.write(key, value, merge));
         }
         both
@@ -277,8 +258,6 @@ impl Memtable {
 
     /// Gives back the space of closed windows and drained queues, by copying what is left.
     pub(crate) fn reclaim(&mut self, has_older: bool) {
-        self.sort(&KeyRange::all());
-        self.sort_range_deletes();
         let mut fresh = self.successor();
         self.for_each(|key, value| {
             if has_older || value.kind != Kind::Delete {
@@ -286,7 +265,8 @@ impl Memtable {
             }
         });
         if has_older {
-            fresh.range_deletes = std::mem::take(&mut self.range_deletes);
+            fresh.range_deletes.ranges = std::mem::take(&mut self.range_deletes.ranges);
+            self.cleared().iter().for_each(|range| fresh.range_deletes.ranges.insert(&range));
         }
         *self = fresh;
     }

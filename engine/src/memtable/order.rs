@@ -6,54 +6,65 @@
 
 use super::arena::{Arena, Record};
 use super::hash_index::{HashIndex, KeyHash};
-use super::lazy_list::LazyList;
+use super::lazy::Lazy;
 use super::leaf::Keys;
-use super::list::{Footprint, List};
+use super::list::List;
 use crate::key::{self, KeyRange, PrefixRule};
-use crate::sort::Slot;
-use crate::value::Kind;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Order {
     rule: Option<PrefixRule>,
     groups: Vec<List>,
     group_index: HashIndex,
-    top: LazyList,
-    footprint: Footprint,
+    top: Lazy<Top>,
+    /// The records in the order, with groups.
+    len: usize,
 }
+
+#[derive(Debug, Default)]
+struct Top {
+    list: List,
+    /// They stay outside the list until a read needs them in order.
+    waiting: Vec<Record>,
+}
+
+impl Top {
+    fn insert_waiting(&mut self, arena: &Arena) {
+        /// As many as gather between two polls of a busy queue.
+        const MOST_KEPT: usize = 1024;
+        self.list.insert_all(Keys { arena, skip: 0 }, &self.waiting);
+        self.waiting.clear();
+        self.waiting.shrink_to(MOST_KEPT);
+    }
+}
+
+/// A record's slot, with its share of the spare room in leaves.
+const MEMORY_PER_RECORD: usize = 24;
 
 /// A range's bounds without the prefix of the list that it is applied to.
 type Bounds<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl Order {
     pub(super) fn new(rule: Option<PrefixRule>) -> Self {
-        Self {
-            rule,
-            groups: Vec::new(),
-            group_index: HashIndex::default(),
-            top: LazyList::default(),
-            footprint: Footprint::default(),
-        }
+        Self { rule, ..Self::default() }
     }
 
-    /// Includes the buffers that sorting the top list will need.
-    pub(super) fn memory(&self) -> usize {
-        const ALLOCATOR_OVERHEAD: usize = 16;
-        self.footprint.memory
-            + self.top.memory()
+    /// Includes what sorting the top list will need.
+    pub(super) fn memory(&self, arena: &Arena) -> usize {
+        const LEAST_LEAF: usize = 40;
+        arena.records() * MEMORY_PER_RECORD
             + self.groups.capacity() * size_of::<List>()
-            + self.groups.len() * ALLOCATOR_OVERHEAD
+            + self.groups.len() * LEAST_LEAF
             + self.group_index.memory()
-            + self.memory_for_sorting()
     }
 
-    pub(super) fn memory_for_sorting(&self) -> usize {
-        self.footprint.waiting * size_of::<Slot>()
+    pub(super) fn memory_for_sorting(&self, arena: &Arena) -> usize {
+        let in_top = if self.rule.is_some() { self.groups.len() } else { arena.records() };
+        in_top * (MEMORY_PER_RECORD - size_of::<Record>())
     }
 
-    /// The records in the order, with groups.
     pub(super) fn len(&self) -> usize {
-        self.footprint.slots + self.footprint.waiting
+        self.len
     }
 
     #[inline(always)]
@@ -95,18 +106,19 @@ impl Order {
     }
 
     pub(super) fn top(&self, arena: &Arena) -> &List {
-        self.top.get(arena)
+        &self.top.get(|top| top.insert_waiting(arena)).list
     }
 
     #[inline]
     pub(super) fn insert(&mut self, arena: &mut Arena, key: &[u8], record: Record) {
+        self.len += 1;
         let Some(prefix) = self.prefix_of(key) else {
-            return self.top.push(record, &mut self.footprint);
+            return self.top.get_mut().waiting.push(record);
         };
         let group = self.enter_group(arena, prefix);
         let number = number_of(arena, group);
         let keys = Keys { arena, skip: prefix.len() };
-        self.groups[number].insert(keys, &key[prefix.len()..], record, &mut self.footprint);
+        self.groups[number].insert(keys, &key[prefix.len()..], record);
     }
 
     /// The group's record, which is added if need be.
@@ -127,35 +139,20 @@ impl Order {
             group
         });
         arena.set_removed(group, false);
-        self.top.push(group, &mut self.footprint);
+        self.top.get_mut().waiting.push(group);
+        self.len += 1;
         group
     }
 
-    /// Readies `range` for a cursor.
-    pub(super) fn sort(&mut self, arena: &Arena, range: &KeyRange) {
-        let Some(prefix) = self.sole_prefix(range) else {
-            let top = self.top.get_mut(arena, &mut self.footprint);
-            return top.sort(Keys { arena, skip: 0 }, &mut self.footprint);
-        };
-        if let Some(number) = self.group_number(arena, prefix) {
-            self.groups[number].sort(Keys { arena, skip: prefix.len() }, &mut self.footprint);
-        }
-    }
-
-    /// Takes `range`, which is not empty, out of the order. It marks the records, and gives the
-    /// number of deletes among them.
-    pub(super) fn remove(&mut self, arena: &mut Arena, range: &KeyRange) -> usize {
-        let mut records = Vec::new();
+    /// Takes `range`, which is not empty, out of the order, and gives its records.
+    pub(super) fn remove(&mut self, arena: &Arena, range: &KeyRange) -> Vec<Record> {
+        let mut removed = Vec::new();
         match self.sole_prefix(range) {
-            Some(prefix) => self.remove_in_group(arena, prefix, range, &mut records),
-            None => self.remove_across_groups(arena, range, &mut records),
+            Some(prefix) => self.remove_in_group(arena, prefix, range, &mut removed),
+            None => self.remove_across_groups(arena, range, &mut removed),
         }
-        let mut deletes = 0;
-        for record in records {
-            arena.set_removed(record, true);
-            deletes += usize::from(arena.kind(record) == Kind::Delete);
-        }
-        deletes
+        self.len -= removed.len();
+        removed
     }
 
     fn remove_in_group(
@@ -163,39 +160,34 @@ impl Order {
         arena: &Arena,
         prefix: &[u8],
         range: &KeyRange,
-        marked: &mut Vec<Record>,
+        removed: &mut Vec<Record>,
     ) {
         let Some(number) = self.group_number(arena, prefix) else { return };
         let keys = Keys { arena, skip: prefix.len() };
-        self.groups[number].remove(
-            keys,
-            within(range, prefix),
-            &mut self.footprint,
-            &mut |slots| marked.extend(slots.iter().map(|slot| slot.reference())),
-        );
+        self.groups[number].remove(keys, within(range, prefix), removed);
     }
 
-    fn remove_across_groups(&mut self, arena: &Arena, range: &KeyRange, marked: &mut Vec<Record>) {
+    fn remove_across_groups(&mut self, arena: &Arena, range: &KeyRange, removed: &mut Vec<Record>) {
         // A bound inside a group cuts that group, which stays in the top list. A group that starts
         // exactly at a bound is wholly inside or outside.
         let cut_by = |bound| self.prefix_of(bound).filter(|prefix| prefix.len() < bound.len());
         let (cut_at_start, cut_at_end) = (cut_by(range.start()), range.end().and_then(cut_by));
         for prefix in [cut_at_start, cut_at_end].into_iter().flatten() {
-            self.remove_in_group(arena, prefix, range, marked);
+            self.remove_in_group(arena, prefix, range, removed);
         }
 
-        let mut members = Vec::new();
-        let bounds = (range.start(), cut_at_end.or(range.end()));
-        let top = self.top.get_mut(arena, &mut self.footprint);
-        top.remove(Keys { arena, skip: 0 }, bounds, &mut self.footprint, &mut |slots| {
-            members.extend(slots.iter().map(|slot| slot.reference()));
-        });
-        for &member in &members {
-            if arena.group(member).is_some() {
-                self.remove_in_group(arena, arena.key(member), range, marked);
+        let (top, first_member) = (self.top.get_mut(), removed.len());
+        top.insert_waiting(arena);
+        top.list.remove(
+            Keys { arena, skip: 0 },
+            (range.start(), cut_at_end.or(range.end())),
+            removed,
+        );
+        for at in first_member..removed.len() {
+            if arena.group(removed[at]).is_some() {
+                self.remove_in_group(arena, arena.key(removed[at]), range, removed);
             }
         }
-        marked.append(&mut members);
     }
 }
 

@@ -1,28 +1,21 @@
 //! What a memtable hides from older layers.
 
-use std::sync::OnceLock;
-
 use super::Memtable;
 use super::arena::Record;
+use super::lazy::Lazy;
 use crate::key::{KeyRange, RangeSet};
 use crate::sort::{Slot, sort_slots};
+use crate::value::Kind;
 
 /// Clearing a whole prefix only marks its group, which costs what deleting one key does. Those
 /// groups are put in order when a read across prefixes needs that.
 #[derive(Debug, Default)]
 pub(super) struct RangeDeletes {
-    ranges: RangeSet,
-    /// The marked groups that are not in `ranges`, and the memory that they would take there.
-    cleared: Vec<Record>,
+    pub(super) ranges: RangeSet,
+    /// The marked groups: those that are in order, and the later ones.
+    cleared: Lazy<(RangeSet, Vec<Record>)>,
+    /// What they take once all are in order.
     cleared_memory: usize,
-    /// Both in one, made by the first reader of a frozen memtable.
-    joined: OnceLock<RangeSet>,
-}
-
-impl RangeDeletes {
-    pub(super) fn memory(&self) -> usize {
-        self.ranges.memory() + self.cleared_memory
-    }
 }
 
 impl Memtable {
@@ -31,9 +24,11 @@ impl Memtable {
         if range.is_empty() {
             return;
         }
-        self.deletes -= self.order.remove(&mut self.arena, range);
+        for record in self.order.remove(&self.arena, range) {
+            self.arena.set_removed(record, true);
+            self.deletes -= usize::from(self.arena.kind(record) == Kind::Delete);
+        }
         let deletes = &mut self.range_deletes;
-        debug_assert!(deletes.joined.get().is_none(), "a memtable that is written is sorted first");
         match self.order.whole_prefix(range) {
             _ if !has_older => {}
             None => deletes.ranges.insert(range),
@@ -41,7 +36,7 @@ impl Memtable {
                 let group = self.order.enter_group(&mut self.arena, prefix);
                 if !self.arena.is_cleared(group) {
                     self.arena.set_cleared(group);
-                    deletes.cleared.push(group);
+                    deletes.cleared.get_mut().1.push(group);
                     deletes.cleared_memory += RangeSet::memory_of(range);
                 }
             }
@@ -50,11 +45,12 @@ impl Memtable {
 
     #[inline(always)]
     pub(crate) fn has_range_deletes(&self) -> bool {
-        self.range_deletes.memory() > 0
+        self.range_delete_memory() > 0
     }
 
+    #[inline(always)]
     pub(crate) fn range_delete_memory(&self) -> usize {
-        self.range_deletes.memory()
+        self.range_deletes.ranges.memory() + self.range_deletes.cleared_memory
     }
 
     #[inline(always)]
@@ -65,41 +61,35 @@ impl Memtable {
     }
 
     fn has_cleared(&self, prefix: &[u8]) -> bool {
-        !self.range_deletes.cleared.is_empty() && self.order.is_cleared(&self.arena, prefix)
+        self.range_deletes.cleared_memory > 0 && self.order.is_cleared(&self.arena, prefix)
     }
 
     /// The first hidden stretch of `range`, or in reverse the last.
     pub(crate) fn first_hidden(&self, range: &KeyRange, reverse: bool) -> Option<KeyRange> {
-        match self.order.sole_prefix(range) {
-            Some(prefix) if self.has_cleared(prefix) => Some(range.clone()),
-            Some(_) => self.range_deletes.ranges.first_within(range, reverse),
-            None => self.range_deletes().first_within(range, reverse),
-        }
+        let hidden = || self.range_deletes.ranges.first_within(range, reverse);
+        let cleared = match self.order.sole_prefix(range) {
+            Some(prefix) => return self.has_cleared(prefix).then(|| range.clone()).or_else(hidden),
+            None => self.cleared().first_within(range, reverse),
+        };
+        [cleared, hidden()].into_iter().flatten().reduce(|a, b| match a.overlaps(&b) {
+            true => a.hull(&b),
+            false if (a.start() < b.start()) != reverse => a,
+            false => b,
+        })
     }
 
-    pub(crate) fn range_deletes(&self) -> &RangeSet {
-        let RangeDeletes { ranges, cleared, joined, .. } = &self.range_deletes;
-        if cleared.is_empty() {
-            ranges
-        } else {
-            joined.get_or_init(|| self.with_cleared(ranges.clone()))
-        }
+    /// In no order.
+    pub(crate) fn range_deletes(&self) -> impl Iterator<Item = KeyRange> {
+        self.range_deletes.ranges.iter().chain(self.cleared().iter())
     }
 
-    pub(super) fn sort_range_deletes(&mut self) {
-        if !self.range_deletes.cleared.is_empty() {
-            let ranges = std::mem::take(&mut self.range_deletes.ranges);
-            self.range_deletes =
-                RangeDeletes { ranges: self.with_cleared(ranges), ..RangeDeletes::default() };
-        }
-    }
-
-    fn with_cleared(&self, mut ranges: RangeSet) -> RangeSet {
+    pub(super) fn cleared(&self) -> &RangeSet {
         let prefix = |group| self.arena.key(group);
-        let groups = self.range_deletes.cleared.iter();
-        let mut groups: Vec<_> = groups.map(|&group| Slot::new(prefix(group), group)).collect();
-        sort_slots(&mut groups, &prefix);
-        groups.iter().for_each(|slot| ranges.insert(&KeyRange::prefix(prefix(slot.reference()))));
+        let (ranges, _) = self.range_deletes.cleared.get(|(ranges, later)| {
+            let mut groups: Vec<_> = later.drain(..).map(|it| Slot::new(prefix(it), it)).collect();
+            sort_slots(&mut groups, &prefix, 0);
+            groups.iter().for_each(|it| ranges.insert(&KeyRange::prefix(prefix(it.reference()))));
+        });
         ranges
     }
 }

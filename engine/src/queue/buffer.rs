@@ -1,4 +1,5 @@
-//! The write buffer of a keyspace that is polled.
+//! The write buffer of a keyspace that is polled. It stands above a keyed one, which has what is older
+//! or was read by key.
 
 use std::sync::Arc;
 
@@ -11,7 +12,6 @@ use crate::key::KeyRange;
 use crate::keyspace::Access;
 use crate::memtable::KeyHash;
 use crate::read::{Cleanups, Frozen};
-use crate::resources::Charge;
 use crate::table::Reading;
 use crate::value::{Kind, MergeBuffer, Value};
 
@@ -19,16 +19,14 @@ use crate::value::{Kind, MergeBuffer, Value};
 pub(crate) struct QueueBuffer {
     /// The newest writes. None unless the keyspace was declared as a queue in the order of its polls.
     timers: Option<TimerBuffer>,
-    /// What is older, or was read by key.
-    keyed: KeyedBuffer,
     cache: QueueCache,
 }
 
 impl QueueBuffer {
-    pub(crate) fn new(keyed: KeyedBuffer, prefix_len: usize, base: &Base) -> Box<Self> {
+    pub(crate) fn new(prefix_len: usize, base: &Base) -> Box<Self> {
         let is_declared = base.header.definition.access == Access::Queue { prefix_len };
         let timers = is_declared.then(|| TimerBuffer::new(prefix_len, base.buffer_limit));
-        Box::new(Self { timers, keyed, cache: QueueCache::new(prefix_len) })
+        Box::new(Self { timers, cache: QueueCache::new(prefix_len) })
     }
 
     #[inline(always)]
@@ -37,62 +35,43 @@ impl QueueBuffer {
     }
 
     #[inline(always)]
-    pub(crate) fn keyed(&self) -> &KeyedBuffer {
-        &self.keyed
-    }
-
-    #[inline(always)]
-    pub(crate) fn write(
-        &mut self,
-        key: &[u8],
-        value: Value<'_>,
-        base: &mut Base,
-        charge: &mut Charge,
-    ) {
+    pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>, keyed: &mut KeyedBuffer) {
         let is_near_head = self.cache.watches(key);
         if is_near_head {
-            self.apply_deletes_pending_for(key, base, charge);
+            self.apply_deletes_pending_for(key, keyed);
         }
         match &mut self.timers {
             Some(timers) if timers.accepts(key, value) => timers.push(key, value),
-            _ => self.index_timers(base, charge).write(key, value, base, charge),
+            _ => {
+                self.index_timers(keyed);
+                keyed.write(key, value);
+            }
         }
         if is_near_head {
-            self.update_cache(key, (value.kind, value.expiry, value.bytes), base, charge);
+            self.update_cache(key, (value.kind, value.expiry, value.bytes), keyed);
         }
     }
 
-    /// For a write that went to the keyed part directly.
+    /// For a write that went to the keyed buffer directly.
     #[inline(always)]
-    pub(crate) fn note_write(
-        &mut self,
-        key: &[u8],
-        value: Value<'_>,
-        base: &Base,
-        charge: &mut Charge,
-    ) {
+    pub(crate) fn note_write(&mut self, key: &[u8], value: Value<'_>, keyed: &mut KeyedBuffer) {
         if self.cache.watches(key) {
-            self.update_cache(key, (value.kind, value.expiry, value.bytes), base, charge);
+            self.update_cache(key, (value.kind, value.expiry, value.bytes), keyed);
         }
     }
 
     /// The value comes in parts, so that the caller can keep it in registers.
     #[inline(never)]
-    fn update_cache(
-        &mut self,
-        key: &[u8],
-        (kind, expiry, bytes): (Kind, i64, &[u8]),
-        base: &Base,
-        charge: &mut Charge,
-    ) {
+    fn update_cache(&mut self, key: &[u8], parts: (Kind, i64, &[u8]), keyed: &mut KeyedBuffer) {
+        let (kind, expiry, bytes) = parts;
         match kind {
             _ if !self.cache.covers(key) => {}
-            Kind::Put if !base.header.clock.has_expired(key, expiry) => {
+            Kind::Put if !keyed.base.header.clock.has_expired(key, expiry) => {
                 self.cache.note_put(key, Value::put(bytes, expiry), expiry);
             }
             Kind::Put | Kind::Delete => self.cache.note_delete(key),
             Kind::Operand | Kind::Operands | Kind::Parts => {
-                let view = base.view(Some(self.keyed.memtable(base, charge)), Reading::Quiet);
+                let (view, _) = keyed.view(Reading::Quiet);
                 let merged = &mut MergeBuffer::default();
                 match view.find(key, KeyHash::of(key), merged, Cleanups::Unwanted) {
                     Ok(Some(found)) => {
@@ -107,78 +86,66 @@ impl QueueBuffer {
         }
     }
 
-    pub(crate) fn delete_range(&mut self, range: &KeyRange, base: &mut Base, charge: &mut Charge) {
-        self.index_timers(base, charge).delete_range(range, base, charge);
+    pub(crate) fn before_range_delete(&mut self, range: &KeyRange, keyed: &mut KeyedBuffer) {
+        self.index_timers(keyed);
         self.cache.note_range_delete(range);
     }
 
-    /// The keyed part, with all that there is to know of `key`.
+    /// Gives `keyed` all that there is to know of `key`.
     #[inline(always)]
-    pub(crate) fn for_key(
-        &mut self,
-        key: &[u8],
-        base: &mut Base,
-        charge: &mut Charge,
-    ) -> &mut KeyedBuffer {
+    pub(crate) fn hand_down(&mut self, key: &[u8], keyed: &mut KeyedBuffer) {
         if self.cache.watches(key) {
-            self.apply_deletes_pending_for(key, base, charge);
+            self.apply_deletes_pending_for(key, keyed);
         }
-        self.index_timers(base, charge)
+        self.index_timers(keyed);
     }
 
-    /// The keyed part, with all that there is to know.
-    pub(crate) fn for_all_keys(
-        &mut self,
-        base: &mut Base,
-        charge: &mut Charge,
-    ) -> &mut KeyedBuffer {
-        self.apply_pending_deletes(base, charge);
-        self.index_timers(base, charge)
+    pub(crate) fn hand_down_all(&mut self, keyed: &mut KeyedBuffer) {
+        self.apply_pending_deletes(keyed);
+        self.index_timers(keyed);
     }
 
     #[inline(never)]
-    fn apply_deletes_pending_for(&mut self, key: &[u8], base: &Base, charge: &mut Charge) {
+    fn apply_deletes_pending_for(&mut self, key: &[u8], keyed: &mut KeyedBuffer) {
         if self.cache.has_passed(key) {
-            self.apply_pending_deletes(base, charge);
+            self.apply_pending_deletes(keyed);
         }
     }
 
-    pub(crate) fn apply_pending_deletes(&mut self, base: &Base, charge: &mut Charge) {
-        let delete = |range: &KeyRange| self.keyed.delete_range(range, base, charge);
-        self.cache.apply_pending_deletes(self.timers.as_mut(), delete);
+    pub(crate) fn apply_pending_deletes(&mut self, keyed: &mut KeyedBuffer) {
+        self.cache.apply_pending_deletes(self.timers.as_mut(), |range| keyed.delete_range(range));
     }
 
-    /// Moves the timers to where a read by key finds them, and gives the keyed part.
+    /// Moves the timers to where a read by key finds them.
     #[inline(always)]
-    fn index_timers(&mut self, base: &mut Base, charge: &mut Charge) -> &mut KeyedBuffer {
+    fn index_timers(&mut self, keyed: &mut KeyedBuffer) {
         /// An index takes several times the memory, and building it is a pause.
         const MOST_INDEXED_BUCKETS: usize = 4;
         if self.timers.as_ref().is_some_and(|timers| !timers.is_empty()) {
-            self.move_timers(MOST_INDEXED_BUCKETS, base, charge);
+            self.move_timers(MOST_INDEXED_BUCKETS, keyed);
         }
-        &mut self.keyed
     }
 
     /// Into the memtable if they fit in so many buckets, or else into a layer of their own.
     #[inline(never)]
-    fn move_timers(&mut self, buckets: usize, base: &mut Base, charge: &mut Charge) {
+    fn move_timers(&mut self, buckets: usize, keyed: &mut KeyedBuffer) {
         let Some(timers) = &mut self.timers else { return };
         if timers.fits_in_buckets(buckets) {
-            let memtable = self.keyed.memtable(base, charge);
+            let memtable = keyed.memtable();
             return timers.drain(|key, value| memtable.write(key, value, None));
         }
-        let fresh = TimerBuffer::new(timers.prefix_len(), base.buffer_limit);
-        self.keyed.freeze(base, charge);
-        base.push(Frozen::timers(std::mem::replace(timers, fresh), charge));
+        let fresh = TimerBuffer::new(timers.prefix_len(), keyed.base.buffer_limit);
+        keyed.freeze();
+        keyed.base.push(|charge| Frozen::timers(std::mem::replace(timers, fresh), charge));
         self.cache.note_new_layer();
     }
 
-    pub(crate) fn freeze(&mut self, base: &mut Base, charge: &mut Charge) {
-        self.apply_pending_deletes(base, charge);
+    pub(crate) fn freeze(&mut self, keyed: &mut KeyedBuffer) {
+        self.apply_pending_deletes(keyed);
         // Unlike timer buffers, small memtables can be merged.
-        self.move_timers(1, base, charge);
-        self.timers.iter_mut().for_each(TimerBuffer::reclaim);
-        if self.keyed.freeze(base, charge) {
+        self.move_timers(1, keyed);
+        self.reclaim();
+        if keyed.freeze() {
             self.cache.note_new_layer();
         }
     }
@@ -187,15 +154,13 @@ impl QueueBuffer {
     pub(crate) fn refill(
         &mut self,
         below: Option<&[u8]>,
-        (base, charge): (&Base, &mut Charge),
+        keyed: &mut KeyedBuffer,
         (reading, background): (Reading<'_>, Background<'_>),
         most: usize,
     ) -> Result<()> {
         loop {
-            self.apply_pending_deletes(base, charge);
-            let memtable = self.keyed.memtable(base, charge);
-            memtable.sort(&KeyRange::all());
-            let (view, layers) = (base.view(Some(memtable), reading), Arc::clone(&base.layers));
+            self.apply_pending_deletes(keyed);
+            let (layers, (view, _)) = (Arc::clone(&keyed.base.layers), keyed.view(reading));
             self.cache.refill((view, layers), self.timers.as_mut(), background, below, most)?;
             if self.cache.can_answer(below) {
                 return Ok(());
@@ -203,15 +168,12 @@ impl QueueBuffer {
         }
     }
 
-    pub(crate) fn reclaim(&mut self, base: &Base, charge: &mut Charge) {
-        self.keyed.reclaim(base, charge);
+    pub(crate) fn reclaim(&mut self) {
         self.timers.iter_mut().for_each(TimerBuffer::reclaim);
     }
 
-    pub(crate) fn memory(&self) -> BufferMemory {
-        let mut memory = self.keyed.memory();
+    pub(crate) fn add_memory_to(&self, memory: &mut BufferMemory) {
         memory.written += self.timers.as_ref().map_or(0, TimerBuffer::memory);
         memory.working += self.cache.memory();
-        memory
     }
 }

@@ -77,6 +77,4 @@ impl Work for Task {
         let fetched = catch_unwind(AssertUnwindSafe(|| fetch.run())).ok().flatten();
         *self.fetched.lock() = fetched;
     }
-
-    fn shut_down(&self) {}
 }

@@ -83,7 +83,7 @@ impl QueueCache {
         let is_below = |range| {
             self.floor.as_ref().is_some_and(|it| it.is_above_all(&range, self.prefix_len()))
         };
-        !memtable.has_entries() && memtable.range_deletes().iter().all(is_below)
+        !memtable.has_entries() && memtable.range_deletes().all(is_below)
     }
 
     /// Adds the timer buffer's part to what was fetched, and leaves only live entries. Gives the failure

@@ -13,7 +13,6 @@ use std::sync::Arc;
 
 pub(crate) use cleanup::{Cleanup, Cleanups, SharedCleanups};
 pub(crate) use frozen::Frozen;
-pub(crate) use lookup::Found;
 pub(crate) use merger::Merger;
 pub use scan::Scan;
 pub(crate) use source::Sink;

@@ -5,7 +5,7 @@ use super::cleanup::{Cleanups, DeadRun};
 use super::{Entry, Layer, Merger, View};
 use crate::encoding::Decoder;
 use crate::error::Result;
-use crate::key::{self, Key, KeyRange};
+use crate::key::{self, Key, KeyRange, PrefixRule};
 use crate::keyspace::Access;
 use crate::memtable::{Memtable, MemtableCursor};
 use crate::table::{Copied, TableReader, UnderPrefix};
@@ -53,32 +53,14 @@ impl<'a> View<'a> {
                     Some(false) => Holder::Nobody,
                     None => Holder::Several,
                 },
-                Layer::TimerBuffer(_) => Holder::Several,
-                Layer::Run(run) => match run.table_for_all_of(range) {
-                    Some(table) => {
-                        let table = table.open()?;
-                        checks += 1;
-                        match table.under_prefix((rule, prefix, hash), self.reading)? {
-                            UnderPrefix::Nothing => {
-                                skips += 1;
-                                Holder::Nobody
-                            }
-                            UnderPrefix::Entries(entries, offset) => {
-                                let prefix_len = prefix.len();
-                                Holder::Table(Stretch {
-                                    table,
-                                    offset,
-                                    entries,
-                                    prefix_len,
-                                    read: 0,
-                                })
-                            }
-                            UnderPrefix::Unknown => Holder::Several,
-                        }
-                    }
-                    None if run.overlapping(range).is_empty() => Holder::Nobody,
-                    None => Holder::Several,
-                },
+                Layer::Run(run) if let Some(table) = run.table_for_all_of(range) => {
+                    let own = self.holder_in(table.open()?, (rule, prefix, hash))?;
+                    (checks, skips) =
+                        (checks + 1, skips + u64::from(matches!(own, Holder::Nobody)));
+                    own
+                }
+                Layer::Run(run) if run.overlapping(range).is_empty() => Holder::Nobody,
+                Layer::Run(_) | Layer::TimerBuffer(_) => Holder::Several,
             };
             match (&holder, own) {
                 (_, Holder::Nobody) => {}
@@ -98,6 +80,21 @@ impl<'a> View<'a> {
             gauges.filter_skips.add(skips);
         });
         Ok(holder)
+    }
+
+    #[inline(always)]
+    fn holder_in(
+        &self,
+        table: &'a TableReader,
+        of: (PrefixRule, &[u8], u64),
+    ) -> Result<Holder<'a>> {
+        Ok(match table.under_prefix(of, self.reading)? {
+            UnderPrefix::Nothing => Holder::Nobody,
+            UnderPrefix::Entries(entries, offset) => {
+                Holder::Table(Stretch { table, offset, entries, prefix_len: of.1.len(), read: 0 })
+            }
+            UnderPrefix::Unknown => Holder::Several,
+        })
     }
 
     /// The keys in `range` that may be live, unless there are more than `most`, dead ones included.
@@ -206,8 +203,8 @@ impl<'a> Listed<'a> {
 
     #[inline]
     pub(super) fn next(&mut self, view: &View<'_>) -> Option<Entry<'a>> {
-        while let Some(key) = self.cursor.key().filter(|key| self.range.contains(key)) {
-            let entry = view.live(key, self.cursor.value());
+        while let Some((key, value)) = self.cursor.current.filter(|it| self.range.contains(it.0)) {
+            let entry = view.live(key, value);
             self.cursor.step();
             if entry.is_some() {
                 self.dead.end(Some(key), (&self.range, self.reverse), &mut self.cleanups);

@@ -55,7 +55,7 @@ impl<'a> Scan<'a> {
             Holder::Memtable(memtable) => {
                 Walk::Memtable(Listed::new(memtable, range, reverse, cleanups))
             }
-            _ => Walk::Merged(Merged::new(view, range, reverse, cleanups)?),
+            _ => Walk::Merged(Merged::new(Merger::new(view, range, reverse)?, cleanups)),
         };
         Ok(Self { view, walk })
     }
@@ -68,85 +68,55 @@ impl<'a> Scan<'a> {
             Walk::Empty => Ok(None),
             Walk::Table(stretch) => stretch.next(&self.view),
             Walk::Memtable(listed) => Ok(listed.next(&self.view)),
-            Walk::Merged(merged) => merged.next(),
+            Walk::Merged(merged) => merged.next(&self.view),
         }
     }
 }
 
 #[derive(Debug)]
 struct Merged<'a> {
-    view: View<'a>,
     merger: Merger<'a>,
     /// Whether the merger's key has been handed out.
     must_step: bool,
     merge_buffer: MergeBuffer,
-    /// The expiry of the current value, if it is the merge buffer's.
-    folded: Option<i64>,
     failure: Option<Error>,
     cleanups: Cleanups<'a>,
 }
 
 impl<'a> Merged<'a> {
-    fn new(
-        view: View<'a>,
-        range: KeyRange,
-        reverse: bool,
-        cleanups: Cleanups<'a>,
-    ) -> Result<Box<Self>> {
-        let (merger, merge_buffer) = (Merger::new(view, range, reverse)?, MergeBuffer::default());
-        Ok(Box::new(Self {
-            view,
-            merger,
-            must_step: false,
-            merge_buffer,
-            folded: None,
-            failure: None,
-            cleanups,
+    fn new(merger: Merger<'a>, cleanups: Cleanups<'a>) -> Box<Self> {
+        let merge_buffer = MergeBuffer::default();
+        Box::new(Self { merger, must_step: false, merge_buffer, failure: None, cleanups })
+    }
+
+    fn next(&mut self, view: &View<'_>) -> Result<Option<Entry<'_>>> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let folded =
+            self.find_live(view).inspect_err(|error| self.failure = Some(error.clone()))?;
+        Ok(self.merger.key().map(|key| match (folded, self.merger.newest()) {
+            (Some(expiry), _) => Entry::new(key, self.merge_buffer.folded(), expiry),
+            (None, value) => Entry::new(key, value.bytes, value.expiry),
         }))
     }
 
-    fn next(&mut self) -> Result<Option<Entry<'_>>> {
-        self.advance()?;
-        Ok(self.entry())
-    }
-
-    #[inline]
-    fn advance(&mut self) -> Result<()> {
-        if let Some(failure) = &self.failure {
-            return Err(failure.clone());
-        }
-        self.find_live().inspect_err(|error| self.failure = Some(error.clone()))
-    }
-
+    /// Gives the expiry of the value, if that is the merge buffer's.
     #[inline(always)]
-    fn entry(&self) -> Option<Entry<'_>> {
-        let key = self.merger.key()?;
-        Some(match self.folded {
-            Some(expiry) => Entry::new(key, self.merge_buffer.folded(), expiry),
-            None => {
-                let value = self.merger.newest();
-                Entry::new(key, value.bytes, value.expiry)
-            }
-        })
-    }
-
-    #[inline(always)]
-    fn find_live(&mut self) -> Result<()> {
-        self.folded = None;
+    fn find_live(&mut self, view: &View<'_>) -> Result<Option<i64>> {
+        let mut folded = None;
         loop {
             if std::mem::replace(&mut self.must_step, true) {
                 self.merger.step()?;
             }
             let Some(key) = self.merger.key() else { break };
-            let (newest, clock) = (self.merger.newest(), &self.view.header.clock);
+            let (newest, clock) = (self.merger.newest(), &view.header.clock);
             let is_live = match newest.kind {
                 Kind::Put => !clock.has_expired(key, newest.expiry),
                 Kind::Delete => false,
                 Kind::Operand | Kind::Operands | Kind::Parts => {
                     self.merge_buffer.gather(self.merger.values(), clock.at(key));
-                    let found = self.view.fold_gathered(key, &mut self.merge_buffer)?;
-                    self.folded = found.map(|found| found.expiry);
-                    self.folded.is_some()
+                    let found = view.fold_gathered(key, &mut self.merge_buffer)?;
+                    folded = found.map(|found| found.expiry);
+                    folded.is_some()
                 }
             };
             if is_live {
@@ -156,7 +126,7 @@ impl<'a> Merged<'a> {
         }
         let passed =
             self.merger.note_live(&mut self.cleanups) + usize::from(self.merger.key().is_some());
-        self.view.reading.count(|gauges| gauges.entries_visited.add(passed as u64));
-        Ok(())
+        view.reading.count(|gauges| gauges.entries_visited.add(passed as u64));
+        Ok(folded)
     }
 }

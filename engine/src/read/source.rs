@@ -49,23 +49,28 @@ impl<'a> Source<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn key(&self) -> Option<&[u8]> {
+    fn entry(&self) -> Option<(&[u8], Value<'_>)> {
         match self {
-            Self::Memtable(cursor) => cursor.key(),
-            Self::TimerBuffer(cursor) => cursor.key(),
-            Self::Run(cursor) => cursor.current.as_ref().map(|(_, cursor)| cursor.key()),
+            Self::Memtable(cursor) => cursor.current,
+            Self::TimerBuffer(cursor) => cursor.current,
+            Self::Run(run) => {
+                run.current.as_ref().map(|(_, cursor)| (cursor.key(), cursor.value()))
+            }
             Self::Exhausted => None,
         }
     }
 
     #[inline(always)]
-    pub(super) fn value(&self) -> Value<'_> {
-        match self {
-            Self::Memtable(cursor) => cursor.value(),
-            Self::TimerBuffer(cursor) => cursor.value(),
-            Self::Run(RunCursor { current: Some((_, cursor)), .. }) => cursor.value(),
-            _ => unreachable!("a source at its end has no value"),
+    pub(super) fn key(&self) -> Option<&[u8]> {
+        if let Self::Run(run) = self {
+            return run.current.as_ref().map(|(_, cursor)| cursor.key());
         }
+        self.entry().map(|(key, _)| key)
+    }
+
+    #[inline(always)]
+    pub(super) fn value(&self) -> Value<'_> {
+        self.entry().map_or_else(|| unreachable!("a source at its end has no value"), |it| it.1)
     }
 
     /// Goes to the first key of `rest`, or in reverse to its last.
@@ -164,34 +169,8 @@ impl<'a> Source<'a> {
         range: &KeyRange,
         mut take: impl FnMut(&[u8], Value<'_>) -> bool,
     ) -> Result<()> {
-        match self {
-            Self::Memtable(cursor) => {
-                while cursor.key().is_some_and(|key| take(key, cursor.value())) {
-                    cursor.step();
-                }
-            }
-            Self::TimerBuffer(cursor) => {
-                while cursor.key().is_some_and(|key| take(key, cursor.value())) {
-                    cursor.step();
-                }
-            }
-            Self::Run(run) => {
-                while let Some((table, cursor)) = &mut run.current {
-                    let mut is_visible = true;
-                    let has_stopped = cursor.take_while(
-                        #[inline(always)]
-                        |key, value| {
-                            is_visible = !table.is_clipped || table.range.contains(key);
-                            is_visible && take(key, value)
-                        },
-                    )?;
-                    if has_stopped && is_visible {
-                        break;
-                    }
-                    run.enter_next_table(range)?;
-                }
-            }
-            Self::Exhausted => {}
+        while self.entry().is_some_and(|(key, value)| take(key, value)) {
+            self.step(range)?;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ impl Priority {
 pub(crate) trait Work: Send + Sync {
     /// Does one bounded piece of work, and asks for another turn if there is more.
     fn take_turn(&self, priority: Priority);
-    fn shut_down(&self);
+    fn shut_down(&self) {}
 }
 
 /// Joins its threads when it is dropped. They hold only the queue, so none ever joins itself.

@@ -1,7 +1,7 @@
 //! Sorting slots into the order of a queue.
 
 use super::buckets::sort_numerically;
-use super::slot::{CommonPrefix, Slot, keep, sort_slots_from, ties};
+use super::slot::{CommonPrefix, Slot, keep, sort_slots, ties};
 use crate::key::Position;
 
 /// Which of a key's slots a sort keeps. The higher reference is the newer.
@@ -42,7 +42,7 @@ pub(crate) fn sort_by_position<'k>(
             continue;
         }
         if tied.len() > 4 {
-            sort_slots_from(tied, &|reference| position(reference).suffix, common_prefix.len());
+            sort_slots(tied, &|reference| position(reference).suffix, common_prefix.len());
         }
         tied.sort_by(compare);
         for at in (1..tied.len()).filter(|_| versions == Versions::Newest) {

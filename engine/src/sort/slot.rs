@@ -74,32 +74,16 @@ impl CommonPrefix {
     }
 }
 
-/// Sorts by whole key, and equal keys by reference. Says whether any abbreviations tie.
-pub(crate) fn sort_slots<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8]) -> bool {
-    sort_slots_from(slots, key_of, 0)
+/// Sorts by whole key, and equal keys by reference. The slots abbreviate their keys from byte `depth`
+/// on, and the keys agree before it.
+pub(crate) fn sort_slots<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8], depth: usize) {
+    sort_from(slots, key_of, depth, 0);
 }
 
-/// As [`sort_slots`], for slots that abbreviate their keys from byte `depth` on.
-pub(super) fn sort_slots_from<'k>(
-    slots: &mut [Slot],
-    key_of: &impl Fn(u32) -> &'k [u8],
-    depth: usize,
-) -> bool {
-    sort_from(slots, key_of, depth, 0)
-}
-
-/// `slots` abbreviate their keys from byte `depth` on, and agree before it.
-fn sort_from<'k>(
-    slots: &mut [Slot],
-    key_of: &impl Fn(u32) -> &'k [u8],
-    depth: usize,
-    round: u32,
-) -> bool {
+fn sort_from<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8], depth: usize, round: u32) {
     const MOST_ROUNDS: u32 = 4;
     sort_numerically(slots);
-    let mut has_ties = false;
     for tied in ties(slots) {
-        has_ties = true;
         if tied.len() <= 4 || round == MOST_ROUNDS {
             tied.sort_unstable_by_key(|slot| (key_of(slot.reference()), slot.reference()));
             continue;
@@ -117,7 +101,6 @@ fn sort_from<'k>(
         sort_from(tied, key_of, known + shared, round + 1);
         tied.iter_mut().for_each(|slot| *slot = original.with_reference(slot.reference()));
     }
-    has_ties
 }
 
 /// The stretches of sorted slots that only whole keys can tell apart.
@@ -166,7 +149,7 @@ mod tests {
             expected.sort_by_key(|slot| &keys[slot.reference() as usize]);
 
             rng.shuffle(&mut slots);
-            sort_slots(&mut slots, &|at| &keys[at as usize]);
+            sort_slots(&mut slots, &|at| &keys[at as usize], 0);
             assert_eq!(slots, expected);
         }
     }

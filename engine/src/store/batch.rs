@@ -136,7 +136,7 @@ impl Store {
         record(&mut self.log, &self.shared, |out| out.extend_from_slice(&batch.ops))?;
         let mut ops = Decoder::new(&batch.ops);
         while let Some((id, op)) = Op::decode(&mut ops) {
-            self.keyspaces.get_mut(self.keyspaces.handle(id))?.apply(op, &mut self.charge);
+            self.keyspaces.get_mut(self.keyspaces.handle(id))?.apply(op);
         }
         assert_eq!(ops.remaining(), 0, "a batch holds whole ops");
         self.write_count += batch.len as u64;

@@ -1,10 +1,14 @@
 //! A scan that can be put down and taken up again.
 
+use std::ops::Range;
+
 use super::Store;
+use crate::encoding::Decoder;
 use crate::error::Result;
-use crate::key::{self, KeyRange};
+use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
 use crate::read::Entry;
+use crate::value::{NEVER, Value};
 
 /// Walks a range without borrowing the store, so the caller can write between steps. Each step
 /// gives the first entry beyond the last one as the keyspace is *now*.
@@ -34,36 +38,24 @@ pub struct Cursor {
     rest: KeyRange,
     /// The keyspace's version at that time.
     changes: Option<u64>,
-    batch: Vec<Fetched>,
-    bytes: Vec<u8>,
-    /// How many of the batch have been handed out.
-    taken: usize,
-    /// Whether the batch reaches the end of the range.
-    is_last_batch: bool,
+    batch: Fetched,
 }
 
-#[derive(Debug, Clone)]
+/// Entries that were read ahead, encoded as in tables.
+#[derive(Debug, Clone, Default)]
 struct Fetched {
-    start: usize,
-    key_end: usize,
-    end: usize,
-    expires_at: Option<i64>,
+    bytes: Vec<u8>,
+    /// How many have been handed out, and where the last of them is in `bytes`.
+    taken: usize,
+    last: Range<usize>,
+    /// Whether it reaches the end of the range.
+    is_final: bool,
 }
 
 impl Cursor {
     /// In key order.
     pub fn new(keyspace: Keyspace, range: KeyRange) -> Self {
-        let (batch, bytes) = (Vec::new(), Vec::new());
-        Self {
-            keyspace,
-            reverse: false,
-            rest: range,
-            changes: None,
-            batch,
-            bytes,
-            taken: 0,
-            is_last_batch: false,
-        }
+        Self { keyspace, reverse: false, rest: range, changes: None, batch: Fetched::default() }
     }
 
     /// From the last key to the first.
@@ -74,66 +66,46 @@ impl Cursor {
     /// The next entry, or `None` if there is none now. After an error the step can be repeated.
     pub fn next(&mut self, store: &mut Store) -> Result<Option<Entry<'_>>> {
         let changes = Some(store.keyspaces.get(self.keyspace)?.changes);
-        if changes != self.changes || (self.taken == self.batch.len() && !self.is_last_batch) {
-            self.fetch(store)?;
+        let Fetched { bytes, last, is_final, .. } = &self.batch;
+        if changes != self.changes || (last.end == bytes.len() && !is_final) {
+            self.fetch(store, changes == self.changes)?;
             self.changes = changes;
         }
-        let Some(&Fetched { start, key_end, end, expires_at }) = self.batch.get(self.taken) else {
-            return Ok(None);
-        };
-        self.taken += 1;
-        Ok(Some(Entry {
-            key: &self.bytes[start..key_end],
-            value: &self.bytes[key_end..end],
-            expires_at,
-        }))
+        let Fetched { bytes, taken, last, .. } = &mut self.batch;
+        let mut rest = Decoder::new(&bytes[last.end..]);
+        let Some((key, value)) = Value::decode_entry(&mut rest) else { return Ok(None) };
+        (*taken, *last) = (*taken + 1, last.end..bytes.len() - rest.remaining());
+        Ok(Some(Entry::new(key, value.bytes, value.expiry)))
     }
 
-    fn fetch(&mut self, store: &mut Store) -> Result<()> {
+    fn fetch(&mut self, store: &mut Store, is_unchanged: bool) -> Result<()> {
         const FIRST_BATCH: usize = 8;
         const MOST_BYTES: usize = 64 << 10;
-        if let Some(last) = self.batch[..self.taken].last() {
-            let key = &self.bytes[last.start..last.key_end];
-            let beyond = if self.reverse {
-                KeyRange::new(&[], key)
-            } else {
-                KeyRange::starting_at(&key::just_after(key))
-            };
-            self.rest = self.rest.intersection(&beyond);
+        let Fetched { mut bytes, taken, last, .. } = std::mem::take(&mut self.batch);
+        if let Some(key) = Value::decode_key(&bytes[last]) {
+            self.rest = self.rest.beyond(&KeyRange::inclusive(key, key), self.reverse);
         }
         // What a write made useless is not fetched in that amount again.
-        let wanted = if self.changes.is_none() {
-            FIRST_BATCH
-        } else {
-            (4 * self.taken).saturating_sub(3).clamp(1, 4096)
-        };
-        let wanted = if self.changes == Some(store.keyspaces.get(self.keyspace)?.changes) {
-            2 * wanted
-        } else {
-            wanted
-        };
-        self.batch.clear();
-        self.bytes.clear();
-        (self.taken, self.is_last_batch) = (0, false);
+        let wanted = self.changes.map_or(FIRST_BATCH, |_| {
+            (4 * taken).saturating_sub(3).clamp(1, 4096) << usize::from(is_unchanged)
+        });
+        bytes.clear();
+        self.batch.bytes = bytes;
 
         let mut scan = store.scan_either_way(self.keyspace, self.rest.clone(), self.reverse)?;
-        while self.batch.len() < wanted && self.bytes.len() < MOST_BYTES && !self.is_last_batch {
+        let Fetched { bytes, is_final, .. } = &mut self.batch;
+        for _ in 0..wanted {
             match scan.next() {
                 Ok(Some(Entry { key, value, expires_at })) => {
-                    let start = self.bytes.len();
-                    self.bytes.extend_from_slice(key);
-                    self.bytes.extend_from_slice(value);
-                    self.batch.push(Fetched {
-                        start,
-                        key_end: start + key.len(),
-                        end: self.bytes.len(),
-                        expires_at,
-                    });
+                    Value::put(value, expires_at.unwrap_or(NEVER)).encode_entry(key, bytes);
                 }
-                Ok(None) => self.is_last_batch = true,
-                Err(error) if self.batch.is_empty() => return Err(error),
+                Ok(None) => *is_final = true,
+                Err(error) if bytes.is_empty() => return Err(error),
                 // The caller hears of it on getting there.
                 Err(_) => break,
+            }
+            if *is_final || bytes.len() >= MOST_BYTES {
+                break;
             }
         }
         Ok(())

@@ -3,17 +3,13 @@
 use std::sync::Arc;
 
 use crate::buffer::{Base, WriteBuffer};
-use crate::keyspace::{Definition, Header};
+use crate::keyspace::Definition;
 use crate::log::Op;
-use crate::memtable::Memtable;
-use crate::read::{Frozen, Layer, Layers};
-use crate::resources::Charge;
 use crate::value::NEVER;
 
 #[derive(Debug)]
 pub(super) struct KeyspaceData {
     pub(super) buffer: WriteBuffer,
-    pub(super) base: Base,
     /// Counts up whenever an answer may have changed.
     pub(super) changes: u64,
     /// The time from which compaction should hear of the clock, and the size of the tables it is about.
@@ -23,24 +19,23 @@ pub(super) struct KeyspaceData {
 }
 
 impl KeyspaceData {
-    pub(super) fn new(header: Header, layers: Layers, buffer_limit: usize) -> Self {
-        let base = Base::new(header, layers, buffer_limit);
-        let buffer = WriteBuffer::new(&base);
-        Self { buffer, base, changes: 0, reclaim_at: (NEVER, 0), consumed: 0 }
+    pub(super) fn new(base: Base) -> Self {
+        Self { buffer: WriteBuffer::new(base), changes: 0, reclaim_at: (NEVER, 0), consumed: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn base(&self) -> &Base {
+        self.buffer.base()
     }
 
     #[inline(always)]
     pub(super) fn definition(&self) -> &Definition {
-        &self.base.header.definition
-    }
-
-    pub(super) fn unsealed_memtables(&self) -> &[Arc<Frozen>] {
-        &self.base.layers.memtables[..self.base.unsealed]
+        &self.base().header.definition
     }
 
     /// What sealing would hand to the flush.
     pub(super) fn unsealed_memory(&self) -> usize {
-        let frozen = self.unsealed_memtables().iter().map(|memtable| memtable.memory());
+        let frozen = self.base().unsealed_memtables().iter().map(|memtable| memtable.memory());
         self.buffer.memory().written + frozen.sum::<usize>()
     }
 
@@ -52,50 +47,23 @@ impl KeyspaceData {
 
     /// Dropping is for the set of keyspaces to do.
     #[inline(always)]
-    pub(super) fn apply(&mut self, op: Op<'_>, charge: &mut Charge) {
-        let Self { buffer, base, changes, .. } = self;
+    pub(super) fn apply(&mut self, op: Op<'_>) {
         match op {
-            Op::Write(key, value) => buffer.write(key, value, base, charge),
-            Op::DeleteRange(range) if !range.is_empty() => {
-                buffer.delete_range(&range, base, charge)
-            }
-            Op::Clock(now) => {
-                base.header.clock.advance(now);
-                buffer.note_clock(base);
-            }
-            Op::Counter(count) => return base.header.counter = count,
-            Op::Define(definition) => return self.define(definition, charge),
+            Op::Write(key, value) => self.buffer.write(key, value),
+            Op::DeleteRange(range) if !range.is_empty() => self.buffer.delete_range(&range),
+            Op::Clock(now) => self.buffer.advance_clock(now),
+            Op::Counter(count) => return self.buffer.base_mut().header.counter = count,
+            Op::Define(definition) => return self.define(definition),
             Op::DeleteRange(_) | Op::Drop => return,
         }
-        *changes += 1;
+        self.changes += 1;
     }
 
-    fn define(&mut self, definition: Definition, charge: &mut Charge) {
+    fn define(&mut self, definition: Definition) {
         let has_other_access = definition.access != self.definition().access;
-        self.base.header.definition = Arc::new(definition);
+        self.buffer.base_mut().header.definition = Arc::new(definition);
         if has_other_access {
-            self.freeze(charge);
-            self.buffer = WriteBuffer::new(&self.base);
-        }
-    }
-
-    /// Moves all that was written to the layers.
-    pub(super) fn freeze(&mut self, charge: &mut Charge) {
-        self.buffer.freeze(&mut self.base, charge);
-    }
-
-    /// Merges the small memtables that snapshots leave, so that their number stays logarithmic.
-    pub(super) fn merge_small_memtables(&mut self, charge: &mut Charge) {
-        const MOST_MERGED: usize = 512 << 10;
-        while let [newer, older, ..] = self.unsealed_memtables()
-            && older.memory() <= 2 * newer.memory()
-            && older.memory() + newer.memory() <= MOST_MERGED
-            && let [Layer::Memtable(newer), Layer::Memtable(older)] = [newer.layer(), older.layer()]
-        {
-            let both = Memtable::combined(older, newer, self.base.header.merge());
-            let both = Frozen::memtable(both, charge);
-            Arc::make_mut(&mut self.base.layers).memtables.splice(..2, [both]);
-            self.base.unsealed -= 1;
+            self.buffer.restart();
         }
     }
 }

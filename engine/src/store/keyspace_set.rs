@@ -1,11 +1,15 @@
 //! A store's keyspaces, and what they take together.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::KeyspaceData;
+use crate::buffer::Base;
 use crate::error::{Error, ErrorKind, Result};
-use crate::keyspace::Keyspace;
+use crate::keyspace::{Header, Keyspace};
+use crate::read::Layers;
+use crate::resources::Account;
 
 /// An id is not used again until the store is reopened.
 #[derive(Debug)]
@@ -16,6 +20,9 @@ pub(super) struct KeyspaceSet {
     ids_by_name: BTreeMap<String, u32>,
     /// The ids of keyspaces that the replayed log has dropped. They do not count against the limit.
     dropped_before_opening: usize,
+    /// The store's limit for all write buffers, and what they are charged to.
+    buffer_limit: usize,
+    account: Arc<Account>,
     /// The sum of what the members have `counted`. Only those that were used since are counted again,
     /// so idle keyspaces cost a write nothing.
     total: Usage,
@@ -29,11 +36,9 @@ struct Member {
     counted: Option<Usage>,
 }
 
-/// What decides when to seal, and what the budget is charged.
+/// What decides when to seal.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Usage {
-    /// The bytes of write buffers. Frozen memtables carry their own charge.
-    pub(super) buffers: usize,
     /// The bytes that sealing would hand to the flush, and those of them that are only set aside.
     pub(super) unsealed: usize,
     pub(super) reserved: usize,
@@ -46,19 +51,16 @@ pub(super) struct Usage {
 impl Usage {
     fn of(data: &KeyspaceData) -> Self {
         const MOST_UNSEALED_MEMTABLES: usize = 12;
-        let memory = data.buffer.memory();
         Self {
-            buffers: memory.written + memory.working,
             unsealed: data.unsealed_memory(),
-            reserved: memory.reserved,
-            consumed: if data.base.layers.runs.is_empty() { 0 } else { data.consumed },
-            fragmented: usize::from(data.base.unsealed > MOST_UNSEALED_MEMTABLES),
+            reserved: data.buffer.memory().reserved,
+            consumed: if data.base().layers.runs.is_empty() { 0 } else { data.consumed },
+            fragmented: usize::from(data.base().unsealed > MOST_UNSEALED_MEMTABLES),
         }
     }
 
     fn combine(&mut self, other: Self, combine: fn(usize, usize) -> usize) {
         *self = Self {
-            buffers: combine(self.buffers, other.buffers),
             unsealed: combine(self.unsealed, other.unsealed),
             reserved: combine(self.reserved, other.reserved),
             consumed: combine(self.consumed, other.consumed),
@@ -84,13 +86,15 @@ impl Member {
 }
 
 impl KeyspaceSet {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(buffer_limit: usize, account: &Arc<Account>) -> Self {
         static OPENINGS: AtomicU32 = AtomicU32::new(0);
         Self {
             store: OPENINGS.fetch_add(1, Ordering::Relaxed),
             by_id: Vec::new(),
             ids_by_name: BTreeMap::new(),
             dropped_before_opening: 0,
+            buffer_limit,
+            account: account.clone(),
             total: Usage::default(),
             used: Vec::new(),
         }
@@ -140,6 +144,7 @@ impl KeyspaceSet {
         members.filter_map(|(id, member)| Some((id, member.as_mut()?.using(id, total, used))))
     }
 
+    /// Counting also charges the budget with the write buffers.
     pub(super) fn usage(&mut self) -> Usage {
         self.usage_after(|_| {})
     }
@@ -149,6 +154,7 @@ impl KeyspaceSet {
         for id in self.used.drain(..) {
             let Some(member) = &mut self.by_id[id as usize] else { continue };
             prepare(&mut member.data);
+            member.data.buffer.recount();
             self.total
                 .combine(*member.counted.insert(Usage::of(&member.data)), |sum, part| sum + part);
         }
@@ -183,7 +189,9 @@ impl KeyspaceSet {
         Err(Error::new(ErrorKind::Limit, message))
     }
 
-    pub(super) fn add(&mut self, data: KeyspaceData) -> Keyspace {
+    pub(super) fn add(&mut self, header: Header, layers: Layers) -> Keyspace {
+        let data =
+            KeyspaceData::new(Base::new(header, layers, self.buffer_limit, self.account.charge(0)));
         let id = self.by_id.len() as u32;
         self.ids_by_name.insert(data.definition().name.clone(), id);
         self.by_id.push(Some(Box::new(Member { data, counted: None })));

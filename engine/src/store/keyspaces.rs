@@ -1,8 +1,7 @@
 //! Creating, listing, renaming and dropping keyspaces.
 
-use super::KeyspaceData;
-use super::Store;
 use super::writes::record;
+use super::{KeyspaceData, Store};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keyspace::{Access, Definition, Header, Keyspace, KeyspaceOptions};
 use crate::log::Op;
@@ -41,16 +40,11 @@ impl Store {
             let id = self.keyspaces.next_id()?;
             self.admit(name.len() + wanted.tag.len())?;
             record(&mut self.log, &self.shared, |out| Op::Define(wanted.clone()).encode(id, out))?;
-            let write_buffer = self.shared.settings.write_buffer;
-            return Ok(self.keyspaces.add(KeyspaceData::new(
-                Header::new(wanted),
-                Layers::default(),
-                write_buffer,
-            )));
+            return Ok(self.keyspaces.add(Header::new(wanted), Layers::default()));
         };
         let definition = data.definition().reopened(wanted)?;
         if definition.is_stored_as(data.definition()) {
-            self.keyspaces.get_mut(keyspace)?.apply(Op::Define(definition), &mut self.charge);
+            self.keyspaces.get_mut(keyspace)?.apply(Op::Define(definition));
         } else {
             self.commit(keyspace, name.len() + definition.tag.len(), Op::Define(definition))?;
         }
@@ -117,7 +111,7 @@ impl Store {
         /// A seal visits every keyspace, so it must free this much for each.
         const WORTH_A_VISIT: u64 = 1 << 10;
         const LEAST_WEIGHT: u64 = 64 * WORTH_A_VISIT;
-        let layers = &self.keyspaces.get(keyspace)?.base.layers;
+        let layers = &self.keyspaces.get(keyspace)?.base().layers;
         let weight = (!layers.is_empty()).then(|| layers.bytes().max(LEAST_WEIGHT));
         self.commit(keyspace, 0, Op::Drop)?;
         self.keyspaces.remove(keyspace);

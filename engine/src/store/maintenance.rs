@@ -37,7 +37,7 @@ impl Store {
             self.shared.request(&mut self.shared.state(), Priority::Flush);
             Priority::ALL.into_iter().try_for_each(|priority| self.wait_until_idle(priority))?;
             let has_expired = |(_, data): (u32, &KeyspaceData)| {
-                is_expired(data.reclaim_at.0, data.base.header.clock.now())
+                is_expired(data.reclaim_at.0, data.base().header.clock.now())
             };
             // A batch may have filled the write buffer at a time when sealing meant waiting.
             let Usage { unsealed, reserved, .. } = self.keyspaces.usage();

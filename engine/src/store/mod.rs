@@ -40,6 +40,7 @@ use crate::fs::LockGuard;
 use crate::log::Log;
 use crate::options::Options;
 use crate::resources::{Account, Charge, Priority, Resources};
+use crate::table::WarmUp;
 use crate::value::MergeBuffer;
 
 /// Keyspaces of sorted byte keys in one directory, with one writer.
@@ -69,7 +70,7 @@ pub struct Store {
     /// What may be written before memory, log and errors are next looked at.
     headroom: usize,
     account: Arc<Account>,
-    /// For all that is not frozen, and the headroom.
+    /// For the log and the headroom.
     charge: Charge,
     shared: Arc<Shared>,
     stage: Stage,
@@ -80,6 +81,7 @@ pub struct Store {
     /// What has been dropped since the last seal, as `drop_keyspace` weighs it.
     dropped_bytes: u64,
     published: Option<reader::Published>,
+    warm_up: Arc<WarmUp>,
 
     /// What the last read borrows from, and the buffer of the last update.
     merge_buffer: MergeBuffer,
@@ -122,7 +124,7 @@ impl Store {
             let mut state = self.shared.state();
             (state.log_end, state.manifest_is_stale) = (end, true);
         }
-        (self.keyspaces, self.published) = (KeyspaceSet::new(), None);
+        (self.keyspaces, self.published) = (KeyspaceSet::new(0, &self.account), None);
         let closed = self.shared.close();
         self.shared.gauges.unsealed_bytes.set(0);
         self.account.close();

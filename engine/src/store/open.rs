@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Store;
-use super::{KeyspaceData, KeyspaceSet};
+use super::{KeyspaceSet, Store};
 use crate::background::{FileTracker, Retained, Shared, State};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, ErrorKind, Result};
@@ -17,8 +16,8 @@ use crate::log::{Log, Op, Replay};
 use crate::manifest::Manifest;
 use crate::options::{Options, Settings};
 use crate::read::Layers;
-use crate::resources::{Charge, Priority, Resources};
-use crate::table::TableStore;
+use crate::resources::{Priority, Resources};
+use crate::table::{TableStore, WarmUp};
 use crate::tree::{TreeRecord, Version};
 use crate::value::MergeBuffer;
 
@@ -168,20 +167,15 @@ impl Opening {
             on_disk.into_iter().map(|kept| kept.checkpoint).collect(),
             files,
         );
-        let account = self.table_store.account().clone();
+        let (account, queue) = (self.table_store.account().clone(), self.resources.queue());
         let mut store = Store {
             keyspaces: recovered.keyspaces,
             log: None,
             headroom: 0,
-            charge: recovered.charge,
+            charge: account.charge(0),
             account,
-            shared: Shared::new(
-                self.settings,
-                self.table_store,
-                state,
-                tracker,
-                self.resources.queue(),
-            )?,
+            warm_up: WarmUp::new(&self.table_store, queue),
+            shared: Shared::new(self.settings, self.table_store, state, tracker, queue)?,
             stage,
             next_checkpoint,
             write_count: 0,
@@ -313,27 +307,19 @@ struct Recovered {
     keyspaces: KeyspaceSet,
     version: Version,
     by_stored_id: BTreeMap<u32, Keyspace>,
-    write_buffer: usize,
-    charge: Charge,
 }
 
 impl Recovered {
     fn new(trees: &[TreeRecord], table_store: &TableStore, write_buffer: usize) -> Result<Self> {
         let mut recovered = Self {
-            keyspaces: KeyspaceSet::new(),
+            keyspaces: KeyspaceSet::new(write_buffer, table_store.account()),
             version: Version::new(),
             by_stored_id: BTreeMap::new(),
-            write_buffer,
-            charge: table_store.account().charge(0),
         };
         for record in trees {
             let tree = record.open(table_store)?;
-            let layers = Layers::of_runs(&tree.runs);
-            let keyspace = recovered.keyspaces.add(KeyspaceData::new(
-                tree.header.clone(),
-                layers,
-                write_buffer,
-            ));
+            let keyspace =
+                recovered.keyspaces.add(tree.header.clone(), Layers::of_runs(&tree.runs));
             recovered.version.insert(keyspace.id, tree);
             recovered.by_stored_id.insert(record.id, keyspace);
         }
@@ -346,15 +332,9 @@ impl Recovered {
                 self.by_stored_id.remove(&stored_id);
                 self.keyspaces.remove(keyspace);
             }
-            (Some(keyspace), op) => {
-                self.keyspaces.get_mut(keyspace).ok()?.apply(op, &mut self.charge)
-            }
+            (Some(keyspace), op) => self.keyspaces.get_mut(keyspace).ok()?.apply(op),
             (None, Op::Define(definition)) => {
-                let keyspace = self.keyspaces.add(KeyspaceData::new(
-                    Header::new(definition),
-                    Layers::default(),
-                    self.write_buffer,
-                ));
+                let keyspace = self.keyspaces.add(Header::new(definition), Layers::default());
                 self.by_stored_id.insert(stored_id, keyspace);
             }
             (None, _) => return None,

@@ -1,7 +1,7 @@
 //! The two steps of polling a queue: looking at its head, and consuming it.
 
+use super::Store;
 use super::writes::record;
-use super::{KeyspaceData, Store};
 use crate::error::{Error, Result};
 use crate::key::Key;
 use crate::keyspace::Keyspace;
@@ -170,9 +170,8 @@ impl Store {
             .min(budget.total() / 128 / budget.open_stores().max(1));
         self.headroom = 0;
 
-        let KeyspaceData { buffer, base, .. } = self.keyspaces.get_mut(keyspace)?;
-        let queue = buffer.as_queue(prefix_len, base, &mut self.charge);
+        let (queue, keyed) = self.keyspaces.get_mut(keyspace)?.buffer.as_queue(prefix_len);
         let reader = (Reading::Writer(&self.shared.gauges), self.shared.background());
-        queue.refill(below, (base, &mut self.charge), reader, most)
+        queue.refill(below, keyed, reader, most)
     }
 }

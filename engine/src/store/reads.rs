@@ -1,6 +1,6 @@
 //! Reads of the live store. They take `&mut` because they put the memtable in order as they go.
 
-use super::{KeyspaceData, Store};
+use super::Store;
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
@@ -32,8 +32,8 @@ impl Store {
     pub fn contains(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<bool> {
         let hash = self.begin_lookup(keyspace, key)?;
         self.refresh();
-        let KeyspaceData { buffer, base, .. } = self.keyspaces.get_mut(keyspace)?;
-        buffer.contains((key, hash), (base, &mut self.charge), Reading::Writer(&self.shared.gauges))
+        let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
+        buffer.view_of(key, Reading::Writer(&self.shared.gauges)).0.contains(key, hash)
     }
 
     /// Calls `visit` with each key's index and value in turn, with their memory accesses overlapped.
@@ -69,14 +69,12 @@ impl Store {
         keyspace: Keyspace,
         keys: &[impl AsRef<[u8]>],
     ) -> Result<[KeyHash; View::PREFETCHED_KEYS]> {
-        let data = self.keyspaces.get(keyspace)?;
-        Ok(data.buffer.keyed().prefetch_keys(keys, &data.base))
+        Ok(self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_keys(keys))
     }
 
     #[inline(always)]
     pub(super) fn begin_lookup(&self, keyspace: Keyspace, key: &[u8]) -> Result<KeyHash> {
-        let data = self.keyspaces.get(keyspace)?;
-        Ok(data.buffer.keyed().prefetch_key(key, &data.base))
+        Ok(self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_key(key))
     }
 
     fn find(
@@ -86,9 +84,9 @@ impl Store {
         hash: KeyHash,
     ) -> Result<Option<(&[u8], i64)>> {
         self.refresh();
-        let KeyspaceData { buffer, base, .. } = self.keyspaces.get_mut(keyspace)?;
-        let reader = (&mut self.merge_buffer, Reading::Writer(&self.shared.gauges));
-        let Some(found) = buffer.get((key, hash), (base, &mut self.charge), reader)? else {
+        let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
+        let (view, cleanups) = buffer.view_of(key, Reading::Writer(&self.shared.gauges));
+        let Some(found) = view.find(key, hash, &mut self.merge_buffer, cleanups)? else {
             return Ok(None);
         };
         let value = match found.stored {
@@ -120,18 +118,15 @@ impl Store {
         reverse: bool,
     ) -> Result<Scan<'_>> {
         self.refresh();
-        let KeyspaceData { buffer, base, .. } = self.keyspaces.get_mut(keyspace)?;
-        buffer.scan(
-            (range, reverse),
-            (base, &mut self.charge),
-            Reading::Writer(&self.shared.gauges),
-        )
+        let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
+        let (view, cleanups) = buffer.view(Reading::Writer(&self.shared.gauges));
+        Scan::new(view, range, reverse, cleanups)
     }
 
     /// The time that the key's expiry is measured against: `i64::MIN` at first. Keys differ only
     /// after a restore from checkpoints whose clocks differed.
     #[inline]
     pub fn clock(&self, keyspace: Keyspace, key: &[u8]) -> Result<i64> {
-        Ok(self.keyspaces.get(keyspace)?.base.header.clock.at(key))
+        Ok(self.keyspaces.get(keyspace)?.base().header.clock.at(key))
     }
 }

@@ -26,16 +26,16 @@ impl Store {
     fn make_room(&mut self, len: usize) -> Result<()> {
         const MOST_HEADROOM: usize = 256 << 10;
         self.check_writable()?;
-        self.shared.table_store.note_writes(self.write_count);
-        let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, base, .. }| {
+        self.warm_up.note_calls(self.write_count.min(self.shared.gauges.filter_checks.get()));
+        let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, .. }| {
             if buffer.memory().written >= MOST_HEADROOM {
-                buffer.reclaim(base, &mut self.charge);
+                buffer.reclaim();
             }
         });
         if self.is_full(usage, len) {
-            for (_, KeyspaceData { buffer, base, .. }) in self.keyspaces.iter_mut() {
-                buffer.apply_pending_deletes(base, &mut self.charge);
-                buffer.reclaim(base, &mut self.charge);
+            for (_, KeyspaceData { buffer, .. }) in self.keyspaces.iter_mut() {
+                buffer.apply_pending_deletes();
+                buffer.reclaim();
             }
             let usage = self.keyspaces.usage();
             // Sealing a little early is better than looking at all keyspaces again at once.
@@ -84,7 +84,7 @@ impl Store {
         self.new_value.clear();
         self.new_value.shrink_to(MOST_KEPT_BUFFER);
         let usage = self.keyspaces.usage();
-        self.charge.resize(usage.buffers + self.log.as_ref().map_or(0, Log::memory) + more);
+        self.charge.resize(self.log.as_ref().map_or(0, Log::memory) + more);
         self.publish_gauges(usage.unsealed);
     }
 

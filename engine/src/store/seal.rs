@@ -62,15 +62,10 @@ impl Store {
         log_len: Option<u64>,
         checkpoint: Option<Arc<CheckpointRequest>>,
     ) -> Result<()> {
-        self.keyspaces.iter_mut().for_each(|(_, data)| data.freeze(&mut self.charge));
+        self.keyspaces.iter_mut().for_each(|(_, data)| data.buffer.freeze());
         let keyspaces = self.keyspaces.iter().map(|(id, data)| {
-            (
-                id,
-                Sealed {
-                    header: data.base.header.clone(),
-                    memtables: data.unsealed_memtables().to_vec(),
-                },
-            )
+            let memtables = data.base().unsealed_memtables().to_vec();
+            (id, Sealed { header: data.base().header.clone(), memtables })
         });
         let generation =
             Generation { keyspaces: keyspaces.collect(), next_log, log_len, checkpoint };
@@ -83,7 +78,7 @@ impl Store {
         drop(state);
         (self.generations, self.dropped_bytes) = (self.generations + 1, 0);
         for (_, data) in self.keyspaces.iter_mut() {
-            (data.base.unsealed, data.consumed) = (0, 0);
+            (data.buffer.base_mut().unsealed, data.consumed) = (0, 0);
         }
         self.catch_up();
         self.recount(0);
@@ -153,18 +148,16 @@ impl Store {
         for (id, data) in self.keyspaces.iter_mut() {
             let tree = version.get(&id);
             let sealed = sealed.iter().rev().filter_map(|generation| generation.keyspaces.get(&id));
-            let memtables = data
-                .unsealed_memtables()
-                .iter()
-                .chain(sealed.clone().flat_map(|sealed| &sealed.memtables));
+            let unsealed = data.base().unsealed_memtables().iter();
+            let memtables = unsealed.chain(sealed.clone().flat_map(|sealed| &sealed.memtables));
             let runs = tree.map_or(&[][..], |tree| &tree.runs);
-            let Layers { memtables: old_memtables, runs: old_runs } = &*data.base.layers;
+            let Layers { memtables: old_memtables, runs: old_runs } = &*data.base().layers;
             // Memtables only ever leave here.
             if memtables.clone().count() != old_memtables.len()
                 || !runs.iter().map(Arc::as_ptr).eq(old_runs.iter().map(Arc::as_ptr))
             {
                 let memtables = memtables.cloned().collect();
-                data.base.layers = Arc::new(Layers { memtables, runs: runs.to_vec() });
+                data.buffer.base_mut().layers = Arc::new(Layers { memtables, runs: runs.to_vec() });
             }
 
             let clocks = sealed.map(|sealed| &sealed.header).chain(tree.map(|tree| &tree.header));

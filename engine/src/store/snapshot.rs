@@ -59,10 +59,11 @@ impl Store {
 
     pub(super) fn cut(&mut self) -> Arc<Cut> {
         let keyspaces = self.keyspaces.iter_mut().map(|(id, data)| {
-            data.freeze(&mut self.charge);
-            data.merge_small_memtables(&mut self.charge);
-            let (header, layers) = (data.base.header.clone(), data.base.layers.clone());
-            (id, KeyspaceCut { header, layers, cleanups: data.base.share_cleanups() })
+            data.buffer.freeze();
+            let base = data.buffer.base_mut();
+            base.merge_small_memtables();
+            let (header, layers) = (base.header.clone(), base.layers.clone());
+            (id, KeyspaceCut { header, layers, cleanups: base.share_cleanups() })
         });
         let keyspaces = keyspaces.collect();
         self.headroom = 0;

@@ -162,11 +162,10 @@ impl Store {
             // So that a full disk is found before `change` has run, unless the entry is over 1 KiB.
             self.shared.watch(log.reserve(1 << 10))?;
         }
-        let Self { keyspaces, merge_buffer, new_value, log, headroom, shared, charge, .. } = self;
-        let KeyspaceData { buffer, base, changes, .. } = keyspaces.get_mut(keyspace)?;
+        let Self { keyspaces, merge_buffer, new_value, log, headroom, shared, .. } = self;
+        let KeyspaceData { buffer, changes, .. } = keyspaces.get_mut(keyspace)?;
         let has_written = buffer.update(
             (key, hash),
-            (base, charge),
             (merge_buffer, Reading::Writer(&shared.gauges)),
             #[inline(always)]
             |old| {
@@ -208,7 +207,7 @@ impl Store {
     /// ```
     pub fn advance_clock(&mut self, keyspace: Keyspace, now: i64) -> Result<()> {
         const WORTH_FREEING: usize = 1 << 20;
-        if now <= self.keyspaces.get(keyspace)?.base.header.clock.now() {
+        if now <= self.keyspaces.get(keyspace)?.base().header.clock.now() {
             return Ok(());
         }
         self.commit(keyspace, 0, Op::Clock(now))?;
@@ -227,7 +226,7 @@ impl Store {
     /// Counts up from 0. The counter is stored with the keyspace, so it orders entries that would
     /// otherwise tie, also across restarts and restores.
     pub fn next_count(&mut self, keyspace: Keyspace) -> Result<u64> {
-        let count = self.keyspaces.get(keyspace)?.base.header.counter;
+        let count = self.keyspaces.get(keyspace)?.base().header.counter;
         let used_up = || Error::new(ErrorKind::Limit, "the keyspace's counter is used up");
         self.commit(keyspace, 0, Op::Counter(count.checked_add(1).ok_or_else(used_up)?))?;
         Ok(count)
@@ -248,7 +247,7 @@ impl Store {
         // Borrowing the value would keep it out of registers, also where there is no log.
         let encode = move |out: &mut _| Op::encode_write(keyspace.id, key, value, out);
         record(&mut self.log, &self.shared, encode)?;
-        data.buffer.write(key, value, &mut data.base, &mut self.charge);
+        data.buffer.write(key, value);
         data.changes += 1;
         self.write_count += 1;
         Ok(())
@@ -260,7 +259,7 @@ impl Store {
         // The log must not hear of a handle that is refused.
         let data = self.keyspaces.get_mut(keyspace)?;
         record(&mut self.log, &self.shared, |out| op.encode(keyspace.id, out))?;
-        data.apply(op, &mut self.charge);
+        data.apply(op);
         Ok(())
     }
 }

@@ -193,12 +193,6 @@ impl<'a> Block<'a> {
         Ok((bytes.ok_or_else(|| self.damaged("a block is malformed"))?, next))
     }
 
-    /// The entries from `index` on, one after the other.
-    #[inline(always)]
-    pub(super) fn entries_from(&self, index: usize) -> Decoder<'_> {
-        Decoder::new(self.bytes_from(index).unwrap_or_default())
-    }
-
     #[inline(always)]
     pub(super) fn entry(&self, index: usize) -> Result<(&[u8], Value<'_>)> {
         let entry =

@@ -25,7 +25,7 @@ pub(super) struct Body {
     map: Option<Bytes>,
     /// Of the file.
     id: UniqueId,
-    pub(super) file: Arc<TableFile>,
+    file: Arc<TableFile>,
     range: Range<usize>,
     version: u32,
     page_checksums: Vec<u32>,

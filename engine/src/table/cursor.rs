@@ -1,10 +1,12 @@
 //! Walks a table in key order, either way.
 
+use std::ops::Range;
+
 use super::block::Block;
 use super::{Pinned, Reading, Stored, TableReader};
 use crate::error::{Error, Result};
 use crate::key;
-use crate::value::{Kind, NEVER, Value};
+use crate::value::{Kind, Value};
 
 /// Stands on an entry, until a step says that there is no more.
 #[derive(Debug)]
@@ -16,12 +18,26 @@ pub(crate) struct TableCursor<'a> {
     index_at: usize,
     data: Block<'a>,
     data_at: usize,
-    /// The entry, by its place in `data`.
-    key_start: usize,
-    key_end: usize,
+    entry: Decoded,
+}
+
+/// An entry, by its place in a block.
+#[derive(Debug)]
+struct Decoded {
+    key: Range<usize>,
     value_end: usize,
     kind: Kind,
     expiry: i64,
+}
+
+impl Decoded {
+    #[inline(always)]
+    fn of(block: &Block<'_>, at: usize) -> Result<Self> {
+        let (key, Value { kind, expiry, bytes }) = block.entry(at)?;
+        let start = key.as_ptr().addr() - block.bytes().as_ptr().addr();
+        let end = start + key.len();
+        Ok(Self { key: start..end, value_end: end + bytes.len(), kind, expiry })
+    }
 }
 
 impl<'a> TableCursor<'a> {
@@ -38,23 +54,8 @@ impl<'a> TableCursor<'a> {
         let index_at = index_at.min(index.len() - 1);
         let data = index.child(index_at, reading)?;
         let data_at = target.map_or(Ok(usize::MAX), |it| data.count_below(it))?.min(data.len() - 1);
-        let (key_start, key_end, value_end, kind, expiry) = (0, 0, 0, Kind::Delete, NEVER);
-        let mut cursor = Self {
-            table,
-            reading,
-            top_at,
-            index,
-            index_at,
-            data,
-            data_at,
-            key_start,
-            key_end,
-            value_end,
-            kind,
-            expiry,
-        };
-        cursor.decode()?;
-        Ok(Some(cursor))
+        let entry = Decoded::of(&data, data_at)?;
+        Ok(Some(Self { table, reading, top_at, index, index_at, data, data_at, entry }))
     }
 
     pub(crate) fn at_or_after(
@@ -95,32 +96,23 @@ impl<'a> TableCursor<'a> {
     }
 
     #[inline(always)]
-    fn decode(&mut self) -> Result<()> {
-        let (key, value) = self.data.entry(self.data_at)?;
-        self.key_start = key.as_ptr().addr() - self.data.bytes().as_ptr().addr();
-        self.key_end = self.key_start + key.len();
-        self.value_end = self.key_end + value.bytes.len();
-        (self.kind, self.expiry) = (value.kind, value.expiry);
-        Ok(())
-    }
-
-    #[inline(always)]
     pub(crate) fn key(&self) -> &[u8] {
-        &self.data.bytes()[self.key_start..self.key_end]
+        &self.data.bytes()[self.entry.key.clone()]
     }
 
     #[inline(always)]
     pub(crate) fn value(&self) -> Value<'_> {
-        Value {
-            kind: self.kind,
-            expiry: self.expiry,
-            bytes: &self.data.bytes()[self.key_end..self.value_end],
-        }
+        let Decoded { ref key, value_end, kind, expiry } = self.entry;
+        Value { kind, expiry, bytes: &self.data.bytes()[key.end..value_end] }
     }
 
     pub(super) fn into_stored(self) -> Stored<'a> {
-        let bytes = Pinned::Shared(self.data.into_bytes().slice(self.key_end..self.value_end));
-        Stored { kind: self.kind, expiry: self.expiry, bytes }
+        let Decoded { key, value_end, kind, expiry } = self.entry;
+        Stored {
+            kind,
+            expiry,
+            bytes: Pinned::Shared(self.data.into_bytes().slice(key.end..value_end)),
+        }
     }
 
     #[inline(always)]
@@ -129,30 +121,8 @@ impl<'a> TableCursor<'a> {
         if self.data_at >= self.data.len() && !self.enter_next_block(reverse)? {
             return Ok(false);
         }
-        self.decode()?;
+        self.entry = Decoded::of(&self.data, self.data_at)?;
         Ok(true)
-    }
-
-    /// Steps forwards until `take` refuses an entry. False if the table ends first.
-    #[inline(always)]
-    pub(crate) fn take_while(
-        &mut self,
-        mut take: impl FnMut(&[u8], Value<'_>) -> bool,
-    ) -> Result<bool> {
-        loop {
-            let mut entries = self.data.entries_from(self.data_at);
-            for at in self.data_at..self.data.len() {
-                let entry = Value::decode_entry(&mut entries);
-                let (key, value) = entry.ok_or_else(|| self.damaged("an entry is malformed"))?;
-                if !take(key, value) {
-                    self.data_at = at;
-                    return self.decode().map(|()| true);
-                }
-            }
-            if !self.enter_next_block(false)? {
-                return Ok(false);
-            }
-        }
     }
 
     /// Steps forwards over the entries below `end` until they have taken `quota` bytes, and hands
@@ -171,8 +141,8 @@ impl<'a> TableCursor<'a> {
             }
             *quota = quota.saturating_sub(encoded.len());
             if next < self.data.len() {
-                self.data_at = next;
-                return self.decode().map(|()| true);
+                (self.data_at, self.entry) = (next, Decoded::of(&self.data, next)?);
+                return Ok(true);
             }
             if !self.enter_next_block(false)? {
                 return Ok(false);

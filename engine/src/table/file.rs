@@ -1,12 +1,11 @@
 //! A file of tables, opened when it is first read, and removed only after its last reader.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::warm_up::WarmUp;
 use crate::encoding::{Decoder, Encoder};
 use crate::error::{Error, Result};
 use crate::fs::{Dir, FileName, FileReader, UniqueId};
@@ -65,13 +64,11 @@ pub(super) struct Home {
     /// For footers and cached blocks. None for a single pass, which neither counts nor caches.
     pub(super) account: Option<Arc<Account>>,
     pub(super) may_remove: AtomicBool,
-    pub(super) warm_up: WarmUp,
 }
 
 impl Home {
     pub(super) fn new(dir: Dir, read_mode: ReadMode, account: Option<Arc<Account>>) -> Arc<Self> {
-        let warm_up = WarmUp::new(account.as_ref().map_or(0, |account| account.budget().total()));
-        Arc::new(Self { dir, read_mode, account, may_remove: AtomicBool::new(true), warm_up })
+        Arc::new(Self { dir, read_mode, account, may_remove: AtomicBool::new(true) })
     }
 }
 
@@ -83,8 +80,6 @@ pub(crate) struct TableFile {
     pub(super) len: OnceLock<u64>,
     /// None if it is read by system calls.
     map: OnceLock<Option<Bytes>>,
-    /// How much of its start this process has neither written nor asked the system for.
-    cold_len: AtomicUsize,
     /// Its descriptor is under this key among the open files, unless it is pinned here.
     key: u64,
     pinned: OnceLock<Arc<FileReader>>,
@@ -100,7 +95,6 @@ impl TableFile {
             id,
             len: len.map_or_else(OnceLock::new, OnceLock::from),
             map: OnceLock::new(),
-            cold_len: AtomicUsize::new(len.unwrap_or(0) as usize),
             key: home.dir.open_files().new_key(),
             pinned: OnceLock::new(),
             pinned_map: OnceLock::new(),
@@ -144,14 +138,8 @@ impl TableFile {
         Ok(self.map.get().and_then(Option::as_ref))
     }
 
-    /// For a lookup that has got past the filter.
-    #[inline(always)]
-    pub(super) fn warm_up(&self) {
-        if self.cold_len.load(Ordering::Relaxed) > 0
-            && let Some(Some(map)) = self.map.get()
-        {
-            self.home.warm_up.step(map, &self.cold_len);
-        }
+    pub(super) fn if_mapped(&self) -> Option<&[u8]> {
+        self.map.get()?.as_deref()
     }
 
     fn descriptor(&self) -> Result<Arc<FileReader>> {

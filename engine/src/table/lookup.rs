@@ -122,7 +122,6 @@ impl TableReader {
         wants_value: bool,
         reading: Reading<'a>,
     ) -> Result<Option<Stored<'a>>> {
-        self.body.file.warm_up();
         if !wants_value && let Some(stored) = self.long_entry(key, reading)? {
             return Ok(Some(stored));
         }
@@ -180,7 +179,6 @@ impl TableReader {
                         Some((!stretch.is_empty()).then(|| Copied::of(stretch)))
                     })?
                 } else {
-                    self.body.file.warm_up();
                     let entries = Copied::of(extent.unchecked(&self.body)?);
                     extent.check(&self.body, &entries)?;
                     let first = Value::decode_key(&entries);
@@ -205,7 +203,6 @@ impl TableReader {
 
     #[inline(always)]
     fn read_extent(&self, extent: Extent) -> Result<&[u8]> {
-        self.body.file.warm_up();
         let bytes = extent.unchecked(&self.body)?;
         extent.check(&self.body, bytes).map(|()| bytes)
     }

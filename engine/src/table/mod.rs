@@ -41,6 +41,7 @@ pub(crate) use pinned::{Copied, Pinned};
 pub(crate) use properties::Properties;
 pub(crate) use reading::Reading;
 pub(crate) use store::TableStore;
+pub(crate) use warm_up::WarmUp;
 pub(crate) use writer::TableWriter;
 
 use self::body::Body;

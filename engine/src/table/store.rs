@@ -49,11 +49,6 @@ impl TableStore {
         &self.account
     }
 
-    /// How many the store has taken since it was opened.
-    pub(crate) fn note_writes(&self, count: u64) {
-        self.home.warm_up.note_writes(count);
-    }
-
     pub(crate) fn new_id(&self) -> UniqueId {
         self.first_id.plus(self.ids_given.fetch_add(1, Ordering::Relaxed))
     }
@@ -67,6 +62,10 @@ impl TableStore {
         let file = TableFile::new(&self.home, id, len);
         self.files.lock().insert(id, Arc::downgrade(&file));
         file
+    }
+
+    pub(super) fn files(&self) -> Vec<Weak<TableFile>> {
+        self.files.lock().values().cloned().collect()
     }
 
     fn held(&self, id: UniqueId) -> Option<Arc<TableFile>> {
@@ -94,9 +93,8 @@ impl TableStore {
 
     /// Opens the files that snapshots still hold, since anything may become of the directory now.
     pub(crate) fn close(&self) {
-        let held: Vec<_> = self.files.lock().values().filter_map(Weak::upgrade).collect();
         let descriptors = self.dir().open_files().most_descriptors();
-        for (file, count) in held.into_iter().zip(0..) {
+        for (file, count) in self.files().iter().filter_map(Weak::upgrade).zip(0..) {
             match file.pin(count >= descriptors) {
                 Ok(()) => file.remove_if_obsolete(),
                 Err(error) => tracing::warn!(%error, "a snapshot may not outlive its store"),

@@ -2,55 +2,58 @@
 //!
 //! A lookup reads only its own pages, which is right for a few lookups and for a store that is larger
 //! than memory. But a job that restarts needs most of its state soon, and reading that in large pieces
-//! is several times quicker. So once a job is at work, which shows in that both lookups and writes keep
-//! coming, each lookup also asks for one piece of its file.
+//! is several times quicker. So the background does that once, as soon as a job is at work.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Once, Weak};
 
+// Not loom's: only one turn at a time takes the lock.
+use parking_lot::Mutex;
+
+use super::TableStore;
+use super::file::TableFile;
 use crate::raw;
+use crate::resources::{Priority, Work, WorkQueue};
 
-/// Lookups, and as many writes.
-const CALLS_BEFORE: usize = 512;
-const PIECE_LEN: usize = 2 << 20;
-/// Linux cuts a request to what the device takes at once, and many take no more than this.
-const MOST_ASKED_LEN: usize = 256 << 10;
-/// The budget stands in for the size of the machine: more would probably push out what was read.
-const MOST_BUDGETS: usize = 16;
-
-/// One for each store.
 #[derive(Debug)]
-pub(super) struct WarmUp {
-    lookups: AtomicUsize,
-    is_written: AtomicBool,
-    pieces_left: AtomicUsize,
+pub(crate) struct WarmUp {
+    /// The files that are still to come, and the bytes that they may take.
+    left: Mutex<(Vec<Weak<TableFile>>, usize)>,
+    started: Once,
+    queue: Arc<WorkQueue>,
+    this: Weak<Self>,
 }
 
 impl WarmUp {
-    pub(super) fn new(memory_budget: usize) -> Self {
-        let pieces_left = AtomicUsize::new(memory_budget / PIECE_LEN * MOST_BUDGETS);
-        Self { lookups: AtomicUsize::new(0), is_written: AtomicBool::new(false), pieces_left }
+    pub(crate) fn new(store: &TableStore, queue: &Arc<WorkQueue>) -> Arc<Self> {
+        /// The budget stands in for the size of the machine: more would probably push out what was read.
+        const MOST_BUDGETS: usize = 16;
+        let most = store.account().budget().total().saturating_mul(MOST_BUDGETS);
+        let (left, queue) = (Mutex::new((store.files(), most)), queue.clone());
+        Arc::new_cyclic(|this| Self { left, started: Once::new(), queue, this: this.clone() })
     }
 
-    pub(super) fn note_writes(&self, count: u64) {
-        self.is_written.store(count >= CALLS_BEFORE as u64, Ordering::Relaxed);
+    /// The store has taken so many writes, and as many lookups in tables.
+    pub(crate) fn note_calls(&self, calls: u64) {
+        const CALLS_OF_A_JOB: u64 = 512;
+        if calls >= CALLS_OF_A_JOB {
+            self.started
+                .call_once(|| self.queue.ask_for_turn(self.this.clone(), Priority::Compaction));
+        }
     }
+}
 
-    /// Follows a lookup in a file whose first `cold_len` bytes have not been asked for. It goes from
-    /// the end, where the filter is. Threads that race here only ask twice.
-    #[cold]
-    pub(super) fn step(&self, map: &[u8], cold_len: &AtomicUsize) {
-        if self.lookups.load(Ordering::Relaxed) < CALLS_BEFORE {
-            self.lookups.fetch_add(1, Ordering::Relaxed);
-            return;
-        }
-        if !self.is_written.load(Ordering::Relaxed) {
-            return;
-        }
-        let take = |left: usize| left.checked_sub(1);
-        let has_piece = self.pieces_left.try_update(Ordering::Relaxed, Ordering::Relaxed, take);
-        let end = has_piece.map_or(0, |_| cold_len.load(Ordering::Relaxed));
-        let start = end.saturating_sub(PIECE_LEN);
-        cold_len.store(start, Ordering::Relaxed);
-        map[start..end].chunks(MOST_ASKED_LEN).for_each(raw::will_need);
+impl Work for WarmUp {
+    /// Asks for one file, unless no read has needed it.
+    fn take_turn(&self, priority: Priority) {
+        /// Linux cuts a request to what the device takes at once, and many take no more than this.
+        const MOST_ASKED_LEN: usize = 256 << 10;
+        let (files, room) = &mut *self.left.lock();
+        let Some(file) = files.pop().map(|file| file.upgrade()) else { return };
+        let map = file.as_ref().and_then(|file| file.if_mapped()).unwrap_or_default();
+        // From the end, where the filter is.
+        let wanted = &map[map.len().saturating_sub(*room)..];
+        wanted.rchunks(MOST_ASKED_LEN).for_each(raw::will_need);
+        *room -= wanted.len();
+        self.queue.ask_for_turn(self.this.clone(), priority);
     }
 }

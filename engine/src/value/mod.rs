@@ -117,20 +117,10 @@ impl<'a> Value<'a> {
     /// ```
     #[inline(always)]
     pub(crate) fn encode_entry(self, key: &[u8], out: &mut Vec<u8>) {
-        let len_and_tag = (self.bytes.len() as u64) << 4 | u64::from(self.tag());
-        if key.len() as u64 | len_and_tag < 0x80 {
-            out.extend_from_slice(&[key.len() as u8, len_and_tag as u8]);
-        } else {
-            out.put_len(key.len());
-            out.put_varint(len_and_tag);
-        }
-        if self.expiry != NEVER {
-            out.put_i64(self.expiry);
-        }
-        key::append(key, out);
-        if !self.bytes.is_empty() {
-            key::append(self.bytes, out);
-        }
+        let start = out.len();
+        out.resize(start + self.most_entry_len(key), 0);
+        let len = self.write_entry(key, &mut out[start..]);
+        out.truncate(start + len);
     }
 
     /// The two bytes that the entry starts with, if they are all of its header.

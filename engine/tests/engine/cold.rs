@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::path::Path;
 
 use rustix::fs::{Advice, fadvise};
@@ -22,14 +23,18 @@ fn counts() -> [u64; 2] {
     [bytes, faults].map(|count| count.unwrap().parse().unwrap())
 }
 
-fn open_in(dir: &Path, access: Access) -> (Store, Keyspace) {
-    let mut store = Options::new().resources(&resources(256 * MIB, 0)).open(dir).unwrap();
+fn open_in(dir: &Path, access: Access, workers: usize) -> (Store, Keyspace) {
+    let mut store = Options::new().resources(&resources(256 * MIB, workers)).open(dir).unwrap();
     let data = store.keyspace("data", access).unwrap();
     (store, data)
 }
 
-fn cold(dir: &Path, access: Access, read: impl FnOnce(&mut Store, Keyspace)) -> [u64; 2] {
-    let (mut store, data) = open_in(dir, access);
+fn cold(
+    dir: &Path,
+    (access, workers): (Access, usize),
+    read: impl FnOnce(&mut Store, Keyspace),
+) -> [u64; 2] {
+    let (mut store, data) = open_in(dir, access, workers);
     for entry in fs::read_dir(dir).unwrap() {
         fadvise(File::open(entry.unwrap().path()).unwrap(), 0, None, Advice::DontNeed).unwrap();
     }
@@ -48,13 +53,13 @@ fn key_of(number: u64) -> Vec<u8> {
 fn a_get_reads_a_few_pages_while_scans_polls_and_compactions_read_ahead() {
     for access in ACCESS {
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (mut store, data) = open_in(dir.path(), access);
+        let (mut store, data) = open_in(dir.path(), access, 0);
         (0..ENTRIES).for_each(|n| store.put(data, &key_of(n), &noise(n, 100)).unwrap());
         store.compact().unwrap();
         let pages = store.stats().table_bytes / 4096;
         store.close().unwrap();
 
-        let [bytes, _] = cold(dir.path(), access, |store, data| {
+        let [bytes, _] = cold(dir.path(), (access, 0), |store, data| {
             (0..20).for_each(|n| assert!(store.get(data, &key_of(n * 9_973)).unwrap().is_some()));
         });
         assert!(bytes / 20 <= 32 << 10, "{bytes}");
@@ -68,7 +73,7 @@ fn a_get_reads_a_few_pages_while_scans_polls_and_compactions_read_ahead() {
             },
         ];
         for (number, pass) in passes.into_iter().enumerate() {
-            let [_, faults] = cold(dir.path(), access, pass);
+            let [_, faults] = cold(dir.path(), (access, 0), pass);
             assert!(faults < pages / 8, "pass {number} waited for {faults} of {pages} pages");
         }
     }
@@ -82,20 +87,32 @@ fn drain(mut scan: slackwater_engine::Scan<'_>) {
 #[test]
 fn after_a_restart_gets_stay_small_and_a_job_at_work_has_the_files_read_in_bulk() {
     let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let (mut store, data) = open_in(dir.path(), Access::Point);
+    let (mut store, data) = open_in(dir.path(), Access::Point, 0);
     (0..ENTRIES).for_each(|n| store.put(data, &key_of(n), &noise(n, 400)).unwrap());
     store.compact().unwrap();
     store.close().unwrap();
 
-    let keys = |count: u64| (0..count).map(|n| key_of(n * 9_973 % ENTRIES));
-    let [bytes, _] = cold(dir.path(), Access::Point, |store, data| {
-        assert!(keys(2000).all(|key| store.get(data, &key).unwrap().is_some()));
-    });
-    let [_, faults] = cold(dir.path(), Access::Point, |store, data| {
-        for key in keys(20_000) {
+    let keys = |numbers: Range<u64>| numbers.map(|n| key_of(n * 9_973 % ENTRIES));
+    let rewrite = |store: &mut Store, data, numbers| {
+        for key in keys(numbers) {
             let value = store.get(data, &key).unwrap().unwrap().to_vec();
             store.put(data, &key, &value).unwrap();
         }
+    };
+    // The one worker takes its turns in order, so each compaction follows the reading of a file.
+    let let_the_background_work = |store: &mut Store| {
+        (0..=store.stats().tables).for_each(|_| store.flush().and(store.wait_idle()).unwrap());
+    };
+    let [_, faults] = cold(dir.path(), (Access::Point, 1), |store, data| {
+        assert!(keys(0..2000).all(|key| store.get(data, &key).unwrap().is_some()));
+        let_the_background_work(store);
+        assert!(keys(2000..4000).all(|key| store.get(data, &key).unwrap().is_some()));
     });
-    assert!(bytes / 2000 <= 32 << 10 && faults < 4000, "{bytes} bytes, {faults} faults");
+    assert!(faults > 3000, "gets alone had the files read: {faults} faults");
+    let [bytes, faults] = cold(dir.path(), (Access::Point, 1), |store, data| {
+        rewrite(store, data, 0..1000);
+        let_the_background_work(store);
+        rewrite(store, data, 1000..20_000);
+    });
+    assert!(bytes / 1000 <= 32 << 10 && faults < 4000, "{bytes} bytes, {faults} faults");
 }

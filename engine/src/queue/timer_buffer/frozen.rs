@@ -1,12 +1,11 @@
 //! A timer buffer that is written no more, read in key order like any other layer.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::TimerBuffer;
-use super::pages::{Bucket, Offset, Pages};
+use super::pages::{Offset, Pages};
 use super::split::Sorter;
-use crate::key::{self, Bound, KeyRange, Position};
+use crate::key::{self, KeyRange, Position};
 use crate::value::Value;
 
 /// Longer prefixes share their numbers.
@@ -14,7 +13,7 @@ const MOST_NUMBERED_LEN: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct FrozenTimers {
-    timers: TimerBuffer,
+    pub(in crate::queue) timers: TimerBuffer,
     /// Each key's newest record, in key order. The first reader by key makes it.
     by_key: OnceLock<Vec<Offset>>,
 }
@@ -24,38 +23,9 @@ impl FrozenTimers {
         Self { timers, by_key: OnceLock::new() }
     }
 
-    pub(crate) fn prefix_len(&self) -> usize {
-        self.timers.prefix_len
-    }
-
     /// Whether reading it by key costs no sort.
     pub(crate) fn is_sorted(&self) -> bool {
         self.by_key.get().is_some()
-    }
-
-    pub(crate) fn bucket_of(&self, bound: &Bound) -> usize {
-        self.timers.fences.search(bound.position())
-    }
-
-    /// How many buckets start below `end`.
-    pub(crate) fn buckets_below(&self, end: Option<&Bound>) -> usize {
-        self.timers.buckets_below(end)
-    }
-
-    /// Where the buckets from `first` on have more than `len` bytes; none if that takes all of them.
-    pub(crate) fn end_of(&self, first: usize, len: usize) -> Option<&Bound> {
-        let mut sum = 0;
-        let reaches = |bucket: &Bucket| {
-            sum += bucket.len();
-            sum > len
-        };
-        let last = first + self.timers.buckets[first..].iter().position(reaches)?;
-        self.timers.fences.bounds().get(last)
-    }
-
-    /// Their records, encoded as in tables, each key's from the oldest on.
-    pub(crate) fn pages_of(&self, buckets: Range<usize>) -> impl Iterator<Item = &[u8]> {
-        self.timers.pages_of(buckets)
     }
 
     fn by_key(&self) -> &[Offset] {
@@ -122,7 +92,8 @@ pub(crate) struct TimerCursor<'a> {
     /// 1, or its negative in a reverse walk.
     stride: usize,
     at: usize,
-    current: Option<(&'a [u8], Value<'a>)>,
+    /// None at the end.
+    pub(crate) current: Option<(&'a [u8], Value<'a>)>,
 }
 
 /// Neighbours in a group are far apart in memory.
@@ -132,16 +103,6 @@ impl<'a> TimerCursor<'a> {
     pub(crate) fn new(frozen: &'a FrozenTimers, reverse: bool) -> Self {
         let (pages, stride) = (&frozen.timers.pages, if reverse { usize::MAX } else { 1 });
         Self { frozen, pages, by_key: frozen.by_key(), stride, at: 0, current: None }
-    }
-
-    #[inline(always)]
-    pub(crate) fn key(&self) -> Option<&'a [u8]> {
-        self.current.map(|(key, _)| key)
-    }
-
-    #[inline(always)]
-    pub(crate) fn value(&self) -> Value<'a> {
-        self.current.map_or_else(|| unreachable!("a cursor at its end has no value"), |it| it.1)
     }
 
     /// Forwards, to the first key in `rest`; in reverse, to its last.

@@ -149,14 +149,28 @@ impl TimerBuffer {
         self.pages_of(0..self.buckets_below(end))
     }
 
+    pub(super) fn bucket_of(&self, bound: &Bound) -> usize {
+        self.fences.search(bound.position())
+    }
+
+    /// Where the buckets from `first` on have more than `len` bytes; none if that takes all of them.
+    pub(super) fn end_of(&self, first: usize, len: usize) -> Option<&Bound> {
+        let mut sum = 0;
+        let reaches = |bucket: &Bucket| {
+            sum += bucket.len();
+            sum > len
+        };
+        self.fences.bounds().get(first + self.buckets[first..].iter().position(reaches)?)
+    }
+
     /// How many buckets start below `end`.
-    fn buckets_below(&self, end: Option<&Bound>) -> usize {
+    pub(super) fn buckets_below(&self, end: Option<&Bound>) -> usize {
         end.map_or(self.buckets.len(), |end| {
             1 + self.fences.bounds().partition_point(|fence| end.is_above(fence.position()))
         })
     }
 
-    fn pages_of(&self, buckets: Range<usize>) -> impl Iterator<Item = &[u8]> {
+    pub(super) fn pages_of(&self, buckets: Range<usize>) -> impl Iterator<Item = &[u8]> {
         self.buckets[buckets].iter().flat_map(|bucket| self.pages.encoded(bucket))
     }
 
@@ -176,7 +190,7 @@ impl TimerBuffer {
     /// Forgets all records below `floor`, also the deletes.
     pub(crate) fn drop_below(&mut self, floor: &Bound) {
         self.partition_inbox();
-        let cut = self.fences.search(floor.position());
+        let cut = self.bucket_of(floor);
         if self.fences.bounds()[..cut]
             .last()
             .is_some_and(|start| start.position().equals(floor.position()))
