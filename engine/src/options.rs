@@ -95,6 +95,8 @@ pub(crate) struct Settings {
     pub(crate) compression: Compression,
     pub(crate) retention: Retention,
     pub(crate) write_buffer: usize,
+    /// What the write buffers may grow to while the budget has room.
+    pub(crate) most_buffered: usize,
     pub(crate) salvage_log: bool,
     pub(crate) least_checkpoint_id: u64,
     pub(crate) now: fn() -> SystemTime,
@@ -118,6 +120,7 @@ impl Default for Options {
             compression: Compression::default(),
             retention: Retention::Last(1),
             write_buffer: 0,
+            most_buffered: 0,
             salvage_log: false,
             least_checkpoint_id: 1,
             now: SystemTime::now,
@@ -169,7 +172,10 @@ impl Options {
     }
 
     /// The size of the memtables, or of the log, at which the store seals and flushes: from 1 KiB
-    /// to 512 MiB, and by default a fifth of the budget. The budget may force a flush sooner.
+    /// to 512 MiB. The budget may force a flush sooner.
+    ///
+    /// By default it is a fifth of the budget. While most writes change what is there already, memtables
+    /// may grow to half of it. Once they have filled, they keep to the fifth until the next checkpoint.
     pub fn write_buffer(self, bytes: usize) -> Self {
         Self { write_buffer: Some(bytes), ..self }
     }
@@ -220,6 +226,7 @@ impl Options {
         }
         let resources = self.resources.clone().map_or_else(|| Resources::builder().build(), Ok)?;
         let write_buffer = self.write_buffer.unwrap_or((resources.memory() / 5).min(MOST));
-        Ok((Settings { write_buffer, ..self.settings }, resources))
+        let most_buffered = self.write_buffer.unwrap_or(write_buffer / 2 * 5);
+        Ok((Settings { write_buffer, most_buffered, ..self.settings }, resources))
     }
 }

@@ -29,6 +29,18 @@ impl Condvar {
         self.0.wait(guard).unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
+    /// Under loom the time is always up.
+    #[cfg_attr(loom, expect(unused, reason = "loom has no clock"))]
+    pub(crate) fn wait_for<'a, T>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        most: std::time::Duration,
+    ) -> MutexGuard<'a, T> {
+        #[cfg(not(loom))]
+        self.0.wait_for(&mut guard, most);
+        guard
+    }
+
     pub(crate) fn notify_all(&self) {
         self.0.notify_all();
     }

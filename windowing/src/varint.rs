@@ -31,6 +31,23 @@ pub(crate) fn take_signed(input: &mut &[u8]) -> Result<i128> {
     Ok((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
 }
 
+/// For a codec that holds no float as a key, so that its value form needs none of the default's care.
+macro_rules! same_value_form {
+    () => {
+        #[inline(always)]
+        fn encode_value(&self, out: &mut Vec<u8>) -> $crate::state::Result<()> {
+            self.encode(out)
+        }
+
+        #[inline(always)]
+        fn decode_value(input: &mut &[u8]) -> $crate::state::Result<Self> {
+            Self::decode(input)
+        }
+    };
+}
+
+pub(crate) use same_value_form;
+
 #[cold]
 fn malformed() -> Error {
     Error::codec("a number is cut short or has too many digits")

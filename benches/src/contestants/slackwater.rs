@@ -257,11 +257,20 @@ impl Records for Operator<ValueState<RecordKey, Vec<u8>>> {
     }
 }
 
+/// For `--against` a revision whose operators have no `prefetch`. Their own comes first.
+#[allow(dead_code, reason = "only older revisions use it")]
+trait Prefetch {
+    fn prefetch(&mut self, _: &mut Backend, _: impl Iterator) {}
+}
+
+impl<A: Aggregate<u64>> Prefetch for WindowAggregate<u64, u64, A> {}
+
 impl<A> Windows for Operator<WindowAggregate<u64, u64, A>>
 where
     A: Aggregate<u64, Output = (u64, Option<i128>)>,
 {
     fn push(&mut self, events: &[Event]) -> Result<()> {
+        self.state.prefetch(&mut self.backend, events.iter().map(|it| (&it.key, it.time)));
         for Event { key, time, amount } in events {
             ensure!(!self.state.push(&mut self.backend, key, *time, amount)?.is_late());
         }

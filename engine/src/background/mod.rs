@@ -15,6 +15,7 @@ mod verify;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 pub(crate) use file_tracker::FileTracker;
 pub use monitor::Monitor;
@@ -141,6 +142,11 @@ impl Shared {
                 self.changed.wait(state)
             };
         }
+    }
+
+    /// Until anything changes, or for so long.
+    pub(crate) fn wait_briefly(&self, most: Duration) -> Result<()> {
+        self.changed.wait_for(self.state(), most).check()
     }
 
     /// Takes one turn on the caller's thread, and says whether there was one to take.

@@ -2,34 +2,43 @@
 
 use super::staged::StagedWrites;
 use super::{Base, BufferMemory};
-use crate::error::Result;
-use crate::key::KeyRange;
-use crate::memtable::{KeyHash, Memtable};
-use crate::read::{Cleanup, Cleanups, Frozen, View};
+use crate::key::{KeyRange, PrefixRule};
+use crate::memtable::{KeyHash, Memtable, Place};
+use crate::read::{Cleanup, Cleanups, Frozen, Hint, Hints, View};
 use crate::table::Reading;
-use crate::value::{Kind, MergeBuffer, Value};
+use crate::value::{Kind, Value};
+
+const HITS_IN_A_ROW: u8 = 8;
 
 #[derive(Debug)]
 pub(crate) struct KeyedBuffer {
     pub(crate) base: Base,
     memtable: Memtable,
+    /// For the next memtable.
+    rule: Option<PrefixRule>,
     /// Only while the memtable is too large for the processor's cache.
     staged: Option<Box<StagedWrites>>,
     /// From the last call, if that was a read.
     cleanups: Vec<Cleanup>,
     /// Staging gains nothing if the next call is a read too.
     was_read: bool,
+    /// Until the memtable has answered so many more lookups, the next may well need the other layers.
+    hits_wanted: u8,
 }
 
 impl KeyedBuffer {
     pub(super) fn new(base: Base) -> Self {
-        let memtable = Memtable::new(base.header.definition.access);
-        Self { base, memtable, staged: None, cleanups: Vec::new(), was_read: true }
+        let rule = base.header.definition.access.prefix_rule();
+        let (memtable, cleanups) = (Memtable::new(rule), Vec::new());
+        Self { base, memtable, rule, staged: None, cleanups, was_read: true, hits_wanted: 0 }
     }
 
-    /// For a buffer that was just frozen.
-    pub(super) fn restart(&mut self) {
-        self.memtable = Memtable::new(self.base.header.definition.access);
+    /// Takes effect as soon as the memtable is empty.
+    pub(super) fn order_by(&mut self, rule: Option<PrefixRule>) {
+        self.rule = rule;
+        if self.memtable().is_empty() {
+            self.memtable = self.memtable.successor(rule);
+        }
     }
 
     /// The one way to a memtable that is up to date.
@@ -96,52 +105,40 @@ impl KeyedBuffer {
         self.memtable().delete_range(range, has_older);
     }
 
-    /// In place, if the key is in the memtable. It gives what was written.
+    /// As [`Memtable::find_plain`]. No cleanup concerns such a value.
     #[inline(always)]
-    pub(super) fn update<'v>(
-        &mut self,
-        (key, hash): (&[u8], KeyHash),
-        (merge_buffer, reading): (&mut MergeBuffer, Reading<'_>),
-        change: impl FnOnce(Option<&[u8]>) -> Result<Option<Value<'v>>>,
-    ) -> Result<Option<Value<'v>>> {
-        self.memtable();
-        let Self { base, memtable, .. } = self;
-        let hit = memtable.find(key, hash);
-        let found;
-        let old = match hit.map(|hit| memtable.value(hit)) {
-            Some(Value { kind: Kind::Put, expiry, bytes }) => {
-                (!base.header.clock.has_expired(key, expiry)).then_some(bytes)
-            }
-            _ => {
-                let view = base.view(memtable, reading);
-                found = view.find(key, hash, merge_buffer, Cleanups::Unwanted)?;
-                found.as_ref().map(|found| found.bytes(merge_buffer))
-            }
-        };
-        let Some(value) = change(old)? else { return Ok(None) };
-        match hit {
-            Some(hit) => memtable.overwrite(hit, value),
-            None => memtable.write_hashed(key, hash, value, None),
+    pub(super) fn find_plain(&mut self, key: &[u8], hash: KeyHash) -> Option<Place> {
+        if !self.was_read {
+            self.memtable();
         }
-        Ok(Some(value))
+        // In two branches, so that the next lookup need not wait for this one's cache misses.
+        let Some(place) = self.memtable.find_plain(key, hash) else {
+            self.hits_wanted = HITS_IN_A_ROW;
+            return None;
+        };
+        self.hits_wanted = self.hits_wanted.saturating_sub(1);
+        Some(place)
     }
 
-    /// Hashes the key, and starts loading what each layer's index has for it.
     #[inline(always)]
-    pub(crate) fn prefetch_key(&self, key: &[u8]) -> KeyHash {
-        let hash = KeyHash::of(key);
-        self.memtable.prefetch_index(hash);
-        self.base.layers.prefetch_indexes(key, hash);
-        hash
+    pub(super) fn plain_value(&mut self, place: Place) -> &mut [u8] {
+        self.memtable.plain_value(place)
     }
 
-    /// As `prefetch_key` for each, and then their entries.
+    /// It may start loading what each layer's index has for the key.
+    #[inline(always)]
+    pub(crate) fn prefetch_key(&self, key: &[u8]) -> Hint {
+        let hint = Hint::of(key);
+        if self.hits_wanted > 0 && !self.base.layers.is_empty() {
+            self.memtable.prefetch_index(hint.hash);
+            self.base.layers.prefetch_indexes(key, hint.hash);
+        }
+        hint
+    }
+
     #[inline]
-    pub(crate) fn prefetch_keys(
-        &self,
-        keys: &[impl AsRef<[u8]>],
-    ) -> [KeyHash; View::PREFETCHED_KEYS] {
-        self.base.view(&self.memtable, Reading::Quiet).prefetch(keys)
+    pub(crate) fn prefetch_keys(&self, keys: &[impl AsRef<[u8]>], reading: Reading<'_>) -> Hints {
+        self.base.view(&self.memtable, reading).prefetch(keys, &self.base.layers)
     }
 
     /// The bytes that a flush would free at the time `now`, as far as that is known.
@@ -156,7 +153,7 @@ impl KeyedBuffer {
         if self.memtable().is_empty() {
             return has_cleanups;
         }
-        let fresh = self.memtable.successor();
+        let fresh = self.memtable.successor(self.rule);
         let full = std::mem::replace(&mut self.memtable, fresh);
         self.base.push(|charge| Frozen::memtable(full, charge));
         self.staged = None;
@@ -164,9 +161,9 @@ impl KeyedBuffer {
     }
 
     pub(super) fn reclaim(&mut self) {
-        let has_older = !self.base.layers.is_empty();
+        let (has_older, rule) = (!self.base.layers.is_empty(), self.rule);
         if self.memtable.is_worth_reclaiming(has_older) {
-            self.memtable().reclaim(has_older);
+            self.memtable().reclaim(has_older, rule);
             self.staged = None;
         }
     }
@@ -175,6 +172,7 @@ impl KeyedBuffer {
         BufferMemory {
             written: self.memtable.memory(),
             reserved: self.memtable.reserved_memory(),
+            records: self.memtable.records(),
             working: self.staged.as_ref().map_or(0, |_| StagedWrites::MEMORY),
         }
     }

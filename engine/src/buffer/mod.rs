@@ -10,14 +10,13 @@ mod staged;
 
 pub(crate) use self::base::Base;
 pub(crate) use self::keyed::KeyedBuffer;
-use crate::error::Result;
-use crate::key::KeyRange;
+use crate::key::{KeyRange, PrefixRule};
 use crate::keyspace::Access;
-use crate::memtable::KeyHash;
+use crate::memtable::{KeyHash, Place};
 use crate::queue::{QueueBuffer, QueueCache};
 use crate::read::{Cleanups, View};
 use crate::table::Reading;
-use crate::value::{MergeBuffer, Value};
+use crate::value::Value;
 
 /// A buffer's bytes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -28,6 +27,8 @@ pub(crate) struct BufferMemory {
     pub(crate) reserved: usize,
     /// What stays with the buffer.
     pub(crate) working: usize,
+    /// The number of records that freezing would hand on.
+    pub(crate) records: usize,
 }
 
 #[derive(Debug)]
@@ -70,19 +71,18 @@ impl WriteBuffer {
         self.keyed.delete_range(range);
     }
 
-    /// Writes what `change` makes of the key's value, and says whether that was anything.
+    /// Where the key's value is, if it is in the memtable, never expires, and can be changed with no one told.
     #[inline(always)]
-    pub(crate) fn update<'v>(
-        &mut self,
-        (key, hash): (&[u8], KeyHash),
-        (merge_buffer, reading): (&mut MergeBuffer, Reading<'_>),
-        change: impl FnOnce(Option<&[u8]>) -> Result<Option<Value<'v>>>,
-    ) -> Result<bool> {
-        let written = self.for_key(key).update((key, hash), (merge_buffer, reading), change)?;
-        if let (Some(queue), Some(value)) = (&mut self.queue, written) {
-            queue.note_write(key, value, &mut self.keyed);
+    pub(crate) fn find_plain(&mut self, key: &[u8], hash: KeyHash) -> Option<Place> {
+        if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(key)) {
+            return None;
         }
-        Ok(written.is_some())
+        self.keyed.find_plain(key, hash)
+    }
+
+    #[inline(always)]
+    pub(crate) fn plain_value(&mut self, place: Place) -> &mut [u8] {
+        self.keyed.plain_value(place)
     }
 
     /// For reading only `key`.
@@ -92,19 +92,14 @@ impl WriteBuffer {
         key: &[u8],
         reading: Reading<'a>,
     ) -> (View<'a>, Cleanups<'a>) {
-        self.for_key(key).view(reading)
+        self.queue.iter_mut().for_each(|queue| queue.hand_down(key, &mut self.keyed));
+        self.keyed.view(reading)
     }
 
     #[inline(always)]
     pub(crate) fn view<'a>(&'a mut self, reading: Reading<'a>) -> (View<'a>, Cleanups<'a>) {
         self.queue.iter_mut().for_each(|queue| queue.hand_down_all(&mut self.keyed));
         self.keyed.view(reading)
-    }
-
-    #[inline(always)]
-    fn for_key(&mut self, key: &[u8]) -> &mut KeyedBuffer {
-        self.queue.iter_mut().for_each(|queue| queue.hand_down(key, &mut self.keyed));
-        &mut self.keyed
     }
 
     /// The part that is indexed by key, for what cannot change an answer: hints and estimates.
@@ -125,6 +120,10 @@ impl WriteBuffer {
         if let Some(mut other) = queue.take_if(|queue| queue.cache().prefix_len() != prefix_len) {
             other.hand_down_all(keyed);
         }
+        if queue.is_none() && keyed.base.header.definition.access == Access::Point {
+            // Keys that wait for their first reader would all be sorted in one poll.
+            keyed.order_by(Some(PrefixRule::Fixed(prefix_len)));
+        }
         (queue.get_or_insert_with(|| QueueBuffer::new(prefix_len, &keyed.base)), keyed)
     }
 
@@ -137,7 +136,7 @@ impl WriteBuffer {
     /// Must follow a change of the access pattern.
     pub(crate) fn restart(&mut self) {
         self.freeze();
-        self.keyed.restart();
+        self.keyed.order_by(self.base().header.definition.access.prefix_rule());
         self.queue = Self::declared_queue(self.base());
     }
 

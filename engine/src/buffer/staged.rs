@@ -53,7 +53,7 @@ impl StagedWrites {
         let hash = KeyHash::of(key);
         memtable.prefetch_index(hash);
         let (key_place, rest) = self.rows[self.writes.len()].split_at_mut(key.len());
-        key::copy(key, key_place);
+        key::copy_key(key, key_place);
         key::copy(bytes, &mut rest[..bytes.len()]);
         self.writes.push(Write { hash, key_len: key.len(), value_len: bytes.len(), kind, expiry });
         if self.writes.len() == MOST_WRITES {
@@ -64,7 +64,7 @@ impl StagedWrites {
     #[inline(never)]
     pub(super) fn apply(&mut self, memtable: &mut Memtable, merge: Option<&Merge>) {
         let hashes = self.writes.iter().map(|write| write.hash);
-        memtable.prefetch_for_writing(hashes, merge.is_some_and(Merge::is_append));
+        memtable.prefetch_values(hashes, merge.is_some_and(Merge::is_append));
         for (write, row) in self.writes.drain(..).zip(&self.rows) {
             let Write { hash, key_len, value_len, kind, expiry } = write;
             let (key, rest) = row.split_at(key_len);

@@ -50,10 +50,35 @@ pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {
     abbreviate(a).cmp(&abbreviate(b)).then_with(|| a.cmp(b))
 }
 
-/// Equality, without a call to `memcmp` for short keys.
+/// A key's first two bytes, and the rest. The two are usually its group, and were stored a moment ago.
+/// A load across both would wait until that store has reached the cache, and so for all earlier misses.
+#[inline(always)]
+pub(crate) fn split_group(key: &[u8]) -> (u16, &[u8]) {
+    key.split_first_chunk().map_or((0, key), |(group, rest)| (u16::from_ne_bytes(*group), rest))
+}
+
+/// Equality, without a call to `memcmp` for the usual lengths.
 #[inline(always)]
 pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && if a.len() <= 16 { abbreviate(a) == abbreviate(b) } else { a == b }
+    #[inline(always)]
+    fn by_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    let (Some((a_group, a)), Some((b_group, b))) =
+        (a.split_first_chunk::<2>(), b.split_first_chunk())
+    else {
+        return a == b;
+    };
+    a.len() == b.len()
+        && (a_group == b_group)
+            & match b.len() {
+                4..=7 => by_ends::<4>(a, b),
+                8..=16 => by_ends::<8>(a, b),
+                2..=3 => by_ends::<2>(a, b),
+                17..=32 => by_ends::<16>(a, b),
+                33..=64 => by_ends::<32>(a, b),
+                _ => a == b,
+            }
 }
 
 #[inline(always)]
@@ -72,18 +97,25 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
     }
     match from.len() {
         0 => {}
-        8..=9 => by_ends::<8>(from, to),
-        // A key's first two bytes are usually its group, and were stored a moment ago. A load that
-        // took in more than those would wait until they have reached the cache.
-        10..=18 => {
-            to[..2].copy_from_slice(&from[..2]);
-            by_ends::<8>(&from[2..], &mut to[2..]);
-        }
-        19..=32 => by_ends::<16>(from, to),
+        8..=16 => by_ends::<8>(from, to),
+        17..=32 => by_ends::<16>(from, to),
+        33..=64 => by_ends::<32>(from, to),
         4..=7 => by_ends::<4>(from, to),
         2..=3 => by_ends::<2>(from, to),
+        1 => to[0] = from[0],
         _ => to.copy_from_slice(from),
     }
+}
+
+/// As [`copy`], with no load across the parts of a [group](split_group), a time and a number.
+#[inline(always)]
+pub(crate) fn copy_key(from: &[u8], to: &mut [u8]) {
+    if !(10..=18).contains(&from.len()) {
+        return copy(from, to);
+    }
+    to[..2].copy_from_slice(&from[..2]);
+    to[2..10].copy_from_slice(&from[2..10]);
+    copy(&from[10..], &mut to[10..]);
 }
 
 /// As `extend_from_slice`, without a call to `memcpy` for a few bytes.
@@ -136,6 +168,22 @@ mod tests {
             let mut padded = key[..len].to_vec();
             padded.resize(16, 0);
             assert_eq!(abbreviate(&key[..len]).to_be_bytes()[..], padded, "length {len}");
+        }
+    }
+
+    #[test]
+    fn copies_are_equal_and_any_changed_byte_is_not_at_every_length() {
+        let key: Vec<u8> = (1..=70).collect();
+        for key in (0..=key.len()).map(|len| &key[..len]) {
+            let mut other = vec![0; key.len()];
+            copy_key(key, &mut other);
+            assert!(other == key && equal(key, &other) && !equal(key, &just_after(key)));
+            for at in 0..key.len() {
+                other[at] = 0;
+                assert!(!equal(key, &other), "byte {at} of {}", key.len());
+                copy(key, &mut other);
+                assert_eq!(other, key);
+            }
         }
     }
 

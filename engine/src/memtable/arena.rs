@@ -18,6 +18,9 @@ use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 /// A record's offset, in units of the alignment. Never 0; of one key, later ones have higher ones.
 pub(super) type Record = u32;
 
+/// Records are in the order of writing, so taking them in key order is random access.
+pub(super) const PREFETCH_DISTANCE: usize = 12;
+
 const ALIGN: usize = 8;
 const HEADER_LEN: usize = 8;
 const EXPIRY_LEN: usize = 8;
@@ -46,6 +49,14 @@ pub(super) struct Arena {
     bytes: Region,
     used: usize,
     records: usize,
+    cells: usize,
+}
+
+/// Where a value is, until the memtable is next written.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Place {
+    start: usize,
+    len: usize,
 }
 
 /// Where a payload is.
@@ -68,6 +79,11 @@ impl Arena {
     #[inline]
     pub(super) fn used(&self) -> usize {
         self.used
+    }
+
+    #[inline]
+    pub(super) fn has_many_cells(&self) -> bool {
+        self.cells > self.records / 16
     }
 
     pub(super) fn records(&self) -> usize {
@@ -132,7 +148,7 @@ impl Arena {
         let head = (key.len() << KEY_LEN_SHIFT | usize::from(value.tag())) as u64;
         header.copy_from_slice(&(head | (payload_len as u64) << LEN_SHIFT).to_le_bytes());
         let (key_place, payload) = body.split_at_mut(key.len());
-        key::copy(key, key_place);
+        key::copy_key(key, key_place);
         write_payload(payload, value);
         self.records += 1;
         (at / ALIGN) as Record
@@ -217,6 +233,18 @@ impl Arena {
         self.entry(record).1
     }
 
+    /// Where the value is, if it is a put that never expires.
+    #[inline(always)]
+    pub(super) fn find_plain(&self, record: Record) -> Option<Place> {
+        let Payload { start, len, .. } = self.payload(record);
+        (self.header(record) as u8 & !IN_CELL == Kind::Put as u8).then_some(Place { start, len })
+    }
+
+    #[inline(always)]
+    pub(super) fn plain_value(&mut self, Place { start, len }: Place) -> &mut [u8] {
+        &mut self.bytes[start..][..len]
+    }
+
     /// Gives the payload the length `len`, keeping its first `kept` bytes, and says where it starts.
     #[inline(always)]
     fn resize(&mut self, record: Record, len: usize, kept: usize) -> usize {
@@ -247,6 +275,7 @@ impl Arena {
         self.bytes.copy_within(old.start..old.start + kept, cell + HEADER_LEN);
         self.set_header_end(record, cell / ALIGN);
         *self.flags_mut(record) |= IN_CELL;
+        self.cells += 1;
         cell + HEADER_LEN
     }
 

@@ -1,15 +1,12 @@
 //! Walks a memtable in key order, either way, without changing it.
 
 use super::Memtable;
-use super::arena::Record;
+use super::arena::{PREFETCH_DISTANCE, Record};
 use super::leaf::Keys;
 use super::list::List;
 use crate::key::KeyRange;
 use crate::sort::Slot;
 use crate::value::Value;
-
-/// Records are in the order of writing, so reading them in key order is random access.
-const PREFETCH_DISTANCE: usize = 12;
 
 #[derive(Debug)]
 struct ListCursor<'a> {

@@ -1,31 +1,42 @@
 //! Finds a record by its key's hash.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::LazyLock;
 
+use foldhash::SharedSeed;
+use foldhash::fast::FoldHasher;
+
 use super::arena::Record;
+use crate::key;
 use crate::raw::{self, Region};
 
-/// A key's hash for memtables. Its seed is random, so nobody can choose keys that collide.
+/// A key's hash for memtables. Its seed is random, so nobody can choose keys that collide. It is never 0.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct KeyHash(u64);
+pub(crate) struct KeyHash(u32);
 
 impl KeyHash {
     #[inline(always)]
     pub(crate) fn of(key: &[u8]) -> Self {
-        static SEED: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));
-        Self(xxhash_rust::xxh3::xxh3_64_with_seed(key, *SEED))
+        static SEEDS: LazyLock<(u64, SharedSeed)> = LazyLock::new(|| {
+            let [own, shared] = [0, 1].map(|at: u8| RandomState::new().hash_one(at));
+            (own, SharedSeed::from_u64(shared))
+        });
+        let ((own, shared), (group, rest)) = (&*SEEDS, key::split_group(key));
+        let mut hasher = FoldHasher::with_seed(*own, shared);
+        hasher.write(rest);
+        hasher.write_u16(group);
+        Self((hasher.finish() >> 32) as u32 | 1)
     }
 }
 
-/// Linear probing over words of `hash (32 bits) | record (32 bits)`, so a lookup touches one cache
-/// line here and one in the arena, and growing touches no key. Nothing is ever removed.
+/// Cache lines of eight hashes and their records, so a lookup touches one line here and one in the arena,
+/// and growing touches no key. A hash whose line is full goes to the next. Nothing is ever removed.
 ///
 /// A large one grows a little at a time, from the highest hashes down, so that no write pauses for it.
 #[derive(Debug, Default)]
 pub(super) struct HashIndex {
-    words: Region,
-    /// While it grows, the smaller table, which is the home of hashes whose high half is below `unmoved`.
+    lines: Region,
+    /// While it grows, the smaller table, which is the home of the hashes below `unmoved`.
     outgrown: Region,
     unmoved: u64,
     len: usize,
@@ -33,30 +44,50 @@ pub(super) struct HashIndex {
     expected: usize,
 }
 
-const WORD_LEN: usize = 8;
-/// Growing is over before a sixteenth of the outgrown table's words are added to it.
-const WORDS_PER_MOVE: usize = 256;
+const ENTRY_LEN: usize = 8;
+const LINE_LEN: usize = 8 * ENTRY_LEN;
+/// Growing is over before a sixteenth of the outgrown table's entries are added to it.
+const LINES_PER_MOVE: usize = 32;
 const INSERTS_PER_MOVE: usize = 16;
+
+/// The hashes, and then the records. It fills from the start.
+type Line = [u8; LINE_LEN];
+
+#[inline(always)]
+fn places_of(line: &Line, hash: u32) -> u32 {
+    raw::matching_wide_lanes(&line.as_chunks().0[0], hash)
+}
+
+#[inline(always)]
+fn entry_at(line: &Line, place: usize) -> (u32, Record) {
+    let word = |at: usize| u32::from_le_bytes(line.as_chunks().0[at]);
+    (word(place % 8), word(8 + place % 8))
+}
+
+#[inline(always)]
+fn has_room(line: &Line) -> bool {
+    entry_at(line, 7).0 == 0
+}
 
 impl HashIndex {
     /// An empty one that will skip most steps of growing to this one's size.
     pub(super) fn successor(&self) -> Self {
-        let expected = (self.len * 3 / 2).next_power_of_two() * WORD_LEN;
+        let expected = (self.len * 3 / 2).next_power_of_two() * ENTRY_LEN;
         Self { expected, ..Self::default() }
     }
 
     /// At least what the next doubling will need, so that only a skip to `expected` is a jump.
     pub(super) fn memory(&self) -> usize {
-        (self.words.len() + self.outgrown.len()).max(3 * WORD_LEN * self.len)
+        (self.lines.len() + self.outgrown.len()).max(3 * ENTRY_LEN * self.len)
     }
 
     pub(super) fn memory_for_growing(&self) -> usize {
-        self.memory() - self.words.len()
+        self.memory() - self.lines.len()
     }
 
-    #[inline]
-    fn table_of(&self, hash: u64) -> &[u8] {
-        if hash >> 32 < self.unmoved { &self.outgrown } else { &self.words }
+    #[inline(always)]
+    fn table_of(&self, hash: u32) -> &[u8] {
+        if u64::from(hash) < self.unmoved { &self.outgrown } else { &self.lines }
     }
 
     #[inline(always)]
@@ -66,63 +97,83 @@ impl HashIndex {
         matches: impl Fn(Record) -> bool,
     ) -> Option<Record> {
         let table = self.table_of(hash);
-        let (words, mut at) = (table.as_chunks().0, home(table, hash));
+        let (lines, mut at) = (table.as_chunks().0, home(table, hash));
         loop {
-            let word = u64::from_ne_bytes(*words.get(at)?);
-            if word == 0 {
+            let line = lines.get(at)?;
+            let mut places = places_of(line, hash);
+            while places != 0 {
+                let (_, record) = entry_at(line, places.trailing_zeros() as usize);
+                if matches(record) {
+                    return Some(record);
+                }
+                places &= places - 1;
+            }
+            if has_room(line) {
                 return None;
             }
-            if word >> 32 == hash >> 32 && matches(word as Record) {
-                return Some(word as Record);
-            }
-            at = (at + 1) & (words.len() - 1);
+            at = (at + 1) & (lines.len() - 1);
         }
+    }
+
+    /// The record that the hash has in its own line, or else 0. It does not branch on the answer.
+    #[inline(always)]
+    pub(super) fn guess(&self, KeyHash(hash): KeyHash) -> Record {
+        let table = self.table_of(hash);
+        let Some(line) = table.as_chunks().0.get(home(table, hash)) else { return 0 };
+        let places = places_of(line, hash);
+        std::hint::select_unpredictable(
+            places != 0,
+            entry_at(line, places.trailing_zeros() as usize).1,
+            0,
+        )
     }
 
     /// Adds a record whose key is not here yet.
     #[inline]
     pub(super) fn insert(&mut self, KeyHash(hash): KeyHash, record: Record) {
-        if 3 * WORD_LEN * self.len >= 2 * self.words.len() {
+        if 3 * ENTRY_LEN * self.len >= 2 * self.lines.len() {
             self.grow();
         }
         if self.unmoved > 0 && self.len.is_multiple_of(INSERTS_PER_MOVE) {
-            self.move_words(WORDS_PER_MOVE);
+            self.move_lines(LINES_PER_MOVE);
         }
-        let table = if hash >> 32 < self.unmoved { &mut self.outgrown } else { &mut self.words };
-        place(table, hash >> 32 << 32 | u64::from(record));
+        let is_unmoved = u64::from(hash) < self.unmoved;
+        place(if is_unmoved { &mut self.outgrown } else { &mut self.lines }, hash, record);
         self.len += 1;
     }
 
     #[cold]
     fn grow(&mut self) {
-        const MOST_MOVED_AT_ONCE: usize = 16 * WORDS_PER_MOVE;
-        let doubled = (2 * self.words.len()).max(8 * WORD_LEN);
+        const MOST_MOVED_AT_ONCE: usize = 16 * LINES_PER_MOVE;
+        let doubled = (2 * self.lines.len()).max(LINE_LEN);
         let is_on_its_way = doubled >= self.expected / 8;
         let grown =
             Region::zeroed(if is_on_its_way { doubled.max(self.expected) } else { doubled });
-        self.outgrown = std::mem::replace(&mut self.words, grown);
+        self.outgrown = std::mem::replace(&mut self.lines, grown);
         if !self.outgrown.is_empty() {
             self.unmoved = 1 << 32;
-            self.move_words(MOST_MOVED_AT_ONCE);
+            self.move_lines(MOST_MOVED_AT_ONCE);
         }
     }
 
-    /// Moves the words whose home is among the last `count` unmoved ones.
+    /// Moves the entries whose home is among the last `count` unmoved lines.
     #[inline(never)]
-    fn move_words(&mut self, count: usize) {
-        let words: &[[u8; WORD_LEN]] = self.outgrown.as_chunks().0;
-        let hashes_per_word = (1 << 32) / words.len() as u64;
-        let end = (self.unmoved / hashes_per_word) as usize;
+    fn move_lines(&mut self, count: usize) {
+        let lines: &[Line] = self.outgrown.as_chunks().0;
+        let hashes_per_line = (1 << 32) / lines.len() as u64;
+        let end = (self.unmoved / hashes_per_line) as usize;
         let start = end.saturating_sub(count);
-        let moving = start as u64 * hashes_per_word..self.unmoved;
-        // Probing may have put them past `end`, but not past an empty word.
-        for at in start..start + words.len() {
-            let word = u64::from_ne_bytes(words[at & (words.len() - 1)]);
-            if word == 0 && at >= end {
-                break;
+        let moving = start as u64 * hashes_per_line..self.unmoved;
+        // They may have gone past `end`, but not past a line with room.
+        for at in start..start + lines.len() {
+            let line = &lines[at & (lines.len() - 1)];
+            let entries =
+                (0..8).map(|place| entry_at(line, place)).take_while(|(hash, _)| *hash != 0);
+            for (hash, record) in entries.filter(|&(hash, _)| moving.contains(&hash.into())) {
+                place(&mut self.lines, hash, record);
             }
-            if word != 0 && moving.contains(&(word >> 32)) {
-                place(&mut self.words, word);
+            if at + 1 >= end && has_room(line) {
+                break;
             }
         }
         self.unmoved = moving.start;
@@ -134,24 +185,26 @@ impl HashIndex {
     #[inline]
     pub(super) fn prefetch(&self, KeyHash(hash): KeyHash) {
         let table = self.table_of(hash);
-        raw::prefetch(table, home(table, hash) * WORD_LEN);
+        raw::prefetch(table, home(table, hash) * LINE_LEN);
     }
 }
 
 /// The high bits choose, so growing copies in order.
-#[inline]
-fn home(table: &[u8], hash: u64) -> usize {
-    (((hash >> 32) * (table.len() / WORD_LEN) as u64) >> 32) as usize
+#[inline(always)]
+fn home(table: &[u8], hash: u32) -> usize {
+    ((u64::from(hash) * (table.len() / LINE_LEN) as u64) >> 32) as usize
 }
 
-#[inline]
-fn place(table: &mut [u8], word: u64) {
-    let mut at = home(table, word);
-    let words: &mut [[u8; WORD_LEN]] = table.as_chunks_mut().0;
-    while words[at] != [0; WORD_LEN] {
-        at = (at + 1) & (words.len() - 1);
+#[inline(always)]
+fn place(table: &mut [u8], hash: u32, record: Record) {
+    let mut at = home(table, hash);
+    let lines: &mut [Line] = table.as_chunks_mut().0;
+    while !has_room(&lines[at]) {
+        at = (at + 1) & (lines.len() - 1);
     }
-    words[at] = word.to_ne_bytes();
+    let free = places_of(&lines[at], 0).trailing_zeros() as usize % 8;
+    let words = lines[at].as_chunks_mut().0;
+    (words[free], words[8 + free]) = (hash.to_le_bytes(), record.to_le_bytes());
 }
 
 #[cfg(test)]
@@ -160,8 +213,8 @@ mod tests {
 
     #[test]
     fn keys_that_collide_under_the_hash_of_tables_are_spread() {
-        let keys = (0u32..).map(u32::to_le_bytes).filter(|key| crate::key::hash(key) >> 56 == 0);
-        let homes = keys.take(1000).map(|key| KeyHash::of(&key).0 >> 56);
+        let keys = (0u32..).map(u32::to_le_bytes).filter(|key| key::hash(key) >> 56 == 0);
+        let homes = keys.take(1000).map(|key| KeyHash::of(&key).0 >> 24);
         assert!(homes.collect::<std::collections::BTreeSet<_>>().len() > 200);
     }
 
@@ -172,10 +225,10 @@ mod tests {
         for record in 1..=30_000 {
             // Clusters that wrap around the end, and that cross the border of a move.
             let hash = match record % 200 {
-                0 => u64::MAX - rng.u64(..1 << 40),
-                1 => (1 << 62) - rng.u64(..1 << 40),
-                _ => rng.u64(..),
-            };
+                0 => u32::MAX - rng.u32(..1 << 8),
+                1 => (1 << 30) - rng.u32(..1 << 8),
+                _ => rng.u32(..),
+            } | 1;
             index.insert(KeyHash(hash), record);
             hashes.push(hash);
             if record % 3000 == 0 || (index.unmoved > 0 && record % 50 == 0) {
@@ -186,8 +239,9 @@ mod tests {
             }
         }
         assert!(checks_in_growth > 20);
-        let words = index.words.as_chunks::<WORD_LEN>().0;
-        assert_eq!(words.iter().filter(|word| **word != [0; WORD_LEN]).count(), hashes.len());
+        let free =
+            index.lines.as_chunks().0.iter().map(|line| places_of(line, 0).count_ones() as usize);
+        assert_eq!(index.lines.len() / ENTRY_LEN - free.sum::<usize>(), hashes.len());
         assert!(index.outgrown.is_empty());
     }
 }

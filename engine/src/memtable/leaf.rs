@@ -7,9 +7,9 @@ use crate::sort::{Slot, sort_slots};
 
 /// A leaf that is mostly sorted splits at this size, so that keeping it sorted is cheap.
 pub(super) const LEAF_SLOTS: usize = 512;
-/// One that nobody reads grows to this, so that writes have few places to go to. It still sorts
-/// within the processor's cache.
-const UNREAD_LEAF_SLOTS: usize = 16_384;
+/// One that nobody reads grows to this, so that writes have few places to go to. A poll sorts one
+/// of each group at once.
+const UNREAD_LEAF_SLOTS: usize = 2048;
 
 /// The keys behind the slots of one list, without the prefix that they all share.
 #[derive(Debug, Clone, Copy)]

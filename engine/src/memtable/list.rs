@@ -4,7 +4,7 @@
 //! parted round its median, and a leaf is sorted when a read reaches it. So no step handles more
 //! than one leaf, there is no long pause, and a reader sees a single run.
 
-use super::arena::Record;
+use super::arena::{PREFETCH_DISTANCE, Record};
 use super::lazy::Lazy;
 use super::leaf::{Keys, LEAF_SLOTS, Leaf};
 use crate::sort::Slot;
@@ -101,7 +101,6 @@ impl List {
 
     /// As `insert` for each. If they are many, it sorts all anew.
     pub(super) fn insert_all(&mut self, keys: Keys<'_>, records: &[Record]) {
-        const PREFETCH_DISTANCE: usize = 16;
         let leaves = 0..self.leaf_count();
         if records.len() >= leaves.len() * LEAF_SLOTS
             && let len = leaves.clone().map(|at| self.leaf_mut(at).slots().len()).sum::<usize>()

@@ -9,6 +9,7 @@ mod list;
 mod order;
 mod range_deletes;
 
+pub(crate) use arena::Place;
 pub(crate) use cursor::MemtableCursor;
 pub(crate) use hash_index::KeyHash;
 
@@ -17,12 +18,11 @@ use self::hash_index::HashIndex;
 use self::order::Order;
 use self::range_deletes::RangeDeletes;
 use crate::key::{self, KeyRange, PrefixRule};
-use crate::keyspace::Access;
+use crate::read::BATCH_LEN;
 use crate::value::{Kind, Merge, NEVER, Part, Value};
 
 #[derive(Debug, Default)]
 pub(crate) struct Memtable {
-    access: Access,
     arena: Arena,
     index: HashIndex,
     order: Order,
@@ -35,18 +35,15 @@ pub(crate) struct Memtable {
     scratch: Vec<u8>,
 }
 
-/// An entry of the memtable, valid until the memtable is next changed.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Hit(Record);
-
 impl Memtable {
-    pub(crate) fn new(access: Access) -> Self {
-        Self { access, order: Order::new(access.prefix_rule()), ..Self::default() }
+    /// Keys are kept together by their prefix under `rule`.
+    pub(crate) fn new(rule: Option<PrefixRule>) -> Self {
+        Self { order: Order::new(rule), ..Self::default() }
     }
 
     /// An empty one that expects to grow as large.
-    pub(crate) fn successor(&self) -> Self {
-        Self { index: self.index.successor(), ..Self::new(self.access) }
+    pub(crate) fn successor(&self, rule: Option<PrefixRule>) -> Self {
+        Self { index: self.index.successor(), ..Self::new(rule) }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -72,6 +69,10 @@ impl Memtable {
         self.index.memory_for_growing() + self.order.memory_for_sorting(&self.arena)
     }
 
+    pub(crate) fn records(&self) -> usize {
+        self.arena.records()
+    }
+
     /// The bytes of its records: a quick measure of its size.
     #[inline]
     pub(crate) fn record_bytes(&self) -> usize {
@@ -82,20 +83,31 @@ impl Memtable {
         self.last_expiry
     }
 
+    /// It may be one that a range delete has removed.
     #[inline(always)]
-    pub(crate) fn find(&self, key: &[u8], hash: KeyHash) -> Option<Hit> {
-        let record = self.index.find(hash, |record| self.arena.has_key(record, key));
-        record.filter(|&record| !self.arena.is_removed(record)).map(Hit)
-    }
-
-    #[inline(always)]
-    pub(crate) fn value(&self, hit: Hit) -> Value<'_> {
-        self.arena.value(hit.0)
+    fn record_of(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
+        self.index.find(
+            hash,
+            #[inline(always)]
+            |record| self.arena.has_key(record, key),
+        )
     }
 
     #[inline]
     pub(crate) fn get(&self, key: &[u8], hash: KeyHash) -> Option<Value<'_>> {
-        self.find(key, hash).map(|hit| self.value(hit))
+        let record = self.record_of(key, hash).filter(|&record| !self.arena.is_removed(record));
+        record.map(|record| self.arena.value(record))
+    }
+
+    /// Where the key's value is, if it is a put that never expires.
+    #[inline(always)]
+    pub(crate) fn find_plain(&self, key: &[u8], hash: KeyHash) -> Option<Place> {
+        self.arena.find_plain(self.record_of(key, hash)?)
+    }
+
+    #[inline(always)]
+    pub(crate) fn plain_value(&mut self, place: Place) -> &mut [u8] {
+        self.arena.plain_value(place)
     }
 
     /// Starts loading the index word of `hash`.
@@ -111,19 +123,28 @@ impl Memtable {
         record.inspect(|&record| self.arena.prefetch(record)).is_some()
     }
 
-    /// Starts loading what writes to these hashes will touch. Their index words are on the way.
+    /// Starts loading the records of at most [`BATCH_LEN`] hashes whose index lines are on the way, and
+    /// then the values that have outgrown them. It gives a bit for each hash that seems to have one.
     #[inline]
-    pub(crate) fn prefetch_for_writing(
+    pub(crate) fn prefetch_values(
         &self,
-        hashes: impl Iterator<Item = KeyHash> + Clone,
+        hashes: impl Iterator<Item = KeyHash>,
         appends: bool,
-    ) {
-        let records = hashes.filter_map(|hash| self.index.find(hash, |_| true));
-        records.clone().for_each(|record| self.arena.prefetch(record));
-        if appends {
-            records.clone().for_each(|record| self.arena.prefetch_cell(record));
-            records.for_each(|record| self.arena.prefetch_end_of_value(record));
+    ) -> u64 {
+        let (mut records, mut len, mut found) = ([0; BATCH_LEN], 0, 0);
+        for (at, hash) in hashes.enumerate() {
+            records[len] = self.index.guess(hash);
+            self.arena.prefetch(records[len]);
+            found |= u64::from(records[len] != 0) << at;
+            len += usize::from(records[len] != 0);
         }
+        if self.arena.has_many_cells() {
+            records[..len].iter().for_each(|&record| self.arena.prefetch_cell(record));
+        }
+        if appends {
+            records[..len].iter().for_each(|&record| self.arena.prefetch_end_of_value(record));
+        }
+        found
     }
 
     /// Whether it has keys under `prefix`. None if it has another rule.
@@ -132,7 +153,7 @@ impl Memtable {
         if !self.has_entries() {
             return Some(false);
         }
-        let is_own_rule = self.access.prefix_rule() == Some(rule);
+        let is_own_rule = self.order.rule == Some(rule);
         is_own_rule.then(|| self.order.group(&self.arena, prefix).is_some_and(|it| !it.is_empty()))
     }
 
@@ -149,13 +170,13 @@ impl Memtable {
         value: Value<'_>,
         merge: Option<&Merge>,
     ) {
-        let found = self.index.find(hash, |record| self.arena.has_key(record, key));
-        match found.filter(|&record| !self.arena.is_removed(record)).map(Hit) {
-            Some(hit) if value.kind.hides_older() => self.overwrite(hit, value),
-            Some(hit) if value.kind == Kind::Operand => {
-                self.add_part(hit, Part { expiry: value.expiry, bytes: value.bytes }, merge);
+        let found = self.record_of(key, hash);
+        match found.filter(|&record| !self.arena.is_removed(record)) {
+            Some(record) if value.kind.hides_older() => self.overwrite(record, value),
+            Some(record) if value.kind == Kind::Operand => {
+                self.add_part(record, Part { expiry: value.expiry, bytes: value.bytes }, merge);
             }
-            Some(hit) => value.parts().for_each(|part| self.add_part(hit, part, merge)),
+            Some(record) => value.parts().for_each(|part| self.add_part(record, part, merge)),
             None => self.insert(key, hash, value, found),
         }
     }
@@ -181,7 +202,7 @@ impl Memtable {
     }
 
     #[inline(always)]
-    pub(crate) fn overwrite(&mut self, Hit(record): Hit, value: Value<'_>) {
+    fn overwrite(&mut self, record: Record, value: Value<'_>) {
         self.deletes += usize::from(value.kind == Kind::Delete);
         self.deletes -= usize::from(self.arena.kind(record) == Kind::Delete);
         self.note_expiry(value.expiry);
@@ -195,14 +216,14 @@ impl Memtable {
         }
     }
 
-    fn add_part(&mut self, hit: Hit, part: Part<'_>, merge: Option<&Merge>) {
-        let old = self.arena.value(hit.0);
+    fn add_part(&mut self, record: Record, part: Part<'_>, merge: Option<&Merge>) {
+        let old = self.arena.value(record);
         if old.kind == Kind::Delete {
-            return self.overwrite(hit, Value::put(part.bytes, part.expiry));
+            return self.overwrite(record, Value::put(part.bytes, part.expiry));
         }
         let can_fold = !old.kind.has_many_parts() && old.expiry == part.expiry;
         if can_fold && merge.is_some_and(Merge::is_append) {
-            return self.arena.extend_value(hit.0, part.bytes, part.expiry);
+            return self.arena.extend_value(record, part.bytes, part.expiry);
         }
 
         let is_folded = merge.and_then(Merge::function).filter(|_| can_fold).is_some_and(|fold| {
@@ -212,18 +233,18 @@ impl Memtable {
         });
         if is_folded {
             let folded = Value { kind: old.kind, expiry: old.expiry, bytes: &self.scratch };
-            return self.arena.set_value(hit.0, folded);
+            return self.arena.set_value(record, folded);
         }
 
         self.scratch.clear();
         let expiry = old.expiry.max(part.expiry);
         if old.kind.has_many_parts() && (expiry == NEVER) == (old.expiry == NEVER) {
             part.encode(&mut self.scratch);
-            self.arena.extend_value(hit.0, &self.scratch, expiry);
+            self.arena.extend_value(record, &self.scratch, expiry);
         } else {
             old.parts().chain([part]).for_each(|part| part.encode(&mut self.scratch));
             let kind = Kind::of_parts(true, old.kind.hides_older());
-            self.arena.set_value(hit.0, Value { kind, expiry, bytes: &self.scratch });
+            self.arena.set_value(record, Value { kind, expiry, bytes: &self.scratch });
         }
         self.note_expiry(expiry);
     }
@@ -240,7 +261,7 @@ impl Memtable {
 
     /// One memtable that reads as `newer` over `older`, which are sealed.
     pub(crate) fn combined(older: &Self, newer: &Self, merge: Option<&Merge>) -> Self {
-        let mut both = Self::new(newer.access);
+        let mut both = Self::new(newer.order.rule);
         for memtable in [older, newer] {
             memtable.range_deletes().for_each(|range| both.delete_range(&range, true));
             memtable.for_each(|key, value| both.write(key, value, merge));
@@ -253,12 +274,14 @@ impl Memtable {
     pub(crate) fn is_worth_reclaiming(&self, has_older: bool) -> bool {
         const MOST_COPIED: usize = 1 << 16;
         let left = self.order.len() - if has_older { 0 } else { self.deletes };
-        left <= MOST_COPIED && left * 4 < self.arena.records()
+        left <= MOST_COPIED
+            && self.order.len() <= 2 * MOST_COPIED
+            && left * 4 < self.arena.records()
     }
 
     /// Gives back the space of closed windows and drained queues, by copying what is left.
-    pub(crate) fn reclaim(&mut self, has_older: bool) {
-        let mut fresh = self.successor();
+    pub(crate) fn reclaim(&mut self, has_older: bool, rule: Option<PrefixRule>) {
+        let mut fresh = self.successor(rule);
         self.for_each(|key, value| {
             if has_older || value.kind != Kind::Delete {
                 fresh.write(key, value, None);

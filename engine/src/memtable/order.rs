@@ -13,7 +13,7 @@ use crate::key::{self, KeyRange, PrefixRule};
 
 #[derive(Debug, Default)]
 pub(super) struct Order {
-    rule: Option<PrefixRule>,
+    pub(super) rule: Option<PrefixRule>,
     groups: Vec<List>,
     group_index: HashIndex,
     top: Lazy<Top>,

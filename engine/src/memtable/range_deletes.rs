@@ -1,7 +1,7 @@
 //! What a memtable hides from older layers.
 
 use super::Memtable;
-use super::arena::Record;
+use super::arena::{PREFETCH_DISTANCE, Record};
 use super::lazy::Lazy;
 use crate::key::{KeyRange, RangeSet};
 use crate::sort::{Slot, sort_slots};
@@ -24,7 +24,9 @@ impl Memtable {
         if range.is_empty() {
             return;
         }
-        for record in self.order.remove(&self.arena, range) {
+        let removed = self.order.remove(&self.arena, range);
+        for (at, &record) in removed.iter().enumerate() {
+            removed.get(at + PREFETCH_DISTANCE).inspect(|&&ahead| self.arena.prefetch(ahead));
             self.arena.set_removed(record, true);
             self.deletes -= usize::from(self.arena.kind(record) == Kind::Delete);
         }

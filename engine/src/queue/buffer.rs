@@ -10,8 +10,7 @@ use crate::buffer::{Base, BufferMemory, KeyedBuffer};
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::keyspace::Access;
-use crate::memtable::KeyHash;
-use crate::read::{Cleanups, Frozen};
+use crate::read::{Cleanups, Frozen, Hint};
 use crate::table::Reading;
 use crate::value::{Kind, MergeBuffer, Value};
 
@@ -52,12 +51,10 @@ impl QueueBuffer {
         }
     }
 
-    /// For a write that went to the keyed buffer directly.
+    /// Whether it may know of `key`, or must hear of a write to it.
     #[inline(always)]
-    pub(crate) fn note_write(&mut self, key: &[u8], value: Value<'_>, keyed: &mut KeyedBuffer) {
-        if self.cache.watches(key) {
-            self.update_cache(key, (value.kind, value.expiry, value.bytes), keyed);
-        }
+    pub(crate) fn is_concerned_with(&self, key: &[u8]) -> bool {
+        self.cache.watches(key) || self.timers.as_ref().is_some_and(|timers| !timers.is_empty())
     }
 
     /// The value comes in parts, so that the caller can keep it in registers.
@@ -73,7 +70,7 @@ impl QueueBuffer {
             Kind::Operand | Kind::Operands | Kind::Parts => {
                 let (view, _) = keyed.view(Reading::Quiet);
                 let merged = &mut MergeBuffer::default();
-                match view.find(key, KeyHash::of(key), merged, Cleanups::Unwanted) {
+                match view.find(key, Hint::of(key), merged, Cleanups::Unwanted) {
                     Ok(Some(found)) => {
                         let value = Value::put(found.bytes(merged), found.expiry);
                         self.cache.note_put(key, value, found.first_expiry(merged));
@@ -174,6 +171,7 @@ impl QueueBuffer {
 
     pub(crate) fn add_memory_to(&self, memory: &mut BufferMemory) {
         memory.written += self.timers.as_ref().map_or(0, TimerBuffer::memory);
+        memory.records += self.timers.as_ref().map_or(0, TimerBuffer::records);
         memory.working += self.cache.memory();
     }
 }

@@ -191,7 +191,12 @@ impl QueueCache {
     /// Whether a read or write of `key` may concern the queue cache at all.
     #[inline(always)]
     pub(super) fn watches(&self, key: &[u8]) -> bool {
-        key::abbreviate(Position::of(key, self.batch.prefix_len).suffix) <= self.watched
+        // The time alone usually tells.
+        let suffix = Position::of(key, self.batch.prefix_len).suffix;
+        suffix
+            .first_chunk()
+            .is_none_or(|time| u64::from_be_bytes(*time) <= (self.watched >> 64) as u64)
+            && key::abbreviate(suffix) <= self.watched
     }
 
     /// Whether a range delete that is still pending could cover `key`.

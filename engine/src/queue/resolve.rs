@@ -4,9 +4,7 @@ use super::entries::{MOST_POLLED_LEN, Record};
 use super::head_batch::HeadBatch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::{self, Bound, Key};
-use crate::memtable::KeyHash;
-use crate::read::Cleanups;
-use crate::read::View;
+use crate::read::{Cleanups, Hint, View};
 use crate::sort::Slot;
 use crate::value::{Kind, MergeBuffer, NEVER, Value};
 
@@ -66,7 +64,7 @@ impl HeadBatch {
             let mut record = versions[newer].reference();
             if !matches!(self.entries.get(record).1.kind, Kind::Put | Kind::Delete) {
                 let found = if self.traits.has_stand_ins {
-                    view.find(&key, KeyHash::of(&key), &mut merge_buffer, Cleanups::Unwanted)
+                    view.find(&key, Hint::of(&key), &mut merge_buffer, Cleanups::Unwanted)
                 } else {
                     let values =
                         versions.iter().rev().map(|slot| self.entries.get(slot.reference()).1);

@@ -1,6 +1,7 @@
 //! All of the engine's `unsafe`, behind safe faces.
 #![expect(unsafe_code, reason = "maps, epochs, prefetch and vector loads have no safe form")]
 
+mod medium;
 mod published;
 mod region;
 
@@ -10,6 +11,7 @@ use std::io;
 use bytes::Bytes;
 use memmap2::MmapMut;
 
+pub(crate) use medium::Medium;
 pub(crate) use published::{Publisher, Subscriber};
 pub(crate) use region::{HUGE_PAGE, Region};
 
@@ -69,14 +71,31 @@ pub(crate) fn matching_lanes(lanes: &[u8; 16], wanted: u16) -> u32 {
         sse2::_mm_movemask_epi8(sse2::_mm_packs_epi16(equal, sse2::_mm_setzero_si128())) as u32
     }
     #[cfg(not(target_arch = "x86_64"))]
-    matching_lanes_portably(lanes, wanted)
+    matching_lanes_portably(lanes, wanted.to_le_bytes())
+}
+
+/// As [`matching_lanes`], for eight lanes of 32 bits.
+#[inline(always)]
+pub(crate) fn matching_wide_lanes(lanes: &[u8; 32], wanted: u32) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above, and each load is of one half of `lanes`.
+    unsafe {
+        use std::arch::x86_64 as sse2;
+        let wanted = sse2::_mm_set1_epi32(wanted.cast_signed());
+        let equal = |at| {
+            sse2::_mm_cmpeq_epi32(sse2::_mm_loadu_si128(lanes.as_ptr().add(at).cast()), wanted)
+        };
+        let equal = sse2::_mm_packs_epi32(equal(0), equal(16));
+        sse2::_mm_movemask_epi8(sse2::_mm_packs_epi16(equal, sse2::_mm_setzero_si128())) as u32
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    matching_lanes_portably(lanes, wanted.to_le_bytes())
 }
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
 #[inline(always)]
-fn matching_lanes_portably(lanes: &[u8; 16], wanted: u16) -> u32 {
-    let lanes = lanes.as_chunks().0.iter().zip(0..);
-    lanes.map(|(lane, at)| u32::from(u16::from_le_bytes(*lane) == wanted) << at).sum()
+fn matching_lanes_portably<const N: usize>(lanes: &[u8], wanted: [u8; N]) -> u32 {
+    lanes.as_chunks().0.iter().zip(0..).map(|(lane, at)| u32::from(*lane == wanted) << at).sum()
 }
 
 #[cfg(test)]
@@ -88,8 +107,12 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..1000 {
             let mut byte = || [0, 1, 0xff][rng.usize(..3)];
-            let (lanes, wanted) = ([(); 16].map(|()| byte()), u16::from_le_bytes([byte(), byte()]));
-            assert_eq!(matching_lanes(&lanes, wanted), matching_lanes_portably(&lanes, wanted));
+            let (lanes, wanted) = ([(); 16].map(|()| byte()), [byte(), byte()]);
+            let found = matching_lanes(&lanes, u16::from_le_bytes(wanted));
+            assert_eq!(found, matching_lanes_portably(&lanes, wanted));
+            let (lanes, wanted) = ([(); 32].map(|()| byte()), [(); 4].map(|()| byte()));
+            let found = matching_wide_lanes(&lanes, u32::from_le_bytes(wanted));
+            assert_eq!(found, matching_lanes_portably(&lanes, wanted));
         }
     }
 }

@@ -10,7 +10,7 @@ use memmap2::MmapMut;
 /// would then be a fiction.
 const MAPPED_FROM: usize = 256 << 10;
 /// From this size it asks for huge pages, which spare random access most of its TLB misses.
-const HUGE_FROM: usize = 4 << 20;
+const HUGE_FROM: usize = HUGE_PAGE;
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 pub(crate) struct Region {

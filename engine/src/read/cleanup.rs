@@ -72,7 +72,8 @@ impl SharedCleanups {
     fn add(&self, cleanup: Cleanup) {
         const MOST_MEMORY: usize = 128 << 10;
         let Some(mut memtable) = self.memtable.try_lock() else { return };
-        let memtable = memtable.get_or_insert_with(|| Memtable::new(self.access).into());
+        let memtable =
+            memtable.get_or_insert_with(|| Memtable::new(self.access.prefix_rule()).into());
         if memtable.memory() < MOST_MEMORY {
             cleanup.apply(memtable, true);
         }

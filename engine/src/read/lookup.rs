@@ -1,9 +1,10 @@
 //! Reading one key.
 
-use super::{Cleanup, Cleanups, Layer, Layers, View};
+use super::{Cleanup, Cleanups, Hint, Layer, Layers, View};
 use crate::error::{Error, Result};
 use crate::key::{self, Key};
-use crate::memtable::{KeyHash, Memtable};
+use crate::memtable::KeyHash;
+use crate::raw::Medium;
 use crate::table::{Pinned, Stored, TableReader};
 use crate::value::{FoldError, Kind, MergeBuffer, Value};
 
@@ -31,6 +32,8 @@ impl Found<'_> {
 struct Probe<'k> {
     key: &'k [u8],
     hash: KeyHash,
+    /// The layers that need not be asked after the first.
+    skipped: usize,
     /// Tables have another hash, which is found when the first one is reached.
     table_hash: Option<u64>,
     /// Of the next layer. None once a range delete hides the rest.
@@ -39,26 +42,22 @@ struct Probe<'k> {
     wants_value: bool,
 }
 
-impl<'k> Probe<'k> {
-    #[inline(always)]
-    fn new(key: &'k [u8], hash: KeyHash, wants_value: bool) -> Self {
-        Self { key, hash, table_hash: None, age: Some(0), wants_value }
-    }
-}
-
 impl<'a> View<'a> {
-    /// Keys that are prefetched together: enough to fill the processor's queue of loads.
-    pub(crate) const PREFETCHED_KEYS: usize = 32;
+    #[inline(always)]
+    fn probe<'k>(&self, key: &'k [u8], hint: Hint, wants_value: bool) -> Probe<'k> {
+        let skipped = hint.skipped_in(self.layers);
+        Probe { key, hash: hint.hash, skipped, table_hash: None, age: Some(0), wants_value }
+    }
 
     #[inline]
     pub(crate) fn find(
         &self,
         key: &[u8],
-        hash: KeyHash,
+        hint: Hint,
         merge_buffer: &mut MergeBuffer,
         cleanups: Cleanups<'_>,
     ) -> Result<Option<Found<'a>>> {
-        let mut probe = Probe::new(key, hash, true);
+        let mut probe = self.probe(key, hint, true);
         let Some(newest) = self.next_stored(&mut probe)? else { return Ok(None) };
         match newest.kind {
             Kind::Put if !self.header.clock.has_expired(key, newest.expiry) => {
@@ -70,8 +69,8 @@ impl<'a> View<'a> {
     }
 
     /// It folds nothing, and reads no long value.
-    pub(crate) fn contains(&self, key: &[u8], hash: KeyHash) -> Result<bool> {
-        let mut probe = Probe::new(key, hash, false);
+    pub(crate) fn contains(&self, key: &[u8], hint: Hint) -> Result<bool> {
+        let mut probe = self.probe(key, hint, false);
         while let Some(Stored { kind, expiry, .. }) = self.next_stored(&mut probe)? {
             let is_live = kind != Kind::Delete && !self.header.clock.has_expired(key, expiry);
             if is_live || kind.hides_older() {
@@ -148,60 +147,26 @@ impl<'a> View<'a> {
                     }
                 },
             };
-            probe.age = (!is_last).then_some(age + 1);
+            probe.age = (!is_last).then_some(age + 1 + std::mem::take(&mut probe.skipped));
             if stored.is_some() {
                 return Ok(stored);
             }
         }
         Ok(None)
     }
-
-    /// Hashes the keys and starts loading what finding them will touch, so the misses overlap.
-    pub(crate) fn prefetch(&self, keys: &[impl AsRef<[u8]>]) -> [KeyHash; View::PREFETCHED_KEYS] {
-        let mut hashes = [KeyHash::default(); View::PREFETCHED_KEYS];
-        for (key, hash) in keys.iter().zip(&mut hashes) {
-            *hash = KeyHash::of(key.as_ref());
-            self.active.inspect(|active| active.prefetch_index(*hash));
-            self.layers.prefetch_indexes(key.as_ref(), *hash);
-        }
-        for (key, hash) in keys.iter().zip(hashes) {
-            if !self.active.is_some_and(|active| active.prefetch_record(hash)) {
-                self.layers.prefetch_entry(key.as_ref(), hash);
-            }
-        }
-        hashes
-    }
 }
 
 impl Layers {
     /// Starts loading what each layer's index has for the key, so that a lookup waits for memory once
     /// and not once for each layer.
-    #[inline(always)]
     pub(crate) fn prefetch_indexes(&self, key: &[u8], hash: KeyHash) {
-        if !self.is_empty() {
-            self.prefetch_each_index(key, hash);
+        for frozen in &self.memtables {
+            if let Layer::Memtable(memtable) = frozen.layer() {
+                memtable.prefetch_index(hash);
+            }
         }
-    }
-
-    fn prefetch_each_index(&self, key: &[u8], hash: KeyHash) {
-        self.indexed_memtables().for_each(|memtable| memtable.prefetch_index(hash));
-        let hash = key::hash(key);
-        self.likely_tables(key::abbreviate(key)).for_each(|table| table.prefetch_filter(hash));
-    }
-
-    fn prefetch_entry(&self, key: &[u8], hash: KeyHash) {
-        if !self.indexed_memtables().any(|memtable| memtable.prefetch_record(hash)) {
-            let hash = key::hash(key);
-            self.likely_tables(key::abbreviate(key)).any(|table| table.prefetch_entry(hash));
-        }
-    }
-
-    #[inline(always)]
-    fn indexed_memtables(&self) -> impl Iterator<Item = &Memtable> {
-        self.memtables.iter().filter_map(|frozen| match frozen.layer() {
-            Layer::Memtable(memtable) => Some(memtable),
-            _ => None,
-        })
+        let (hash, tables) = (key::hash(key), self.likely_tables(key::abbreviate(key)));
+        tables.for_each(|table| table.prefetch_filter(hash, Medium::Memory));
     }
 
     /// Those that are open, newest first.

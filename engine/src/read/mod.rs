@@ -1,6 +1,7 @@
 //! The read path. A keyspace is a stack of layers, memtables above runs of tables, and for each
 //! key the newest layer wins.
 
+mod batch;
 mod cleanup;
 mod frozen;
 mod lookup;
@@ -11,6 +12,7 @@ mod source;
 
 use std::sync::Arc;
 
+pub(crate) use batch::{BATCH_LEN, Hint, Hints};
 pub(crate) use cleanup::{Cleanup, Cleanups, SharedCleanups};
 pub(crate) use frozen::Frozen;
 pub(crate) use merger::Merger;

@@ -59,6 +59,11 @@ impl Budget {
         self.books.lock().borrowed > self.total / 8 * 5
     }
 
+    /// What is left to borrow.
+    pub(crate) fn room(&self) -> usize {
+        (self.total / 8 * 5).saturating_sub(self.books.lock().borrowed)
+    }
+
     /// Whether little is left to borrow. A store that has asked others back ends the overdraft with
     /// its own flush, however small, and often before they hear of it.
     pub(crate) fn is_tight(&self) -> bool {

@@ -18,7 +18,7 @@ impl Store {
         let request =
             CheckpointRequest::new(self.next_checkpoint, (self.shared.settings.now)(), metadata);
         self.seal_with(Some(request.clone()))?;
-        self.next_checkpoint += 1;
+        (self.next_checkpoint, self.has_overflowed) = (self.next_checkpoint + 1, false);
         self.publish_sealed();
         Ok(PendingCheckpoint::new(request, &self.shared))
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::KeyspaceData;
-use crate::buffer::Base;
+use crate::buffer::{Base, BufferMemory};
 use crate::error::{Error, ErrorKind, Result};
 use crate::keyspace::{Header, Keyspace};
 use crate::read::Layers;
@@ -42,6 +42,8 @@ pub(super) struct Usage {
     /// The bytes that sealing would hand to the flush, and those of them that are only set aside.
     pub(super) unsealed: usize,
     pub(super) reserved: usize,
+    /// The number of records in write buffers.
+    pub(super) records: usize,
     /// The bytes that polls have consumed in keyspaces with tables.
     pub(super) consumed: usize,
     /// The keyspaces that snapshots have left with so many memtables that reads get slow.
@@ -51,9 +53,11 @@ pub(super) struct Usage {
 impl Usage {
     fn of(data: &KeyspaceData) -> Self {
         const MOST_UNSEALED_MEMTABLES: usize = 12;
+        let BufferMemory { reserved, records, .. } = data.buffer.memory();
         Self {
             unsealed: data.unsealed_memory(),
-            reserved: data.buffer.memory().reserved,
+            reserved,
+            records,
             consumed: if data.base().layers.runs.is_empty() { 0 } else { data.consumed },
             fragmented: usize::from(data.base().unsealed > MOST_UNSEALED_MEMTABLES),
         }
@@ -63,6 +67,7 @@ impl Usage {
         *self = Self {
             unsealed: combine(self.unsealed, other.unsealed),
             reserved: combine(self.reserved, other.reserved),
+            records: combine(self.records, other.records),
             consumed: combine(self.consumed, other.consumed),
             fragmented: combine(self.fragmented, other.fragmented),
         };

@@ -9,13 +9,16 @@ mod keyspace_set;
 mod keyspaces;
 mod maintenance;
 mod open;
+mod pacing;
 mod polls;
 mod reader;
 mod reads;
 mod restore;
+mod retired;
 mod room;
 mod seal;
 mod snapshot;
+mod updates;
 mod writes;
 
 use std::fmt;
@@ -29,7 +32,7 @@ pub use cursor::Cursor;
 pub use keyspaces::KeyspaceInfo;
 pub use reader::Reader;
 pub use snapshot::Snapshot;
-pub use writes::Update;
+pub use updates::Update;
 
 use self::keyspace_data::KeyspaceData;
 use self::keyspace_set::KeyspaceSet;
@@ -78,10 +81,14 @@ pub struct Store {
     write_count: u64,
     /// How many have been sealed since opening.
     generations: u64,
+    writes_when_sealed: u64,
+    /// Whether the write buffers have filled since the last checkpoint.
+    has_overflowed: bool,
     /// What has been dropped since the last seal, as `drop_keyspace` weighs it.
     dropped_bytes: u64,
     published: Option<reader::Published>,
     warm_up: Arc<WarmUp>,
+    retired: Arc<retired::Retired>,
 
     /// What the last read borrows from, and the buffer of the last update.
     merge_buffer: MergeBuffer,
@@ -125,6 +132,7 @@ impl Store {
             (state.log_end, state.manifest_is_stale) = (end, true);
         }
         (self.keyspaces, self.published) = (KeyspaceSet::new(0, &self.account), None);
+        self.retired.release();
         let closed = self.shared.close();
         self.shared.gauges.unsealed_bytes.set(0);
         self.account.close();

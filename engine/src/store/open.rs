@@ -141,7 +141,7 @@ impl Opening {
         BTreeSet::from_iter(TreeRecord::files(trees))
             .iter()
             .try_for_each(|file| file.check(&dir))?;
-        let mut recovered = Recovered::new(trees, &self.table_store, self.settings.write_buffer)?;
+        let mut recovered = Recovered::new(trees, &self.table_store, self.settings.most_buffered)?;
         let (logs, mut state) = (FileName::logs(&names), State::default());
         if manifest.has_log && start == Start::Latest {
             let replay = Replay {
@@ -180,6 +180,9 @@ impl Opening {
             next_checkpoint,
             write_count: 0,
             generations: 0,
+            writes_when_sealed: 0,
+            has_overflowed: false,
+            retired: Arc::default(),
             dropped_bytes: 0,
             published: None,
             merge_buffer: MergeBuffer::default(),
@@ -310,9 +313,9 @@ struct Recovered {
 }
 
 impl Recovered {
-    fn new(trees: &[TreeRecord], table_store: &TableStore, write_buffer: usize) -> Result<Self> {
+    fn new(trees: &[TreeRecord], table_store: &TableStore, buffer_limit: usize) -> Result<Self> {
         let mut recovered = Self {
-            keyspaces: KeyspaceSet::new(write_buffer, table_store.account()),
+            keyspaces: KeyspaceSet::new(buffer_limit, table_store.account()),
             version: Version::new(),
             by_stored_id: BTreeMap::new(),
         };

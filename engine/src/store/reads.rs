@@ -4,16 +4,16 @@ use super::Store;
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
-use crate::memtable::KeyHash;
-use crate::read::{Entry, Scan, View};
+use crate::read::{BATCH_LEN, Entry, Hint, Hints, Scan};
 use crate::table::{Pinned, Reading};
+use crate::value::NEVER;
 
 impl Store {
     /// The key's value, borrowed from where it is stored.
     #[inline]
     pub fn get(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<Option<&[u8]>> {
-        let hash = self.begin_lookup(keyspace, key)?;
-        Ok(self.find(keyspace, key, hash)?.map(|(value, _)| value))
+        let hint = self.begin_lookup(keyspace, key)?;
+        Ok(self.find(keyspace, key, hint)?.map(|(value, _)| value))
     }
 
     /// As [`get`](Self::get), with the time at which the value expires.
@@ -23,17 +23,17 @@ impl Store {
         keyspace: Keyspace,
         key: &'a [u8],
     ) -> Result<Option<Entry<'a>>> {
-        let hash = self.begin_lookup(keyspace, key)?;
-        Ok(self.find(keyspace, key, hash)?.map(|(value, expiry)| Entry::new(key, value, expiry)))
+        let hint = self.begin_lookup(keyspace, key)?;
+        Ok(self.find(keyspace, key, hint)?.map(|(value, expiry)| Entry::new(key, value, expiry)))
     }
 
     /// Whether the key has a value. Unlike [`get`](Self::get) it folds nothing, and takes no longer for
     /// a long value.
     pub fn contains(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<bool> {
-        let hash = self.begin_lookup(keyspace, key)?;
+        let hint = self.begin_lookup(keyspace, key)?;
         self.refresh();
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
-        buffer.view_of(key, Reading::Writer(&self.shared.gauges)).0.contains(key, hash)
+        buffer.view_of(key, Reading::Writer(&self.shared.gauges)).0.contains(key, hint)
     }
 
     /// Calls `visit` with each key's index and value in turn, with their memory accesses overlapped.
@@ -44,12 +44,11 @@ impl Store {
         mut visit: impl FnMut(usize, Option<&[u8]>),
     ) -> Result<()> {
         self.keyspaces.get(keyspace)?;
-        for (chunk, first) in
-            keys.chunks(View::PREFETCHED_KEYS).zip((0..).step_by(View::PREFETCHED_KEYS))
-        {
-            let hashes = self.prefetch_chunk(keyspace, chunk)?;
-            for ((key, hash), index) in chunk.iter().zip(hashes).zip(first..) {
-                visit(index, self.find(keyspace, key.as_ref(), hash)?.map(|(value, _)| value));
+        for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
+            let hints = self.begin_lookups(keyspace, chunk)?;
+            for (at, key) in chunk.iter().enumerate() {
+                let found = self.find(keyspace, key.as_ref(), hints.get(at))?;
+                visit(first + at, found.map(|(value, _)| value));
             }
         }
         Ok(())
@@ -58,35 +57,45 @@ impl Store {
     /// Starts loading what reading or writing these keys will touch, for calls that cannot be made
     /// as a batch. Some dozens at a time pay best.
     pub fn prefetch(&self, keyspace: Keyspace, keys: &[impl AsRef<[u8]>]) -> Result<()> {
-        self.keyspaces.get(keyspace)?;
-        let mut chunks = keys.chunks(View::PREFETCHED_KEYS);
-        chunks.try_for_each(|chunk| self.prefetch_chunk(keyspace, chunk).map(drop))
+        let keyed = self.keyspaces.get(keyspace)?.buffer.keyed();
+        keys.chunks(BATCH_LEN).for_each(|chunk| drop(keyed.prefetch_keys(chunk, Reading::Quiet)));
+        Ok(())
     }
 
     #[inline]
-    pub(super) fn prefetch_chunk(
+    pub(super) fn begin_lookups(
         &self,
         keyspace: Keyspace,
         keys: &[impl AsRef<[u8]>],
-    ) -> Result<[KeyHash; View::PREFETCHED_KEYS]> {
-        Ok(self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_keys(keys))
+    ) -> Result<Hints> {
+        let keyed = self.keyspaces.get(keyspace)?.buffer.keyed();
+        Ok(keyed.prefetch_keys(keys, Reading::Writer(&self.shared.gauges)))
     }
 
     #[inline(always)]
-    pub(super) fn begin_lookup(&self, keyspace: Keyspace, key: &[u8]) -> Result<KeyHash> {
+    pub(super) fn begin_lookup(&self, keyspace: Keyspace, key: &[u8]) -> Result<Hint> {
         Ok(self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_key(key))
     }
 
-    fn find(
+    #[inline(always)]
+    fn find(&mut self, keyspace: Keyspace, key: &[u8], hint: Hint) -> Result<Option<(&[u8], i64)>> {
+        self.refresh();
+        let Some(place) = self.keyspaces.get_mut(keyspace)?.buffer.find_plain(key, hint.hash)
+        else {
+            return self.find_anywhere(keyspace, key, hint);
+        };
+        Ok(Some((self.keyspaces.get_mut(keyspace)?.buffer.plain_value(place), NEVER)))
+    }
+
+    pub(super) fn find_anywhere(
         &mut self,
         keyspace: Keyspace,
         key: &[u8],
-        hash: KeyHash,
+        hint: Hint,
     ) -> Result<Option<(&[u8], i64)>> {
-        self.refresh();
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
         let (view, cleanups) = buffer.view_of(key, Reading::Writer(&self.shared.gauges));
-        let Some(found) = view.find(key, hash, &mut self.merge_buffer, cleanups)? else {
+        let Some(found) = view.find(key, hint, &mut self.merge_buffer, cleanups)? else {
             return Ok(None);
         };
         let value = match found.stored {

@@ -22,6 +22,12 @@ impl Store {
         self.make_room(len)
     }
 
+    /// Whether a short write needs neither room nor a log.
+    #[inline(always)]
+    pub(super) fn can_write_at_once(&self) -> bool {
+        self.headroom >= Self::WRITE_OVERHEAD && !self.account.is_signalled() && self.log.is_none()
+    }
+
     #[inline(never)]
     fn make_room(&mut self, len: usize) -> Result<()> {
         const MOST_HEADROOM: usize = 256 << 10;
@@ -41,11 +47,15 @@ impl Store {
             // Sealing a little early is better than looking at all keyspaces again at once.
             if self.is_full(usage, len + self.shared.settings.write_buffer / 8) {
                 self.seal_with(None)?;
+                self.has_overflowed = true;
             }
         }
 
+        let Usage { unsealed, reserved, .. } = self.keyspaces.usage();
+        let paced = self.pace(unsealed - reserved)?;
         let budget = self.account.budget();
         let mut headroom = MOST_HEADROOM
+            .min(paced)
             .min(self.shared.settings.write_buffer / 8)
             .min(budget.total() / 64 / budget.open_stores().max(1));
         self.recount(len + headroom);
@@ -71,7 +81,15 @@ impl Store {
 
     fn is_full(&self, usage: Usage, len: usize) -> bool {
         let (memory, limit) = (usage.unsealed - usage.reserved, self.shared.settings.write_buffer);
-        (memory > 0 && memory + len > limit)
+        // Where most writes change what is there, the state may well fit in memory. Once it has not,
+        // smaller generations let the writer go on during their flush.
+        let may_borrow = || {
+            !self.has_overflowed
+                && self.write_count - self.writes_when_sealed >= 2 * usage.records as u64
+                && memory + len <= self.shared.settings.most_buffered
+                && !self.account.budget().is_tight()
+        };
+        (memory > 0 && memory + len > limit && !may_borrow())
             || self.log.as_ref().is_some_and(|log| log.len() > limit as u64)
             // Tables are freed only once a flush has told compaction what was consumed from them.
             || usage.consumed > limit.max(4 * memory)

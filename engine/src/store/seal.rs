@@ -8,17 +8,20 @@ use super::open::Stage;
 use crate::background::{CheckpointRequest, Generation, Sealed, State};
 use crate::compaction::TARGET_RUNS;
 use crate::error::Result;
+use crate::options::Settings;
 use crate::read::Layers;
 use crate::resources::Priority;
 use crate::stats::StallCause;
+use crate::tree::Run;
 use crate::value::{NEVER, is_expired};
 
 /// The most generations that wait for their flush.
 const MOST_SEALED: usize = 8;
 
 impl Store {
-    fn flush_keeps_up(&self) -> impl Fn(&State) -> bool + use<> {
-        let most_memory = self.shared.settings.write_buffer / 2 * 3;
+    pub(super) fn flush_keeps_up(&self) -> impl Fn(&State) -> bool + use<> {
+        let Settings { write_buffer, most_buffered, .. } = self.shared.settings;
+        let most_memory = most_buffered + write_buffer / 2;
         move |state| {
             let logs: u64 = state.sealed.iter().filter_map(|generation| generation.log_len).sum();
             state.sealed.len() < MOST_SEALED
@@ -77,6 +80,7 @@ impl Store {
         self.shared.request(&mut state, Priority::Flush);
         drop(state);
         (self.generations, self.dropped_bytes) = (self.generations + 1, 0);
+        self.writes_when_sealed = self.write_count;
         for (_, data) in self.keyspaces.iter_mut() {
             (data.buffer.base_mut().unsealed, data.consumed) = (0, 0);
         }
@@ -92,20 +96,27 @@ impl Store {
         priority: Priority,
         is_over: impl Fn(&State) -> bool,
     ) -> Result<()> {
-        let mut state = self.shared.state();
-        if is_over(&state) {
-            drop(state);
-            if self.account.is_signalled() {
-                self.catch_up();
-            }
-            return Ok(());
+        if !is_over(&self.shared.state()) {
+            return self.count_stall(cause, |store| store.wait_for(priority, is_over));
         }
+        if self.account.is_signalled() {
+            self.catch_up();
+        }
+        Ok(())
+    }
+
+    pub(super) fn count_stall(
+        &mut self,
+        cause: StallCause,
+        wait: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let mut state = self.shared.state();
         let stats = &mut state.stats;
         (stats.stalls, stats.stall, stats.last_stall) =
             (stats.stalls + 1, Some(cause), Some(cause));
         drop(state);
         let started = Instant::now();
-        let outcome = self.wait_for(priority, is_over);
+        let outcome = wait(self);
         let took = started.elapsed();
         let mut state = self.shared.state();
         state.stats.stall = None;
@@ -126,6 +137,7 @@ impl Store {
             let outcome = self.shared.wait_for(priority, has_changed);
             let is_done = outcome.is_err() || is_over(&self.shared.state());
             self.catch_up();
+            self.retired.release();
             if is_done {
                 return outcome;
             }
@@ -156,8 +168,11 @@ impl Store {
             if memtables.clone().count() != old_memtables.len()
                 || !runs.iter().map(Arc::as_ptr).eq(old_runs.iter().map(Arc::as_ptr))
             {
+                let is_gone = |old: &&Arc<Run>| !runs.iter().any(|run| Arc::ptr_eq(run, old));
+                let gone = old_runs.iter().filter(is_gone).cloned().collect();
                 let memtables = memtables.cloned().collect();
                 data.buffer.base_mut().layers = Arc::new(Layers { memtables, runs: runs.to_vec() });
+                self.retired.add(gone, self.shared.background().workers);
             }
 
             let clocks = sealed.map(|sealed| &sealed.header).chain(tree.map(|tree| &tree.header));

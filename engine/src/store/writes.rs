@@ -1,31 +1,14 @@
 //! The write path: check the sizes, make room, append to the log, change the write buffer.
 //! The last step cannot fail, and the others change nothing if they do.
 
-use super::{KeyspaceData, Store};
+use super::Store;
 use crate::background::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
 use crate::log::{Log, Op};
-use crate::memtable::KeyHash;
-use crate::read::View;
-use crate::table::Reading;
 use crate::value::{NEVER, Value, is_expired};
 use crate::{MAX_KEY_LEN, MAX_VALUE_LEN};
-
-/// What [`Store::update`] does once its closure has seen the old value.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Update {
-    /// Nothing.
-    Keep,
-    /// Stores the buffer, without expiry.
-    Put,
-    /// Stores the buffer until this time.
-    PutUntil(i64),
-    /// Deletes the key.
-    Delete,
-}
 
 #[inline(always)]
 pub(super) fn check_entry(key: &[u8], value: &[u8]) -> Result<()> {
@@ -113,82 +96,6 @@ impl Store {
         Ok(())
     }
 
-    /// Reads, changes and writes one key, in place if it is in the memtable. `change` gets the old
-    /// value and an empty buffer for the new one. If it panics, nothing has changed.
-    #[inline]
-    pub fn update(
-        &mut self,
-        keyspace: Keyspace,
-        key: &[u8],
-        change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
-    ) -> Result<()> {
-        let hash = self.begin_lookup(keyspace, key)?;
-        self.update_hashed(keyspace, key, hash, change)
-    }
-
-    /// As [`update`](Self::update) for each key in turn, with their memory accesses overlapped.
-    /// `change` also gets the key's index. After an error, the earlier keys stay updated.
-    pub fn update_many(
-        &mut self,
-        keyspace: Keyspace,
-        keys: &[impl AsRef<[u8]>],
-        mut change: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> Update,
-    ) -> Result<()> {
-        self.keyspaces.get(keyspace)?;
-        for (chunk, first) in
-            keys.chunks(View::PREFETCHED_KEYS).zip((0..).step_by(View::PREFETCHED_KEYS))
-        {
-            let hashes = self.prefetch_chunk(keyspace, chunk)?;
-            for ((key, hash), index) in chunk.iter().zip(hashes).zip(first..) {
-                self.update_hashed(keyspace, key.as_ref(), hash, |old, new| {
-                    change(index, old, new)
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn update_hashed(
-        &mut self,
-        keyspace: Keyspace,
-        key: &[u8],
-        hash: KeyHash,
-        change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
-    ) -> Result<()> {
-        check_entry(key, &[])?;
-        self.admit(key.len())?;
-        if let Some(log) = &mut self.log {
-            // So that a full disk is found before `change` has run, unless the entry is over 1 KiB.
-            self.shared.watch(log.reserve(1 << 10))?;
-        }
-        let Self { keyspaces, merge_buffer, new_value, log, headroom, shared, .. } = self;
-        let KeyspaceData { buffer, changes, .. } = keyspaces.get_mut(keyspace)?;
-        let has_written = buffer.update(
-            (key, hash),
-            (merge_buffer, Reading::Writer(&shared.gauges)),
-            #[inline(always)]
-            |old| {
-                // Moved in, so that the new value can outlive the call.
-                let new_value = new_value;
-                new_value.clear();
-                let value = match change(old, new_value) {
-                    Update::Put => Value::put(new_value, NEVER),
-                    Update::PutUntil(expiry) => Value::put(new_value, expiry),
-                    Update::Delete if old.is_some() => Value::DELETE,
-                    Update::Delete | Update::Keep => return Ok(None),
-                };
-                check_entry(key, value.bytes)?;
-                *headroom = headroom.saturating_sub(value.bytes.len());
-                record(log, shared, |out| Op::encode_write(keyspace.id, key, value, out))?;
-                Ok(Some(value))
-            },
-        )?;
-        *changes += u64::from(has_written);
-        self.write_count += u64::from(has_written);
-        Ok(())
-    }
-
     /// Moves the keyspace's clock on to `now`, such as a watermark. It never moves back.
     ///
     /// What expires by then is gone for all reads at once. Its bytes are freed in the background,
@@ -243,6 +150,16 @@ impl Store {
     fn set(&mut self, keyspace: Keyspace, key: &[u8], value: Value<'_>) -> Result<()> {
         check_entry(key, value.bytes)?;
         self.admit(key.len() + value.bytes.len())?;
+        self.set_admitted(keyspace, key, value)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_admitted(
+        &mut self,
+        keyspace: Keyspace,
+        key: &[u8],
+        value: Value<'_>,
+    ) -> Result<()> {
         let data = self.keyspaces.get_mut(keyspace)?;
         // Borrowing the value would keep it out of registers, also where there is no log.
         let encode = move |out: &mut _| Op::encode_write(keyspace.id, key, value, out);

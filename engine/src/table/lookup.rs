@@ -10,6 +10,7 @@ use super::{Codec, Copied, Pinned, Reading, TableCursor, TableReader, block, cod
 use crate::encoding::Decoder;
 use crate::error::{Error, Result};
 use crate::key::{self, KeyRange, PrefixRule};
+use crate::raw::Medium;
 use crate::value::{Kind, Value};
 
 /// A value whose bytes may belong to a cached block.
@@ -227,8 +228,8 @@ impl TableReader {
 
     /// Starts loading what the filter has for a key's hash.
     #[inline(always)]
-    pub(crate) fn prefetch_filter(&self, hash: u64) {
-        self.filter.prefetch(&self.body, hash);
+    pub(crate) fn prefetch_filter(&self, hash: u64, medium: Medium) {
+        self.filter.prefetch(&self.body, hash, medium);
     }
 
     /// Starts loading what the filter has for a prefix's hash.
@@ -239,14 +240,23 @@ impl TableReader {
         }
     }
 
-    /// Starts loading the entry that `hash` probably belongs to, and says whether there is one.
+    /// Starts loading the entry that `hash` probably belongs to. False only if there is none.
     #[inline(always)]
-    pub(crate) fn prefetch_entry(&self, hash: u64) -> bool {
-        let Filter::Keys(index) = self.filter else { return false };
-        index
-            .likely_extent(&self.body, hash)
-            .inspect(|extent| extent.prefetch(&self.body))
-            .is_some()
+    pub(crate) fn prefetch_entry(&self, hash: u64, medium: Medium, reading: Reading<'_>) -> bool {
+        let start = |extent: Extent| Ok(Some(extent.prefetch(&self.body, medium)));
+        let may_hold = match self.filter {
+            _ if !self.body.is_mapped() => return true,
+            Filter::Keys(index) => {
+                index.find(&self.body, hash, reading, start).map(|it| it.is_some())
+            }
+            filter => filter.may_hold(&self.body, hash, Reading::Quiet),
+        };
+        // Otherwise the lookup comes here again, and counts or reports it.
+        let is_absent = may_hold.is_ok_and(|may_hold| !may_hold);
+        if is_absent {
+            reading.count_filter(false);
+        }
+        !is_absent
     }
 }
 

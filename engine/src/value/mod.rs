@@ -157,7 +157,7 @@ impl<'a> Value<'a> {
         }
         let (key_place, value_place) =
             room[len..][..key.len() + self.bytes.len()].split_at_mut(key.len());
-        key::copy(key, key_place);
+        key::copy_key(key, key_place);
         key::copy(self.bytes, value_place);
         len + key.len() + self.bytes.len()
     }

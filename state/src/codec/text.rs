@@ -2,6 +2,7 @@
 //! `00`, with `00` written as `01 01` and `01` as `01 02`, so that no key is a prefix of another.
 
 use bytes::Bytes;
+use memchr::memchr2;
 
 use super::wire::{ends_early, put_sized, take_array, take_byte, take_sized};
 use super::{Codec, EncodeAs};
@@ -12,7 +13,7 @@ const ESCAPE: u8 = 1;
 
 #[inline]
 fn put_escaped(out: &mut Vec<u8>, mut bytes: &[u8]) {
-    while let Some(special) = bytes.iter().position(|&byte| byte <= ESCAPE) {
+    while let Some(special) = memchr2(END, ESCAPE, bytes) {
         out.extend_from_slice(&bytes[..special]);
         out.extend_from_slice(&[ESCAPE, bytes[special] + 1]);
         bytes = &bytes[special + 1..];
@@ -25,7 +26,7 @@ fn put_escaped(out: &mut Vec<u8>, mut bytes: &[u8]) {
 fn take_escaped(input: &mut &[u8], out: &mut Vec<u8>) -> Result<()> {
     out.clear();
     loop {
-        let special = input.iter().position(|&byte| byte <= ESCAPE).ok_or_else(ends_early)?;
+        let special = memchr2(END, ESCAPE, input).ok_or_else(ends_early)?;
         out.extend_from_slice(&input[..special]);
         *input = &input[special..];
         if take_byte(input)? == END {

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use super::write_set::View;
 use super::{Keys, namespaces};
 use crate::backend::{DeclaredState, Kind, cell, compose_batch};
-use crate::codec::value_from;
+use crate::codec::{value_from, whole};
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;
 use crate::{Backend, Codec, EncodeAs, Namespaced, Result, StateSpec};
@@ -57,6 +57,20 @@ impl<K: Codec, V: Codec> ValueState<K, V> {
     ) -> Result<Option<V>> {
         layout::point(&mut backend.key, backend.groups, key)?;
         cell::get(backend, &self.declared)
+    }
+
+    /// As [`get`](Self::get) for values that allocate. The value is decoded into `reused`. If there is
+    /// none, the answer is false and `reused` is as it was.
+    #[inline]
+    pub fn get_reusing(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        reused: &mut V,
+    ) -> Result<bool> {
+        layout::point(&mut backend.key, backend.groups, key)?;
+        let Some(bytes) = cell::read(backend, &self.declared)? else { return Ok(false) };
+        whole::<V, _>(bytes, |input| reused.decode_value_into(input)).map(|()| true)
     }
 
     /// Whether the key has a value. It is not decoded.

@@ -78,6 +78,7 @@ impl Backend {
     }
 }
 
+#[inline]
 fn fold_bytes<V: Codec>(
     fold: &impl Fn(&mut V, V),
     older: &mut Vec<u8>,
@@ -171,6 +172,21 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
         })?;
         let len = keys.len();
         cell::update_many(backend, &self.declared, len, change)
+    }
+
+    /// Starts loading the values at these (key, time) into the processor's cache, for calls that are
+    /// about to be made one at a time. Some dozens pay best.
+    #[inline]
+    pub fn prefetch<Q: EncodeAs<K>>(
+        &self,
+        backend: &mut Backend,
+        addresses: impl IntoIterator<Item = (Q, i64)>,
+    ) -> Result<()> {
+        let groups = backend.groups;
+        let keys = compose_batch(&mut backend.batch_keys, addresses, |out, (key, time)| {
+            layout::timed(out, groups, &key, time)
+        })?;
+        Ok(backend.store.prefetch(self.declared.keyspace, keys)?)
     }
 
     /// Folds `partial` into the value without reading it, which beats an update once the table has

@@ -41,13 +41,15 @@ impl Codec for Tally {
         "Count".into()
     }
 
-    #[inline]
+    varint::same_value_form!();
+
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
         varint::put(self.0, out);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(input: &mut &[u8]) -> state::Result<Self> {
         varint::take(input).map(Self)
     }

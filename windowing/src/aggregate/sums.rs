@@ -106,14 +106,16 @@ impl<S: Codec + Copy + sealed::Sum> Codec for Summed<S> {
         format!("Sum<{}>", S::type_name())
     }
 
-    #[inline]
+    varint::same_value_form!();
+
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
         self.0.put(out);
         varint::put(self.1, out);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(input: &mut &[u8]) -> state::Result<Self> {
         Ok(Self(S::take(input)?, varint::take(input)?))
     }

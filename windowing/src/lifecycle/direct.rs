@@ -10,18 +10,17 @@ use super::{Merger, Visitor};
 use crate::storage::{TimeSlot, TimeSlots, each_timed};
 use crate::{Backend, Codec, EncodeAs, Held, Result, Window};
 
-/// How often to see whether the table has outgrown the processor's cache.
-const ROWS_BETWEEN_LOOKS: u32 = 4096;
-const CACHED_BYTES: usize = 1 << 20;
+/// How often to see how large the table is.
+const ROWS_BETWEEN_LOOKS: u32 = 1 << 14;
+const CACHED_BYTES: u64 = 1 << 20;
 
 pub(super) struct Direct<K, A> {
     table: TimeTable<Namespaced<K, i64>, A>,
     name: String,
     usual_size: i64,
     merges_exactly: bool,
-    /// Whether a row is written as a partial accumulator. That beats waiting for the old one to
-    /// come from memory or disk, and loses to updating one in the processor's cache.
-    is_blind: bool,
+    /// Whether the table has outgrown the processor's cache.
+    is_large: bool,
     rows: u32,
 }
 
@@ -32,10 +31,10 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         usual_size: i64,
         merger: Merger<A>,
     ) -> Result<Self> {
-        let Merger { merge, is_exact } = merger;
+        let Merger { merge, is_exact: merges_exactly } = merger;
         let name = format!("{name}/open");
         let table = backend.folding_time_table(&name, move |older, newer| merge(older, newer))?;
-        Ok(Self { table, name, usual_size, merges_exactly: is_exact, is_blind: false, rows: 0 })
+        Ok(Self { table, name, usual_size, merges_exactly, is_large: false, rows: 0 })
     }
 
     #[inline]
@@ -46,19 +45,34 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         window: Window,
         add: impl FnOnce(Option<A>) -> A,
     ) -> Result<()> {
-        if self.merges_exactly && self.rows.is_multiple_of(ROWS_BETWEEN_LOOKS) {
-            let state = backend.state(&self.name);
-            self.is_blind =
-                state.is_some_and(|it| it.tables > 0 || it.memtable_bytes > CACHED_BYTES);
+        if self.rows.is_multiple_of(ROWS_BETWEEN_LOOKS) {
+            let bytes =
+                backend.state(&self.name).map(|it| it.memtable_bytes as u64 + it.table_bytes);
+            self.is_large = bytes > Some(CACHED_BYTES);
         }
         self.rows = self.rows.wrapping_add(1);
         let address = (key, &window.start.wrapping_sub(self.usual_start(window.end)));
-        if self.is_blind {
+        // Writing a partial accumulator blindly beats waiting for the old one to come from memory or disk.
+        if self.merges_exactly && self.is_large {
             self.table.merge(backend, &address, window.last(), &add(None))?;
         } else {
             self.table.update(backend, &address, window.last(), add)?;
         }
         Ok(())
+    }
+
+    /// For tumbling windows: each row's key, and its window's last instant.
+    #[inline]
+    pub(super) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &self,
+        backend: &mut Backend,
+        rows: impl Iterator<Item = (&'k Q, i64)>,
+    ) -> Result<()> {
+        if !self.is_large || self.merges_exactly {
+            return Ok(());
+        }
+        let addresses = rows.map(|(key, last)| ((key, &0i64), last));
+        Ok(self.table.prefetch(backend, addresses)?)
     }
 
     #[inline]

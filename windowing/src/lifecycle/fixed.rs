@@ -78,6 +78,22 @@ impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &mut self,
+        backend: &mut Backend,
+        shared: &mut Shared<K>,
+        rows: impl Iterator<Item = (&'k Q, EventTime)>,
+    ) -> Result<()> {
+        let Open::Direct(direct) = &mut self.open else { return Ok(()) };
+        let Shared { windows, assigned, .. } = shared;
+        let ends = rows.filter_map(|(key, at)| {
+            windows.assign(at, assigned).ok()?;
+            Some((key, assigned.first()?.last()))
+        });
+        direct.prefetch(backend, ends)
+    }
+
     pub(super) fn peek(
         &self,
         backend: &mut Backend,

@@ -94,6 +94,15 @@ impl<K: Codec, A: Codec> Merging<K, A> {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &self,
+        backend: &mut Backend,
+        keys: impl Iterator<Item = &'k Q>,
+    ) -> Result<()> {
+        self.sessions.prefetch(backend, keys)
+    }
+
     pub(super) fn peek(
         &mut self,
         backend: &mut Backend,
@@ -143,7 +152,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
             self.timers.peek_batch(backend, i64::MAX, TIMERS, |timer| {
                 self.upcoming.push(timer.into_key().key)
             })?;
-            self.sessions.prefetch(backend, &self.upcoming)?;
+            self.sessions.prefetch(backend, self.upcoming.iter())?;
             self.upcoming_left = self.upcoming.len();
         }
         self.upcoming_left = self.upcoming_left.saturating_sub(1);
@@ -166,7 +175,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
     }
 
     pub(super) fn finish(
-        &self,
+        &mut self,
         backend: &mut Backend,
         shared: &Shared<K>,
         firing: &Firing<K, A>,
@@ -189,7 +198,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
     }
 
     fn discard(
-        &self,
+        &mut self,
         backend: &mut Backend,
         shared: &Shared<K>,
         key: &K,

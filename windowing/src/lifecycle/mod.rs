@@ -140,6 +140,19 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         Ok(arrival)
     }
 
+    /// Only a hint. A row that is at fault is reported by its push.
+    #[inline]
+    pub(crate) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &mut self,
+        backend: &mut Backend,
+        rows: impl Iterator<Item = (&'k Q, EventTime)>,
+    ) {
+        let _ = match &mut self.layout {
+            Layout::Fixed(layout) => layout.prefetch(backend, &mut self.shared, rows),
+            Layout::Merging(layout) => layout.prefetch(backend, rows.map(|(key, _)| key)),
+        };
+    }
+
     /// As `push`, for a row with entries. The change ends once those are written.
     #[inline]
     pub(crate) fn start_push(
@@ -249,7 +262,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         backend: &mut Backend,
         firing: &mut Firing<K, A>,
     ) -> Result<()> {
-        match &self.layout {
+        match &mut self.layout {
             Layout::Fixed(layout) => layout.finish(backend, &self.shared, firing),
             Layout::Merging(layout) => layout.finish(backend, &self.shared, firing),
         }

@@ -28,7 +28,9 @@ impl<A: Codec> Codec for Session<A> {
         format!("Session<{}>", A::type_name())
     }
 
-    #[inline]
+    varint::same_value_form!();
+
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
         let Self { anchor, window, fired, is_pending, tombstones, .. } = *self;
         anchor.encode_value(out)?;
@@ -200,7 +202,9 @@ impl<A: Codec> Codec for Head<A> {
         format!("Newest<{}>", Session::<A>::type_name())
     }
 
-    #[inline]
+    varint::same_value_form!();
+
+    #[inline(always)]
     fn encode(&self, out: &mut Vec<u8>) -> state::Result<()> {
         let has_floor = self.floor != i64::MAX;
         ((self.newest.len() as u8) << 1 | u8::from(has_floor)).encode(out)?;
@@ -210,14 +214,14 @@ impl<A: Codec> Codec for Head<A> {
         self.newest.iter().try_for_each(|session| session.encode(out))
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(input: &mut &[u8]) -> state::Result<Self> {
         let mut head = Self::default();
         head.decode_value_into(input)?;
         Ok(head)
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode_value_into(&mut self, input: &mut &[u8]) -> state::Result<()> {
         self.clear();
         let shape = u8::decode(input)?;

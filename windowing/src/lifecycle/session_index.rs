@@ -13,7 +13,10 @@ pub(super) struct SessionIndex<K, A> {
     heads: ValueState<K, Head<A>>,
     earlier: MapState<K, i64, Session<A>>,
     merge: Merge<A>,
+    /// After `get`, the rest of the head that it read.
     reused: Head<A>,
+    /// The anchor that `get` was last asked for, if it took that session out of `reused`.
+    taken: Option<i64>,
 }
 
 impl<K: Codec, A: Codec> SessionIndex<K, A> {
@@ -23,6 +26,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             earlier: backend.map(format!("{name}/earlier"))?,
             merge,
             reused: Head::default(),
+            taken: None,
         })
     }
 
@@ -162,20 +166,30 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         Ok(joined)
     }
 
-    pub(super) fn prefetch(&self, backend: &mut Backend, keys: &[K]) -> Result<()> {
+    #[inline]
+    pub(super) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &self,
+        backend: &mut Backend,
+        keys: impl Iterator<Item = &'k Q>,
+    ) -> Result<()> {
         Ok(self.heads.prefetch(backend, keys)?)
     }
 
+    #[inline]
     pub(super) fn get(
-        &self,
+        &mut self,
         backend: &mut Backend,
         key: &K,
         anchor: i64,
     ) -> Result<Option<Session<A>>> {
-        let mut head = self.heads.get(backend, key)?.unwrap_or_default();
-        match head.position(anchor) {
-            Some(at) => Ok(Some(head.newest.swap_remove(at))),
-            None if head.floor <= anchor => Ok(self.earlier.get(backend, key, &anchor)?),
+        if !self.heads.get_reusing(backend, key, &mut self.reused)? {
+            self.reused.clear();
+        }
+        let place = self.reused.position(anchor);
+        self.taken = place.map(|_| anchor);
+        match place {
+            Some(at) => Ok(Some(self.reused.newest.remove(at))),
+            None if self.reused.floor <= anchor => Ok(self.earlier.get(backend, key, &anchor)?),
             None => Ok(None),
         }
     }
@@ -190,11 +204,15 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         Ok(self.heads.put(backend, key, &head)?)
     }
 
-    /// Removes the key's first session.
-    pub(super) fn remove_first(&self, backend: &mut Backend, key: &K, anchor: i64) -> Result<()> {
-        let mut head = self.heads.get(backend, key)?.unwrap_or_default();
-        if let Some(at) = head.position(anchor) {
-            head.newest.remove(at);
+    /// Removes the key's first session. That is the one which [`Self::get`] has just given.
+    pub(super) fn remove_first(
+        &mut self,
+        backend: &mut Backend,
+        key: &K,
+        anchor: i64,
+    ) -> Result<()> {
+        let head = &mut self.reused;
+        if self.taken.take() == Some(anchor) {
             head.floor = i64::MAX;
         } else {
             self.earlier.remove(backend, key, &anchor)?;
@@ -203,7 +221,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         if head.newest.is_empty() {
             return Ok(self.heads.clear(backend, key)?);
         }
-        Ok(self.heads.put(backend, key, &head)?)
+        Ok(self.heads.put(backend, key, &*head)?)
     }
 
     pub(super) fn each(

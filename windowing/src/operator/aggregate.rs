@@ -93,6 +93,33 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
         Ok(arrival)
     }
 
+    /// Announces the keys and times of the rows that are about to be [pushed](Self::push), so that
+    /// their accumulators are fetched together. It changes no result. With many keys in tumbling
+    /// windows or sessions, batches of some dozens to some hundreds make pushing much faster.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # use slackwater_windowing::aggregate::count;
+    /// # use slackwater_windowing::{Backend, Tumbling, WindowAggregate};
+    /// # let mut backend = Backend::open(&dir)?;
+    /// let mut clicks: WindowAggregate<String, (), _> =
+    ///     WindowAggregate::open(&mut backend, "clicks", Tumbling::new(60)?, count())?;
+    /// let batch = [("ada", 10), ("bob", 40), ("ada", 70)];
+    /// clicks.prefetch(&mut backend, batch);
+    /// for (key, time) in batch {
+    ///     assert!(!clicks.push(&mut backend, key, time, &())?.is_late());
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[inline]
+    pub fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &mut self,
+        backend: &mut Backend,
+        rows: impl IntoIterator<Item = (&'k Q, impl Into<EventTime>)>,
+    ) {
+        self.windows.prefetch(backend, rows.into_iter().map(|(key, time)| (key, time.into())));
+    }
+
     fn take(&mut self, backend: &mut Backend) -> Result<Option<WindowResult<K, A::Output>>> {
         let Some((mut firing, mut value)) = self.windows.peek(backend)? else { return Ok(None) };
         if let Some(members) = &self.members {

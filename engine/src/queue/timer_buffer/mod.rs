@@ -68,6 +68,10 @@ impl TimerBuffer {
         self.records == 0
     }
 
+    pub(crate) fn records(&self) -> usize {
+        self.records
+    }
+
     /// Whether all its records would fit into so many buckets.
     pub(crate) fn fits_in_buckets(&self, buckets: usize) -> bool {
         self.pages.held_and_free().0 <= buckets * self.bucket_pages * self.page_len

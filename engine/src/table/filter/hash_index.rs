@@ -8,9 +8,9 @@
 //! A hash whose line is full goes to the next, and sets one of the five overflow bits. So few
 //! absent hashes cost a second line.
 
-use super::{LINE_LEN, Line, Lines, line_of};
+use super::{Line, Lines, line_of};
 use crate::error::Result;
-use crate::raw;
+use crate::raw::{self, Medium};
 use crate::table::body::Body;
 use crate::table::{Reading, checksum};
 
@@ -62,7 +62,7 @@ impl Extent {
     /// Its bytes in a mapped table, for the caller to [check](Self::check).
     #[inline(always)]
     pub(in crate::table) fn unchecked(self, body: &Body) -> Result<&[u8]> {
-        self.prefetch(body);
+        self.prefetch(body, Medium::Memory);
         let bytes = body.unchecked().get(self.offset()..self.offset() + self.len());
         bytes.ok_or_else(|| body.points_outside())
     }
@@ -93,14 +93,8 @@ impl Extent {
     }
 
     #[inline(always)]
-    pub(in crate::table) fn prefetch(self, body: &Body) {
-        const MOST_LEN: usize = 1024;
-        let (bytes, end) = (body.unchecked(), self.offset() + self.len().min(MOST_LEN));
-        let mut at = self.offset() / LINE_LEN * LINE_LEN;
-        while at < end {
-            raw::prefetch(bytes, at);
-            at += LINE_LEN;
-        }
+    pub(in crate::table) fn prefetch(self, body: &Body, medium: Medium) {
+        medium.prefetch(body.unchecked(), self.offset(), self.len());
     }
 }
 
@@ -196,14 +190,6 @@ impl HashIndex {
 
     #[inline(always)]
     pub(in crate::table) fn prefetch_line(self, body: &Body, hash: u64) {
-        self.0.prefetch(body, hash);
-    }
-
-    /// Unchecked, and so good only as a hint.
-    #[inline(always)]
-    pub(in crate::table) fn likely_extent(self, body: &Body, hash: u64) -> Option<Extent> {
-        let line = body.unchecked().get(self.0.offset_of(self.0.home(hash))..)?.first_chunk()?;
-        let slots = slots_tagged(line, tag_of(hash));
-        (slots != 0).then(|| extent_in(line, slots.trailing_zeros()))
+        self.0.prefetch(body, hash, Medium::Memory);
     }
 }

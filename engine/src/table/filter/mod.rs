@@ -14,7 +14,7 @@ use crate::encoding::{Decoder, Encoder};
 use crate::error::Result;
 use crate::fs::UniqueId;
 use crate::key::PrefixRule;
-use crate::raw;
+use crate::raw::Medium;
 
 pub(super) const LINE_LEN: usize = 64;
 /// The rest of a line is its checksum.
@@ -79,8 +79,8 @@ impl Lines {
     }
 
     #[inline(always)]
-    fn prefetch(self, body: &Body, hash: u64) {
-        raw::prefetch(body.unchecked(), self.offset_of(self.home(hash)));
+    fn prefetch(self, body: &Body, hash: u64, medium: Medium) {
+        medium.prefetch(body.unchecked(), self.offset_of(self.home(hash)), 1);
     }
 }
 
@@ -100,12 +100,12 @@ impl Filter {
 
     /// Starts loading the line for a key's hash.
     #[inline(always)]
-    pub(super) fn prefetch(&self, body: &Body, hash: u64) {
+    pub(super) fn prefetch(&self, body: &Body, hash: u64, medium: Medium) {
         match self {
             Self::None => {}
             Self::Keys(HashIndex(lines))
             | Self::Bloom(Bloom(lines))
-            | Self::Prefixes { keys: Bloom(lines), .. } => lines.prefetch(body, hash),
+            | Self::Prefixes { keys: Bloom(lines), .. } => lines.prefetch(body, hash, medium),
         }
     }
 
