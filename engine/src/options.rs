@@ -174,7 +174,7 @@ impl Options {
     /// The size of the memtables, or of the log, at which the store seals and flushes: from 1 KiB
     /// to 512 MiB. The budget may force a flush sooner.
     ///
-    /// By default it is a fifth of the budget. While most writes change what is there already, memtables
+    /// By default it is a fifth of the budget. While many writes change what is there already, memtables
     /// may grow to half of it. Once they have filled, they keep to the fifth until the next checkpoint.
     pub fn write_buffer(self, bytes: usize) -> Self {
         Self { write_buffer: Some(bytes), ..self }

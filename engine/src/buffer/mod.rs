@@ -85,6 +85,16 @@ impl WriteBuffer {
         self.keyed.plain_value(place)
     }
 
+    /// Whether reading `key` takes no layer, and moves no timers.
+    #[inline]
+    pub(crate) fn has_answer(&mut self, key: &[u8]) -> bool {
+        let has_all = self.base().layers.is_empty();
+        let hides_older = |value: Value<'_>| value.kind.hides_older();
+        self.queue.is_none()
+            && (has_all
+                || self.keyed.memtable().get(key, KeyHash::of(key)).is_some_and(hides_older))
+    }
+
     /// For reading only `key`.
     #[inline(always)]
     pub(crate) fn view_of<'a>(

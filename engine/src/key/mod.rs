@@ -107,15 +107,14 @@ pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
     }
 }
 
-/// As [`copy`], with no load across the parts of a [group](split_group), a time and a number.
+/// As [`copy`], with no load across the end of a key's [group](split_group).
 #[inline(always)]
 pub(crate) fn copy_key(from: &[u8], to: &mut [u8]) {
     if !(10..=18).contains(&from.len()) {
         return copy(from, to);
     }
     to[..2].copy_from_slice(&from[..2]);
-    to[2..10].copy_from_slice(&from[2..10]);
-    copy(&from[10..], &mut to[10..]);
+    copy(&from[2..], &mut to[2..]);
 }
 
 /// As `extend_from_slice`, without a call to `memcpy` for a few bytes.

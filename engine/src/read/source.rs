@@ -169,6 +169,13 @@ impl<'a> Source<'a> {
         range: &KeyRange,
         mut take: impl FnMut(&[u8], Value<'_>) -> bool,
     ) -> Result<()> {
+        // A flush of timers spends its time here.
+        if let Self::TimerBuffer(cursor) = self {
+            while cursor.current.is_some_and(|(key, value)| take(key, value)) {
+                cursor.step();
+            }
+            return Ok(());
+        }
         while self.entry().is_some_and(|(key, value)| take(key, value)) {
             self.step(range)?;
         }

@@ -7,9 +7,12 @@ use super::Store;
 use crate::error::Result;
 use crate::stats::StallCause;
 
-const PAUSE: Duration = Duration::from_millis(2);
-/// Each pause earns this share of the room that is left, so that lasts for over a second.
-const PAUSES_PER_ROOM: usize = 128;
+/// Pauses grow from the one to the other as the room shrinks.
+const PAUSES: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(4)];
+/// Each pause earns this share of the room that is left.
+const PAUSES_PER_ROOM: usize = 32;
+/// Memory is taken in steps of megabytes, so the last of it is given out evenly: for about two seconds.
+const PAUSES_PER_RESERVE: usize = 512;
 /// A shorter flush can be waited for at once.
 const LEAST_PACED_FLUSH: usize = 4 << 20;
 
@@ -27,10 +30,14 @@ impl Store {
             (pool, buffer) if !can_seal && buffer < pool => (buffer, StallCause::Flush),
             (pool, _) => (pool, StallCause::Memory),
         };
-        if room > write_buffer / 4 {
+        let reserve = write_buffer / 8;
+        let room = room.saturating_sub(reserve);
+        let shortage = reserve / room.max(1);
+        if shortage == 0 {
             return Ok(usize::MAX);
         }
-        self.count_stall(cause, |store| store.shared.wait_briefly(PAUSE))?;
-        Ok(room / PAUSES_PER_ROOM)
+        let pause = PAUSES[0].saturating_mul(shortage as u32).min(PAUSES[1]);
+        self.count_stall(cause, |store| store.shared.wait_briefly(pause))?;
+        Ok((room / PAUSES_PER_ROOM).max(reserve / PAUSES_PER_RESERVE))
     }
 }

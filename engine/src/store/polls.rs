@@ -37,7 +37,7 @@ impl Store {
         below: Option<&[u8]>,
         read: impl FnOnce(Entry<'_>) -> Result<T, E>,
     ) -> Result<Option<T>, E> {
-        if self.can_write_at_once() {
+        if self.can_write_at_once(1, 0) {
             let data = self.keyspaces.get_mut(queue.keyspace)?;
             if let Some(head) = data.buffer.queue_cache(queue.prefix_len)
                 && let Some((record, entry)) = head.offer()
@@ -79,7 +79,7 @@ impl Store {
     /// can come part of the way.
     #[inline(always)]
     pub fn consume(&mut self, queue: Queue, count: usize) -> Result<usize> {
-        if count == 1 && self.can_write_at_once() && self.take_first(queue)? {
+        if count == 1 && self.can_write_at_once(1, 0) && self.take_first(queue)? {
             self.headroom -= Self::WRITE_OVERHEAD;
             return Ok(1);
         }

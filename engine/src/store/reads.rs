@@ -27,6 +27,14 @@ impl Store {
         Ok(self.find(keyspace, key, hint)?.map(|(value, expiry)| Entry::new(key, value, expiry)))
     }
 
+    /// Whether a [`get`](Self::get) would now be answered from the write buffer, and so cannot wait.
+    #[doc(hidden)]
+    #[inline]
+    pub fn can_get_at_once(&mut self, keyspace: Keyspace, key: &[u8]) -> bool {
+        !self.account.is_signalled()
+            && self.keyspaces.get_mut(keyspace).is_ok_and(|data| data.buffer.has_answer(key))
+    }
+
     /// Whether the key has a value. Unlike [`get`](Self::get) it folds nothing, and takes no longer for
     /// a long value.
     pub fn contains(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<bool> {

@@ -22,10 +22,13 @@ impl Store {
         self.make_room(len)
     }
 
-    /// Whether a short write needs neither room nor a log.
+    /// Whether so many writes of so many bytes in all need neither room nor a log, and so cannot wait.
+    #[doc(hidden)]
     #[inline(always)]
-    pub(super) fn can_write_at_once(&self) -> bool {
-        self.headroom >= Self::WRITE_OVERHEAD && !self.account.is_signalled() && self.log.is_none()
+    pub fn can_write_at_once(&self, writes: usize, bytes: usize) -> bool {
+        self.headroom >= writes * Self::WRITE_OVERHEAD + bytes
+            && !self.account.is_signalled()
+            && self.log.is_none()
     }
 
     #[inline(never)]
@@ -81,11 +84,11 @@ impl Store {
 
     fn is_full(&self, usage: Usage, len: usize) -> bool {
         let (memory, limit) = (usage.unsealed - usage.reserved, self.shared.settings.write_buffer);
-        // Where most writes change what is there, the state may well fit in memory. Once it has not,
+        // Where many writes change what is there, the state may well fit in memory. Once it has not,
         // smaller generations let the writer go on during their flush.
         let may_borrow = || {
             !self.has_overflowed
-                && self.write_count - self.writes_when_sealed >= 2 * usage.records as u64
+                && self.write_count - self.writes_when_sealed > usage.records as u64 / 4 * 5
                 && memory + len <= self.shared.settings.most_buffered
                 && !self.account.budget().is_tight()
         };

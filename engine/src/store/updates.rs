@@ -66,7 +66,7 @@ impl Store {
         hint: Hint,
         change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
-        let is_at_once = self.can_write_at_once();
+        let is_at_once = self.can_write_at_once(1, 0);
         let data = self.keyspaces.get_mut(keyspace)?;
         let Some(place) = data.buffer.find_plain(key, hint.hash).filter(|_| is_at_once) else {
             return self.update_anywhere(keyspace, key, hint, change);

@@ -109,6 +109,11 @@ fn after_a_restart_gets_stay_small_and_a_job_at_work_has_the_files_read_in_bulk(
         assert!(keys(2000..4000).all(|key| store.get(data, &key).unwrap().is_some()));
     });
     assert!(faults > 3000, "gets alone had the files read: {faults} faults");
+    let [bytes, faults] = cold(dir.path(), (Access::Point, 0), |store, data| {
+        let keys: Vec<_> = keys(0..4000).collect();
+        store.get_many(data, &keys, |_, value| assert!(value.is_some())).unwrap();
+    });
+    assert!(bytes / 4000 <= 32 << 10 && faults < 3000, "a batch: {bytes} bytes, {faults} faults");
     let [bytes, faults] = cold(dir.path(), (Access::Point, 1), |store, data| {
         rewrite(store, data, 0..1000);
         let_the_background_work(store);

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic here is a failed test")]
 
+mod batches;
 mod budget;
 mod checkpoints;
 mod closing;
@@ -19,6 +20,7 @@ mod fuzzing;
 mod log;
 mod model;
 mod observing;
+mod pacing;
 mod pinned;
 mod processes;
 mod queues;

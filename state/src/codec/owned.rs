@@ -10,6 +10,7 @@ use crate::{EncodeAs, Result};
 pub(crate) type Owned = SmallVec<[u8; 24]>;
 
 /// What `encode` writes to an empty buffer, and what it returns.
+#[inline]
 pub(crate) fn owned_with<T>(encode: impl FnOnce(&mut Vec<u8>) -> Result<T>) -> Result<(Owned, T)> {
     const MOST_COPIED: usize = 1 << 10;
     thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });

@@ -1,11 +1,14 @@
+use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_channel::oneshot;
 
-use super::shard::{Job, Submission};
+use super::job::{Answer, Job};
+use super::shard::{Shard, Submission};
 use crate::{Error, ErrorKind, Result};
 
 /// The outcome of a call on async state, as a future for any executor.
@@ -19,7 +22,20 @@ pub struct Call<T>(State<T>);
 
 enum State<T> {
     Done(Option<Result<T>>),
-    Sent(oneshot::Receiver<Result<T>>, Option<Submission>),
+    /// Done, but it first lets the executor run other tasks.
+    Yielding(Option<Result<T>>),
+    Sent(Arc<dyn Answer<T>>, Place),
+    Promised(oneshot::Receiver<Result<T>>),
+}
+
+/// Where a job was left.
+pub(super) enum Place {
+    /// With a thread that knows of it.
+    Known,
+    /// In the inbox of a shard that may be gathering a batch, until somebody waits for it.
+    Inbox(Arc<Shard>),
+    /// Before the inbox, from where it can be withdrawn.
+    Line(Box<Submission>),
 }
 
 impl<T> Call<T> {
@@ -27,24 +43,29 @@ impl<T> Call<T> {
         Self(State::Done(Some(outcome)))
     }
 
+    /// For work that ran on this thread. A task that never had to wait would starve the others.
+    pub(super) fn done_here(outcome: Result<T>) -> Self {
+        const CALLS_PER_YIELD: u32 = 128;
+        thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+        CALLS.set((CALLS.get() + 1) % CALLS_PER_YIELD);
+        if CALLS.get() == 0 { Self(State::Yielding(Some(outcome))) } else { Self::done(outcome) }
+    }
+
     pub(super) fn channel() -> (oneshot::Sender<Result<T>>, Self) {
         let (reply, outcome) = oneshot::channel();
-        (reply, Self(State::Sent(outcome, None)))
+        (reply, Self(State::Promised(outcome)))
     }
 
     pub(super) fn job<S>(work: impl FnOnce(&mut S) -> Result<T> + Send + 'static) -> (Job<S>, Self)
     where
         T: Send + 'static,
     {
-        let (reply, call) = Self::channel();
-        (Box::new(move |store| drop(reply.send(work(store)))), call)
+        let (job, answer) = Job::new(move |store, _| work(store));
+        (job, Self::sent(answer, Place::Known))
     }
 
-    pub(super) fn withdrawn_on_drop(mut self, from: Submission) -> Self {
-        if let State::Sent(_, submission) = &mut self.0 {
-            *submission = Some(from);
-        }
-        self
+    pub(super) fn sent(answer: Arc<dyn Answer<T>>, place: Place) -> Self {
+        Self(State::Sent(answer, place))
     }
 }
 
@@ -57,12 +78,23 @@ impl<T> Future for Call<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         Poll::Ready(match &mut self.0 {
             State::Done(outcome) => outcome.take().unwrap_or_else(|| Err(polled_again())),
-            State::Sent(outcome, submission) => {
-                let outcome = ready!(Pin::new(outcome).poll(context));
-                if let Some(submission) = submission.take() {
-                    submission.forget();
+            State::Yielding(outcome) => {
+                self.0 = State::Done(outcome.take());
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            State::Sent(answer, place) => {
+                let outcome = answer.poll(context);
+                match (std::mem::replace(place, Place::Known), outcome.is_ready()) {
+                    (Place::Inbox(shard), false) => shard.hurry(),
+                    (Place::Line(submission), true) => submission.forget(),
+                    (line @ Place::Line(_), false) => *place = line,
+                    _ => {}
                 }
-                outcome.unwrap_or_else(|oneshot::Canceled| Err(closed()))
+                ready!(outcome)
+            }
+            State::Promised(outcome) => {
+                ready!(Pin::new(outcome).poll(context)).unwrap_or_else(|_| Err(closed()))
             }
         })
     }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use super::call::{contained, gather};
 use super::scope::StateRef;
@@ -18,27 +19,34 @@ pub(super) struct Declared {
     order: Mutex<()>,
     /// The index of each state, by what the first shard calls it.
     indexes: Mutex<HashMap<DeclaredState, usize>>,
-    by_shard: Vec<RwLock<Vec<DeclaredState>>>,
+    /// Each state in each shard, by index. Chunks double in size, and never move, so calls take no lock.
+    chunks: [OnceLock<Box<[OnceLock<Vec<DeclaredState>>]>>; usize::BITS as usize],
 }
 
 impl Declared {
-    pub(super) fn new(shards: usize) -> Self {
+    pub(super) fn new() -> Self {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         Self {
             id: OPENED.fetch_add(1, Ordering::Relaxed),
             order: Mutex::new(()),
             indexes: Mutex::default(),
-            by_shard: (0..shards).map(|_| RwLock::default()).collect(),
+            chunks: [const { OnceLock::new() }; _],
         }
+    }
+
+    #[inline]
+    fn slot(&self, index: usize) -> &OnceLock<Vec<DeclaredState>> {
+        let chunk = (index + 1).ilog2();
+        let slots =
+            self.chunks[chunk as usize].get_or_init(|| vec![OnceLock::new(); 1 << chunk].into());
+        &slots[index + 1 - (1 << chunk)]
     }
 
     fn intern(&self, in_each_shard: Vec<DeclaredState>) -> StateRef {
         let mut indexes = self.indexes.lock();
         let next = indexes.len();
         let index = *indexes.entry(in_each_shard[0]).or_insert_with(|| {
-            for (all, declared) in self.by_shard.iter().zip(in_each_shard) {
-                all.write().push(declared);
-            }
+            self.slot(next).get_or_init(|| in_each_shard);
             next
         });
         StateRef { backend: self.id, index, event_time: i64::MIN }
@@ -57,11 +65,13 @@ impl AsyncBackend {
         Ok(self.0.declared.intern(gather(calls).await?))
     }
 
+    #[inline]
     pub(super) fn declared(&self, state: StateRef, shard: usize) -> Result<DeclaredState> {
         let declared = &self.0.declared;
-        let found = declared.by_shard[shard].read().get(state.index).copied();
+        let found =
+            (state.backend == declared.id).then(|| declared.slot(state.index).get()).flatten();
         found
-            .filter(|_| state.backend == declared.id)
+            .map(|in_each_shard| in_each_shard[shard])
             .ok_or_else(|| Error::invalid("the handle is from another backend"))
     }
 

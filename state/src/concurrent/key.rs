@@ -1,57 +1,92 @@
 //! What work is ordered by: a key without its namespace.
 
 use std::fmt::{self, Debug};
+use std::hash::{Hash, Hasher};
 
 use crate::codec::{Owned, key_from, owned_with};
+use crate::key::layout::{self, GROUP_LEN};
 use crate::{Codec, EncodeAs, KeyGroups, Result};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug)]
 pub(super) struct Key {
     pub(super) group: u16,
-    bytes: Owned,
+    /// As a value under it is stored, and where the namespace begins in that.
+    stored: Owned,
+    end: usize,
 }
 
 impl Key {
+    #[inline]
     pub(super) fn new<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Self> {
-        Ok(Self::encoded(groups, key)?.0)
+        let (stored, (group, end)) = owned_with(|out| layout::point_and_key_end(out, groups, key))?;
+        Ok(Self { group, stored, end })
     }
 
+    #[inline]
     pub(super) fn labelled<K: Codec + Debug>(
         groups: KeyGroups,
         key: &(impl EncodeAs<K> + ?Sized),
     ) -> Result<(Self, Label)> {
-        let (key, bytes) = Self::encoded(groups, key)?;
+        let key = Self::new(groups, key)?;
         let show = |bytes: &[u8]| match key_from::<K>(bytes) {
             Ok(key) => format!("{key:?}"),
             Err(_) => bytes.escape_ascii().to_string(),
         };
-        Ok((key, Label { bytes, show }))
+        let label = Label { stored: Owned::from_slice(&key.stored), show };
+        Ok((key, label))
     }
 
-    fn encoded<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<(Self, Owned)> {
-        let (bytes, route) = owned_with(|out| key.encode_routed_as(out))?;
-        let bare = &bytes[..route.key_end];
-        let group = groups.require(groups.route(bare, route))?;
-        Ok((Self { group, bytes: Owned::from_slice(bare) }, bytes))
+    #[inline]
+    pub(super) fn stored(&self) -> &[u8] {
+        &self.stored
+    }
+
+    #[inline]
+    fn identity(&self) -> &[u8] {
+        &self.stored[..self.end]
+    }
+}
+
+// The derived one copies byte by byte.
+impl Clone for Key {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { stored: Owned::from_slice(&self.stored), ..*self }
+    }
+}
+
+impl PartialEq for Key {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(self.identity());
     }
 }
 
 /// By its bytes, since the key of a single call need not be `Debug`.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the key stored as \"{}\"", self.bytes.escape_ascii())
+        write!(f, "the key stored as \"{}\"", self.identity()[GROUP_LEN..].escape_ascii())
     }
 }
 
 /// A turn's key for error messages, which is only formatted if one needs it.
 #[derive(Debug, Clone)]
 pub(super) struct Label {
-    bytes: Owned,
+    stored: Owned,
     show: fn(&[u8]) -> String,
 }
 
 impl Label {
     pub(super) fn show(&self) -> String {
-        (self.show)(&self.bytes)
+        (self.show)(&self.stored[GROUP_LEN..])
     }
 }

@@ -7,12 +7,15 @@ use loom::future::block_on;
 use loom::sync::atomic::{AtomicBool, Ordering};
 use loom::thread::{self, JoinHandle};
 
+use super::call::Call;
+use super::job::Job;
 use super::key::Key;
-use super::schedule::Work;
-use super::shard::{self, Job, Origin, Phase, Shard, Submission};
+use super::shard::{self, Origin, Phase, Shard, Store, Submission};
 use crate::KeyGroups;
 
 type Log = Vec<u32>;
+
+impl Store for Log {}
 
 fn check(model: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
@@ -35,7 +38,15 @@ impl Waiting {
 }
 
 fn writing(number: u32) -> Job<Log> {
-    Box::new(move |log| log.push(number))
+    job(move |log| log.push(number))
+}
+
+fn job(work: impl FnOnce(&mut Log) + Send + 'static) -> Job<Log> {
+    let work = |log: &mut Log| {
+        work(log);
+        Ok(())
+    };
+    Call::job(work).0
 }
 
 fn turn(shard: &Arc<Shard<Log>>, key: &str, origin: Origin) -> Waiting {
@@ -48,11 +59,7 @@ impl Rig {
     fn new(limit: usize) -> Self {
         let shard = Shard::new(limit, Waker::noop().clone());
         let served = shard.clone();
-        let server = thread::spawn(move || {
-            let mut log = Log::new();
-            served.serve(&mut log);
-            log
-        });
+        let server = thread::spawn(move || served.serve(Log::new()));
         Self { shard, server }
     }
 
@@ -60,9 +67,9 @@ impl Rig {
         turn(&self.shard, key, Origin::Caller)
     }
 
-    fn call(&self, key: &str, number: u32) -> Submission<Log> {
+    fn call(&self, key: &str, number: u32) -> Option<Submission<Log>> {
         let key = Key::new(KeyGroups::default(), key).unwrap();
-        self.shard.submit(key, Work::Call(writing(number))).unwrap()
+        self.shard.submit(key, writing(number)).unwrap()
     }
 
     fn finish(self) -> Log {
@@ -97,7 +104,7 @@ fn racing_turns_never_hold_one_key_together() {
             let mut submission = turn(&shard, "k", Origin::Caller).begin();
             assert!(!held.swap(true, Ordering::SeqCst));
             assert!(held.swap(false, Ordering::SeqCst));
-            submission.end_turn(Box::new(|log| log.push(log.len() as u32)));
+            submission.end_turn(job(|log| log.push(log.len() as u32)));
         };
         let (shard, also_held) = (rig.shard.clone(), held.clone());
         let other = thread::spawn(move || take(shard, also_held));
@@ -152,9 +159,25 @@ fn a_cut_falls_between_earlier_and_later_work() {
         while !shard::has_drained(&shards, epoch) {
             thread::yield_now();
         }
-        rig.shard.with(|schedule| schedule.inbox.jobs.push(writing(2)));
+        rig.shard.with(|schedule| schedule.push(None, writing(2)));
         rig.shard.with(|schedule| schedule.open_gate(epoch));
         other.join().unwrap();
         assert_eq!(rig.finish(), [1, 2, 3]);
     });
+}
+
+#[test]
+fn a_caller_that_borrows_the_store_overtakes_neither_its_key_nor_a_cut() {
+    for key in [Some("k"), None] {
+        check(move || {
+            let rig = Rig::new(4);
+            let own = Key::new(KeyGroups::default(), "k").unwrap();
+            rig.shard.with(|schedule| schedule.push(key.and(Some(&own)), writing(1)));
+            match rig.shard.borrow(&own, false) {
+                Some(mut loan) => loan.store().push(2),
+                None => assert!(rig.call("k", 2).is_none()),
+            }
+            assert_eq!(rig.finish(), [1, 2]);
+        });
+    }
 }

@@ -1,11 +1,11 @@
-//! Async access. The key groups are split over a few stores, each owned by one thread, so no call
+//! Async access. The key groups are split over a few stores, each served by one thread, so no call
 //! ever waits for the disk on the caller's executor.
 //!
 //! | module | job |
 //! | --- | --- |
-//! | `states` | the typed handles, which encode a call |
+//! | `states`, `request` | the typed handles, which encode a call |
 //! | `scope`, `turn` | send it to its key's shard, alone or in a turn |
-//! | `schedule`, `shard` | order it among its key's work, and run it |
+//! | `schedule`, `shard`, `job` | order it among its key's work, and run it |
 //! | `fences`, `checkpoints`, `firing` | what waits for earlier work in all shards |
 //! | `transaction`, `failures` | keep checkpoints from passing work that was not applied |
 
@@ -15,11 +15,13 @@ mod declare;
 mod failures;
 mod fences;
 mod firing;
+mod job;
 mod key;
 #[cfg(test)]
 #[cfg(loom)]
 mod loom_checks;
 mod open;
+mod request;
 mod schedule;
 mod scope;
 mod shard;

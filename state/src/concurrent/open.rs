@@ -226,7 +226,7 @@ impl<'a> Opening<'a> {
             settings,
             announced: AtomicI64::new(i64::MIN),
             restored: backends.iter().map(|it| it.system_state.watermarks[0].clone()).collect(),
-            declared: Declared::new(shards),
+            declared: Declared::new(),
             tracker: Arc::new(CheckpointTracker::new(
                 self.options.retention_of(groups),
                 whole,

@@ -10,8 +10,10 @@
 //! single call never holds its key. Fences cut the submissions into epochs, and an epoch has
 //! drained once all its work is in the inbox or gone.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::BuildHasher;
 
+use foldhash::HashMap;
 use futures_channel::oneshot;
 use smallvec::SmallVec;
 
@@ -74,7 +76,9 @@ pub(super) struct Schedule<J> {
     waiting: VecDeque<(Key, Waiter<J>)>,
     lines: HashMap<Key, Line<J>>,
     wanting_room: Vec<oneshot::Sender<()>>,
-    pub(super) inbox: Inbox<J>,
+    inbox: Inbox<J>,
+    /// A bit for the hash of each key that the inbox has a job for. Most other keys' bits are clear.
+    keys_in_inbox: [u64; 64],
     /// To be sent once the lock is released, since a waker may run any code.
     pub(super) signals: SmallVec<[oneshot::Sender<()>; 2]>,
     /// Set when an epoch before a fence has drained.
@@ -91,9 +95,10 @@ impl<J> Schedule<J> {
             unfinished: BTreeMap::new(),
             gates: VecDeque::new(),
             waiting: VecDeque::new(),
-            lines: HashMap::new(),
+            lines: HashMap::default(),
             wanting_room: Vec::new(),
             inbox: Inbox::new(),
+            keys_in_inbox: [0; _],
             signals: SmallVec::new(),
             has_drained: false,
         }
@@ -110,13 +115,51 @@ impl<J> Schedule<J> {
         request
     }
 
+    /// Whether a call on `key` would go straight to the inbox.
+    pub(super) fn is_free(&self, key: &Key) -> bool {
+        self.admits_new_work() && !self.lines.contains_key(key)
+    }
+
+    /// Puts a call that [is free](Self::is_free) there.
+    pub(super) fn admit_free(&mut self, key: &Key, job: J) {
+        self.admitted += 1;
+        self.inbox.admitted += 1;
+        self.push(Some(key), job);
+    }
+
+    /// Adds a job that takes no room. One without a key concerns all.
+    pub(super) fn push(&mut self, key: Option<&Key>, job: J) {
+        match key.map(|key| self.bit_of(key)) {
+            Some((word, bit)) => self.keys_in_inbox[word] |= bit,
+            None => self.keys_in_inbox = [u64::MAX; _],
+        }
+        self.inbox.jobs.push(job);
+    }
+
+    pub(super) fn jobs(&self) -> usize {
+        self.inbox.jobs.len()
+    }
+
+    /// Whether work on `key` may go before all that is in the inbox.
+    pub(super) fn may_overtake(&self, key: &Key) -> bool {
+        self.jobs() == 0 || {
+            let (word, bit) = self.bit_of(key);
+            self.keys_in_inbox[word] & bit == 0
+        }
+    }
+
+    fn bit_of(&self, key: &Key) -> (usize, u64) {
+        let hash = self.lines.hasher().hash_one(key);
+        ((hash >> 58) as usize, 1 << (hash % 64))
+    }
+
     /// Submits a turn. One that has nothing to wait for has its key at once, and gets no signal.
     pub(super) fn submit_turn(
         &mut self,
         key: Key,
         label: Label,
     ) -> (RequestId, Option<oneshot::Receiver<()>>) {
-        if self.admits_new_work() && !self.lines.contains_key(&key) {
+        if self.is_free(&key) {
             let holder = self.issue(self.epoch);
             self.admitted += 1;
             self.lines.insert(key, Line::held_by(holder, label));
@@ -143,10 +186,10 @@ impl<J> Schedule<J> {
     /// Ends the turn that holds `key`, with its writes if it has any to apply.
     pub(super) fn end_turn(&mut self, key: &Key, writes: Option<J>) {
         let Some(Line { holder, mut behind, .. }) = self.lines.remove(key) else { return };
-        self.finish(holder, writes);
+        self.finish(key, holder, writes);
         while let Some(Waiter { request, work, .. }) = behind.pop_front() {
             match work {
-                Work::Call(job) => self.finish(request, Some(job)),
+                Work::Call(job) => self.finish(key, request, Some(job)),
                 Work::Turn(label, begin) => {
                     self.signals.push(begin);
                     self.lines.insert(key.clone(), Line { holder: request, label, behind });
@@ -172,7 +215,7 @@ impl<J> Schedule<J> {
             }
             let index = line.behind.iter().position(|waiter| waiter.request.id == request.id)?;
             let waiter = line.behind.remove(index)?;
-            self.finish(request, None);
+            self.finish(key, request, None);
             waiter
         };
         self.advance();
@@ -181,6 +224,7 @@ impl<J> Schedule<J> {
 
     pub(super) fn swap_inbox(&mut self, empty: &mut Inbox<J>) {
         std::mem::swap(&mut self.inbox, empty);
+        self.keys_in_inbox = [0; _];
     }
 
     /// Frees the room of jobs that have run.
@@ -304,7 +348,7 @@ impl<J> Schedule<J> {
             return behind.insert(submission, waiter);
         }
         match waiter.work {
-            Work::Call(job) => self.finish(waiter.request, Some(job)),
+            Work::Call(job) => self.finish(&key, waiter.request, Some(job)),
             Work::Turn(label, begin) => {
                 self.signals.push(begin);
                 self.lines.insert(key, Line::held_by(waiter.request, label));
@@ -313,11 +357,11 @@ impl<J> Schedule<J> {
     }
 
     /// Admitted work keeps its room until its job, if it has one, has run.
-    fn finish(&mut self, request: RequestId, job: Option<J>) {
+    fn finish(&mut self, key: &Key, request: RequestId, job: Option<J>) {
         self.release(request.epoch);
         match job {
             Some(job) => {
-                self.inbox.jobs.push(job);
+                self.push(Some(key), job);
                 self.inbox.admitted += 1;
             }
             None => self.admitted -= 1,

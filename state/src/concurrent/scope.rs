@@ -1,11 +1,16 @@
 //! Sending a typed handle's call to its key's shard, alone or as part of a turn.
 
-use super::call::{Call, contained};
-use super::failures::RUNNING;
+use std::sync::Arc;
+
+use super::call::{Call, Place, contained};
+use super::failures::{Failures, RUNNING};
+use super::job::Job;
 use super::key::Key;
-use super::schedule::Work;
+use super::request::{Other, Request, Target};
+use super::shard::Shard;
 use crate::backend::DeclaredState;
-use crate::keyed::write_set::{Edit, View, WriteSet};
+use crate::codec::Owned;
+use crate::keyed::write_set::{Edit, View};
 use crate::{AsyncBackend, Backend, EncodeAs, Error, KeyGroups, Result, Turn};
 
 /// Where a call on async state runs: on the [`AsyncBackend`], by itself and in its key's order, or
@@ -40,19 +45,6 @@ pub(super) struct StateRef {
     pub(super) event_time: i64,
 }
 
-struct Target {
-    key: Key,
-    shard: usize,
-    declared: DeclaredState,
-}
-
-/// Whether a single call that fails leaves a write undone.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Effect {
-    Reads,
-    Writes,
-}
-
 impl StateRef {
     /// `prepare` encodes the arguments here and now, and gives what to run on the store's thread.
     pub(super) fn read<K, T, W>(
@@ -65,7 +57,7 @@ impl StateRef {
         T: Send + 'static,
         W: FnOnce(&mut View<'_>, &DeclaredState) -> Result<T> + Send + 'static,
     {
-        self.call(Effect::Reads, scope, key, prepare)
+        self.send(scope, key, |groups, _| prepare(groups).map(Other::<W, false>))
     }
 
     /// As `read`, for work that also writes.
@@ -79,86 +71,70 @@ impl StateRef {
         T: Send + 'static,
         W: FnOnce(&mut View<'_>, &DeclaredState) -> Result<T> + Send + 'static,
     {
-        self.call(Effect::Writes, scope, key, prepare)
+        self.send(scope, key, |groups, _| prepare(groups).map(Other::<W, true>))
     }
 
-    fn call<K, T, W>(
-        self,
-        effect: Effect,
-        scope: &impl Scope,
-        key: &(impl EncodeAs<K> + ?Sized),
-        prepare: impl FnOnce(KeyGroups) -> Result<W>,
-    ) -> Call<T>
-    where
-        T: Send + 'static,
-        W: FnOnce(&mut View<'_>, &DeclaredState) -> Result<T> + Send + 'static,
-    {
-        let in_turn = |turn: &Turn, declared, work: W| turn.run(move |view| work(view, &declared));
-        self.send(effect, scope, key, prepare, in_turn, |work, view, declared| work(view, declared))
-    }
-
-    /// A write that does not read, which a turn can take without a trip to the store's thread.
+    /// A write that does not read.
     pub(super) fn write<K>(
         self,
         scope: &impl Scope,
         key: &(impl EncodeAs<K> + ?Sized),
         prepare: impl FnOnce(KeyGroups) -> Result<Edit>,
     ) -> Call<()> {
-        self.send(Effect::Writes, scope, key, prepare, Turn::edit, |edit, view, declared| {
-            view.write_set.edit(declared, edit);
-            Ok(())
-        })
+        self.send(scope, key, |groups, _| prepare(groups))
     }
 
-    fn send<K, T: Send + 'static, P: Send + 'static>(
+    /// As `write`, to the key itself. `prepare` gets its stored form.
+    pub(super) fn write_key<K>(
         self,
-        effect: Effect,
         scope: &impl Scope,
         key: &(impl EncodeAs<K> + ?Sized),
-        prepare: impl FnOnce(KeyGroups) -> Result<P>,
-        in_turn: fn(&Turn, DeclaredState, P) -> Call<T>,
-        alone: fn(P, &mut View<'_>, &DeclaredState) -> Result<T>,
-    ) -> Call<T> {
+        prepare: impl FnOnce(Owned) -> Result<Edit>,
+    ) -> Call<()> {
+        self.send(scope, key, |_, key| prepare(Owned::from_slice(key.stored())))
+    }
+
+    pub(super) fn ask<K, R: Request>(
+        self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        request: R,
+    ) -> Call<R::Output> {
+        self.send(scope, key, |_, _| Ok(request))
+    }
+
+    #[inline]
+    fn send<K, R: Request>(
+        self,
+        scope: &impl Scope,
+        key: &(impl EncodeAs<K> + ?Sized),
+        prepare: impl FnOnce(KeyGroups, &Key) -> Result<R>,
+    ) -> Call<R::Output> {
         let (backend, turn) = scope.parts();
-        let sent = self.target(backend, turn, key).and_then(|Target { key, shard, declared }| {
-            let prepared = prepare(backend.key_groups())?;
-            if let Some(turn) = turn {
-                return Ok(in_turn(turn, declared, prepared));
+        let sent = self.target(backend, turn, key).and_then(|(shard, target)| {
+            let request = prepare(backend.key_groups(), &target.key)?;
+            match turn {
+                Some(turn) => Ok(turn.send(request, target)),
+                None => send_alone(&backend.shards()[shard], request, target),
             }
-            let (shard, is_write) = (&backend.shards()[shard], effect == Effect::Writes);
-            let at_stake = is_write.then(|| (shard.failures.clone(), key.clone()));
-            let (job, call) = Call::job(move |backend: &mut Backend| {
-                let write_set = &mut WriteSet::default();
-                let outcome =
-                    contained(|| alone(prepared, &mut View { backend, write_set }, &declared));
-                outcome.and_then(|outcome| write_set.apply(backend).map(|()| outcome)).map_err(
-                    |error| {
-                        let Some((failures, key)) = at_stake else { return error };
-                        let number = failures
-                            .record(RUNNING, format_args!("a write to {key} failed: {error}"));
-                        error.numbered(number)
-                    },
-                )
-            });
-            let mut submission = shard.submit(key, Work::Call(job))?;
-            submission.is_write = is_write;
-            Ok(call.withdrawn_on_drop(submission))
         });
         sent.unwrap_or_else(|error| {
-            Call::done(Err(match (turn, effect) {
-                (Some(turn), _) => turn.fail(error),
-                (None, Effect::Writes) => backend.refuse("a write", None, error),
-                (None, Effect::Reads) => error,
+            Call::done(Err(match turn {
+                Some(turn) => turn.fail(error),
+                None if R::WRITES => backend.refuse("a write", None, error),
+                None => error,
             }))
         })
     }
 
+    /// With the number of its shard.
+    #[inline]
     fn target<K>(
         self,
         backend: &AsyncBackend,
         turn: Option<&Turn>,
         key: &(impl EncodeAs<K> + ?Sized),
-    ) -> Result<Target> {
+    ) -> Result<(usize, Target)> {
         let key = Key::new(backend.key_groups(), key)?;
         if turn.is_some_and(|turn| turn.submission.key != key) {
             return Err(Error::invalid(
@@ -170,10 +146,48 @@ impl StateRef {
         // The store's own watermark may lag behind the one submitted before this call.
         let announced = turn.map_or_else(|| backend.announced(), |turn| turn.announced);
         let event_time = self.event_time.max(announced);
-        Ok(Target {
-            key,
-            shard,
-            declared: DeclaredState { event_time, ..backend.declared(self, shard)? },
-        })
+        let declared = DeclaredState { event_time, ..backend.declared(self, shard)? };
+        Ok((shard, Target { key, declared }))
     }
+}
+
+fn send_alone<R: Request>(
+    shard: &Arc<Shard>,
+    request: R,
+    target: Target,
+) -> Result<Call<R::Output>> {
+    if R::MAY_BE_QUICK
+        && let Some(mut loan) = shard.borrow(&target.key, false)
+        && request.is_quick(loan.store(), &target)
+    {
+        return Ok(Call::done_here(run_alone(loan.store(), &shard.failures, request, &target)));
+    }
+    let (key, reads) = (target.key.clone(), target.read_by::<R>());
+    let (mut job, answer) =
+        Job::new(move |backend, failures| run_alone(backend, failures, request, &target));
+    job.reads = reads;
+    let place = shard.submit(key, job)?.map_or_else(
+        || Place::Inbox(shard.clone()),
+        |mut submission| {
+            submission.is_write = R::WRITES;
+            Place::Line(Box::new(submission))
+        },
+    );
+    Ok(Call::sent(answer, place))
+}
+
+fn run_alone<R: Request>(
+    backend: &mut Backend,
+    failures: &Failures,
+    request: R,
+    target: &Target,
+) -> Result<R::Output> {
+    contained(|| request.run_alone(backend, target)).map_err(|error| {
+        if !R::WRITES {
+            return error;
+        }
+        let number =
+            failures.record(RUNNING, format_args!("a write to {} failed: {error}", target.key));
+        error.numbered(number)
+    })
 }

@@ -1,28 +1,51 @@
-//! One store's schedule behind its lock, and the loop of the thread that owns the store.
+//! One store and its schedule behind a lock, and the loop of the thread that serves it.
 //!
+//! While that thread is idle, a caller may borrow the store for work that cannot wait for anything.
 //! The lock is never held while the store, a waker or a caller's code runs.
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use futures_channel::oneshot;
+use smallvec::SmallVec;
 
 use super::call::{Call, closed};
 use super::failures::Failures;
+use super::job::Job;
 use super::key::{Key, Label};
 use super::schedule::{Inbox, RequestId, Schedule, Work};
 use super::sync::{self, Condvar, Mutex, MutexGuard};
 use crate::{Backend, Result};
 
+/// How long jobs gather before the thread takes them, unless it is hurried. Being woken for each
+/// would cost more than the job does.
+const GATHERING: Duration = Duration::from_micros(200);
 /// With fewer calls and turns in flight, each one's latency is what counts.
 const BUSY_FROM: usize = 256;
-/// A batch of this size comes from many callers at once, and is still too small to pay for a wake-up.
-const STREAMING: std::ops::Range<usize> = 4..256;
-const GATHERING: std::time::Duration = std::time::Duration::from_micros(250);
+/// Jobs whose reads are overlapped.
+const PREFETCHED_JOBS: usize = 64;
 
-pub(super) type Job<S> = Box<dyn FnOnce(&mut S) + Send>;
+/// A [`Backend`], or something simpler in the model checks.
+pub(super) trait Store: Sized {
+    fn prefetch(&self, _: &[Job<Self>]) {}
+}
 
-/// `S` is a [`Backend`], or something simpler in the model checks.
+impl Store for Backend {
+    fn prefetch(&self, jobs: &[Job<Self>]) {
+        let reads = jobs.iter().filter_map(|job| job.reads.as_ref());
+        let mut reads: SmallVec<[_; PREFETCHED_JOBS]> = reads.collect();
+        while let [(keyspace, _), _, ..] = reads[..] {
+            let keys = reads.iter().filter(|read| read.0 == *keyspace).map(|read| &read.1[..]);
+            // The job itself reports a handle that is stale.
+            self.store.prefetch(*keyspace, &SmallVec::<[_; PREFETCHED_JOBS]>::from_iter(keys)).ok();
+            reads.retain(|read| read.0 != *keyspace);
+        }
+    }
+}
+
+/// Callers on many cores count references to it, so its lock has a cache line apart from those.
+#[repr(align(128))]
 pub(super) struct Shard<S = Backend> {
     state: Mutex<State<S>>,
     has_jobs: Condvar,
@@ -33,7 +56,20 @@ pub(super) struct Shard<S = Backend> {
 struct State<S> {
     schedule: Schedule<Job<S>>,
     phase: Phase,
-    is_asleep: bool,
+    /// None while somebody uses it.
+    store: Option<Box<S>>,
+    thread: Thread,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Thread {
+    /// It has the store.
+    Serving,
+    /// It will look at the inbox without being told.
+    Awake,
+    Gathering,
+    /// Until there are jobs, and the store is here.
+    Asleep,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +85,12 @@ pub(super) enum Phase {
 
 impl<S> Shard<S> {
     pub(super) fn new(limit: usize, on_drained: Waker) -> Arc<Self> {
-        let state = State { schedule: Schedule::new(limit), phase: Phase::Open, is_asleep: false };
+        let state = State {
+            schedule: Schedule::new(limit),
+            phase: Phase::Open,
+            store: None,
+            thread: Thread::Serving,
+        };
         Arc::new(Self {
             state: Mutex::new(state),
             has_jobs: Condvar::new(),
@@ -68,8 +109,12 @@ impl<S> Shard<S> {
     fn unlock(&self, mut state: MutexGuard<'_, State<S>>) {
         let signals = std::mem::take(&mut state.schedule.signals);
         let has_drained = std::mem::take(&mut state.schedule.has_drained);
-        let has_jobs = !state.schedule.inbox.jobs.is_empty();
-        let must_wake = has_jobs && std::mem::take(&mut state.is_asleep);
+        let has_jobs = state.schedule.jobs() > 0;
+        let has_work = state.store.is_some() && (has_jobs || state.phase >= Phase::Stopping);
+        let must_wake = has_work && state.thread == Thread::Asleep;
+        if must_wake {
+            state.thread = Thread::Awake;
+        }
         if has_jobs && state.phase == Phase::Stopped {
             let mut refused = Inbox::new();
             state.schedule.swap_inbox(&mut refused);
@@ -98,8 +143,21 @@ impl<S> Shard<S> {
         self.has_jobs.notify_one();
     }
 
+    /// Has the thread stop gathering, for somebody who waits.
+    pub(super) fn hurry(&self) {
+        let mut state = self.state.lock();
+        if state.thread == Thread::Gathering {
+            state.thread = Thread::Awake;
+            drop(state);
+            self.has_jobs.notify_one();
+        }
+    }
+
     /// Runs jobs, a whole inbox at a time, until the shard stops.
-    pub(super) fn serve(&self, store: &mut S) {
+    pub(super) fn serve(&self, store: S) -> S
+    where
+        S: Store,
+    {
         struct Stop<'a, S>(&'a Shard<S>);
         impl<S> Drop for Stop<'_, S> {
             fn drop(&mut self) {
@@ -107,33 +165,61 @@ impl<S> Shard<S> {
             }
         }
         let _even_after_a_panic = Stop(self);
-        let mut batch = Inbox::new();
+        let (mut store, mut batch) = (Box::new(store), Inbox::new());
         loop {
+            for jobs in batch.jobs.chunks_mut(PREFETCHED_JOBS) {
+                store.prefetch(jobs);
+                jobs.iter_mut().for_each(|job| job.run(&mut store, &self.failures));
+            }
+            let served = batch.jobs.drain(..).count();
             let mut state = self.state.lock();
-            while state.schedule.inbox.jobs.is_empty() {
-                if state.phase >= Phase::Stopping {
-                    return;
+            (state.store, state.thread) = (Some(store), Thread::Awake);
+            state.schedule.served(&mut batch);
+            self.unlock(state);
+
+            let mut state = self.state.lock();
+            let is_busy = served > 1 && state.schedule.load().0 >= BUSY_FROM;
+            // A busy shard is sure to get more, and is not hurried. Others gather only for those who do not wait.
+            if state.schedule.jobs() < if is_busy { BUSY_FROM } else { 1 }
+                && state.phase == Phase::Open
+            {
+                state.thread = if is_busy { Thread::Awake } else { Thread::Gathering };
+                sync::wait_for(&self.has_jobs, &mut state, GATHERING);
+            }
+            store = loop {
+                let (has_jobs, is_stopping) =
+                    (state.schedule.jobs() > 0, state.phase >= Phase::Stopping);
+                match state.store.take_if(|_| has_jobs || is_stopping) {
+                    Some(store) if has_jobs => break store,
+                    Some(store) => return *store,
+                    None => state.thread = Thread::Asleep,
                 }
-                state.is_asleep = true;
                 state = sync::wait(&self.has_jobs, state);
-            }
+            };
+            state.thread = Thread::Serving;
             state.schedule.swap_inbox(&mut batch);
-            drop(state);
-            let jobs = batch.jobs.len();
-            batch.jobs.drain(..).for_each(|job| job(store));
-            let (in_flight, ..) = self.with(|schedule| {
-                schedule.served(&mut batch);
-                schedule.load()
-            });
-            // More is sure to come. Being woken for each job would cost more than the job does.
-            if in_flight >= BUSY_FROM.max(2 * jobs) {
-                if STREAMING.contains(&jobs) {
-                    std::thread::sleep(GATHERING);
-                } else {
-                    std::thread::yield_now();
-                }
-            }
         }
+    }
+
+    /// The store, if it is idle and work on `key` may go before its inbox. Unless the caller `holds_key`,
+    /// the work is a single call, which must also be free to go.
+    pub(super) fn borrow(&self, key: &Key, holds_key: bool) -> Option<Loan<'_, S>> {
+        /// Another caller's loan is over much sooner than a trip to the thread would be.
+        const MOST_TRIES: usize = if cfg!(loom) { 1 } else { 8 };
+        const SPINS_PER_TRY: usize = 8;
+        for _ in 0..MOST_TRIES {
+            let mut state = self.state.lock();
+            let may_go = holds_key || state.phase == Phase::Open && state.schedule.is_free(key);
+            if !may_go || state.thread == Thread::Serving || !state.schedule.may_overtake(key) {
+                break;
+            }
+            if state.store.is_some() {
+                return Some(Loan { shard: self, store: state.store.take() });
+            }
+            drop(state);
+            (0..SPINS_PER_TRY).for_each(|_| std::hint::spin_loop());
+        }
+        None
     }
 
     /// Queues a job behind the inbox, whatever holds which key.
@@ -142,13 +228,27 @@ impl<S> Shard<S> {
         work: impl FnOnce(&mut S) -> Result<T> + Send + 'static,
     ) -> Call<T> {
         let (job, call) = Call::job(work);
-        self.with(|schedule| schedule.inbox.jobs.push(job));
+        self.with_hurry(|schedule| schedule.push(None, job));
         call
     }
 
-    pub(super) fn submit(self: &Arc<Self>, key: Key, work: Work<Job<S>>) -> Result<Submission<S>> {
-        let request = self.if_open(|schedule| schedule.submit(key.clone(), work))?;
-        Ok(Submission { shard: self.clone(), key, request, is_left: false, is_write: false })
+    /// As [`Self::with`], for a change that somebody probably waits for.
+    pub(super) fn with_hurry<T>(&self, change: impl FnOnce(&mut Schedule<Job<S>>) -> T) -> T {
+        let outcome = self.with(change);
+        self.hurry();
+        outcome
+    }
+
+    /// Nothing if the call has gone straight to the inbox.
+    pub(super) fn submit(self: &Arc<Self>, key: Key, job: Job<S>) -> Result<Option<Submission<S>>> {
+        let request = self.if_open(|schedule| {
+            if schedule.is_free(&key) {
+                schedule.admit_free(&key, job);
+                return None;
+            }
+            Some(schedule.submit(key.clone(), Work::Call(job)))
+        })?;
+        Ok(request.map(|request| Submission::new(self, key, request)))
     }
 
     fn if_open<T>(&self, change: impl FnOnce(&mut Schedule<Job<S>>) -> T) -> Result<T> {
@@ -177,10 +277,27 @@ impl<S> Shard<S> {
                 (self.with(|it| it.follow_up(key.clone(), work, epoch, holder)), Some(begun))
             }
         };
-        Ok((
-            Submission { shard: self.clone(), key, request, is_left: false, is_write: false },
-            begun,
-        ))
+        Ok((Submission::new(self, key, request), begun))
+    }
+}
+
+/// A store that a caller has borrowed, until this is dropped.
+pub(super) struct Loan<'a, S> {
+    shard: &'a Shard<S>,
+    store: Option<Box<S>>,
+}
+
+impl<S> Loan<'_, S> {
+    pub(super) fn store(&mut self) -> &mut S {
+        self.store.as_mut().unwrap_or_else(|| unreachable!("only dropping gives it back"))
+    }
+}
+
+impl<S> Drop for Loan<'_, S> {
+    fn drop(&mut self) {
+        let mut state = self.shard.state.lock();
+        state.store = self.store.take();
+        self.shard.unlock(state);
     }
 }
 
@@ -218,13 +335,17 @@ pub(super) struct Submission<S = Backend> {
 }
 
 impl<S> Submission<S> {
+    fn new(shard: &Arc<Shard<S>>, key: Key, request: RequestId) -> Self {
+        Self { shard: shard.clone(), key, request, is_left: false, is_write: false }
+    }
+
     pub(super) fn is_left(&self) -> bool {
         self.is_left
     }
 
     pub(super) fn end_turn(&mut self, writes: Job<S>) {
         self.is_left = true;
-        self.shard.with(|schedule| schedule.end_turn(&self.key, Some(writes)));
+        self.shard.with_hurry(|schedule| schedule.end_turn(&self.key, Some(writes)));
     }
 
     /// For a call that has run, so there is nothing to withdraw.

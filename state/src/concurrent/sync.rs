@@ -1,5 +1,7 @@
 //! What a shard waits on. Under `cfg(loom)` these are loom's, so the model runs the product's code.
 
+use std::time::Duration;
+
 #[cfg(loom)]
 pub(super) use model::{Condvar, Mutex, MutexGuard};
 #[cfg(not(loom))]
@@ -15,6 +17,15 @@ pub(super) fn wait<'a, T>(condvar: &Condvar, mut guard: MutexGuard<'a, T>) -> Mu
 pub(super) fn wait<'a, T>(condvar: &Condvar, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
     condvar.wait(guard).unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+#[cfg(not(loom))]
+pub(super) fn wait_for<T>(condvar: &Condvar, guard: &mut MutexGuard<'_, T>, most: Duration) {
+    condvar.wait_for(guard, most);
+}
+
+/// Loom has no clock, so the time is always up.
+#[cfg(loom)]
+pub(super) fn wait_for<T>(_: &Condvar, _: &mut MutexGuard<'_, T>, _: Duration) {}
 
 #[cfg(loom)]
 mod model {

@@ -42,11 +42,8 @@ impl Drop for Stores {
 impl Threads {
     pub(super) fn start(fences: &Arc<Fences>, backends: Vec<Backend>) -> Result<Self> {
         let mut stores = Stores { fences: fences.clone(), threads: Vec::new() };
-        for (mut backend, shard) in backends.into_iter().zip(fences.shards.clone()) {
-            stores.threads.push(spawn("slackwater-shard", move || {
-                shard.serve(&mut backend);
-                backend.close()
-            })?);
+        for (backend, shard) in backends.into_iter().zip(fences.shards.clone()) {
+            stores.threads.push(spawn("slackwater-shard", move || shard.serve(backend).close())?);
         }
         let mut ids: Vec<_> = stores.threads.iter().map(|it| it.thread().id()).collect();
         let closer = Arc::<parking_lot::Mutex<Option<Reply>>>::default();

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use super::call::contained;
 use super::failures::Failures;
 use super::key::Label;
-use crate::keyed::write_set::WriteSet;
+use super::request::{Request, Target};
+use crate::keyed::write_set::{View, WriteSet};
 use crate::{Backend, Error, ErrorKind, Result};
 
 /// What a turn handles.
@@ -41,6 +42,17 @@ impl Transaction {
 
     pub(super) fn note_follow_up(&self) {
         self.has_follow_ups.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn run<R: Request>(
+        &self,
+        backend: &mut Backend,
+        request: R,
+        target: &Target,
+    ) -> Result<R::Output> {
+        let write_set = &mut *self.write_set.lock();
+        contained(|| request.run(&mut View { backend, write_set }, target))
+            .map_err(|error| self.fail(error))
     }
 
     /// Commits without the store if there is nothing to apply, and says whether it did.

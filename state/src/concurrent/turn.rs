@@ -5,12 +5,11 @@ use std::task::{Context, Poll, ready};
 
 use futures_channel::oneshot;
 
-use super::call::{Call, closed, contained, polled_again};
+use super::call::{Call, closed, polled_again};
 use super::key::Key;
+use super::request::{Request, Target};
 use super::shard::{Origin, Submission};
 use super::transaction::{Subject, Transaction};
-use crate::backend::DeclaredState;
-use crate::keyed::write_set::{Edit, View};
 use crate::{AsyncBackend, Backend, Codec, EncodeAs, Error, ErrorKind, Result};
 
 /// The sole right to one key, in all states and namespaces, for as long as it is held.
@@ -102,8 +101,15 @@ impl Turn {
     /// Applies the turn's writes, all or none, and frees the key. It happens whether or not the
     /// result is awaited. If any call in the turn failed, so does this, with nothing applied.
     pub fn commit(mut self) -> Call<()> {
-        if Arc::get_mut(&mut self.transaction).is_some_and(Transaction::commit_if_empty) {
-            return Call::done(Ok(()));
+        if let Some(transaction) = Arc::get_mut(&mut self.transaction) {
+            if transaction.commit_if_empty() {
+                return Call::done(Ok(()));
+            }
+            if let Some(mut loan) = self.submission.shard.borrow(&self.submission.key, true)
+                && transaction.write_set.get_mut().can_apply_at_once(loan.store())
+            {
+                return Call::done_here(transaction.commit(loan.store()));
+            }
         }
         let transaction = self.transaction.clone();
         let (job, call) = Call::job(move |backend: &mut Backend| transaction.commit(backend));
@@ -141,28 +147,26 @@ impl Turn {
         self.transaction.fail(error)
     }
 
-    pub(super) fn edit(&self, declared: DeclaredState, edit: Edit) -> Call<()> {
-        if Arc::strong_count(&self.transaction) > 1 {
-            // It must not overtake the calls before it.
-            return self.run(move |view| {
-                view.write_set.edit(&declared, edit);
-                Ok(())
-            });
+    pub(super) fn send<R: Request>(&self, mut request: R, target: Target) -> Call<R::Output> {
+        let Self { transaction, submission: Submission { shard, key, .. }, .. } = self;
+        // Otherwise it would overtake the calls before it.
+        if Arc::strong_count(transaction) == 1 {
+            request = match request.edit(&transaction.write_set, &target) {
+                Ok(done) => return Call::done(Ok(done)),
+                Err(request) => request,
+            };
+            if R::MAY_BE_QUICK
+                && let Some(mut loan) = shard.borrow(key, true)
+                && request.is_quick(loan.store(), &target)
+            {
+                return Call::done_here(transaction.run(loan.store(), request, &target));
+            }
         }
-        self.transaction.write_set.lock().edit(&declared, edit);
-        Call::done(Ok(()))
-    }
-
-    pub(super) fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut View<'_>) -> Result<T> + Send + 'static,
-    ) -> Call<T> {
-        let transaction = self.transaction.clone();
-        self.submission.shard.run(move |backend| {
-            let write_set = &mut *transaction.write_set.lock();
-            contained(|| work(&mut View { backend, write_set }))
-                .map_err(|error| transaction.fail(error))
-        })
+        let (transaction, reads) = (transaction.clone(), target.read_by::<R>());
+        let (mut job, call) = Call::job(move |backend| transaction.run(backend, request, &target));
+        job.reads = reads;
+        shard.with_hurry(|schedule| schedule.push(Some(key), job));
+        call
     }
 }
 

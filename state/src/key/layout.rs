@@ -36,9 +36,22 @@ pub(crate) fn point<K>(
     groups: KeyGroups,
     key: &(impl EncodeAs<K> + ?Sized),
 ) -> Result<u16> {
+    Ok(point_and_key_end(out, groups, key)?.0)
+}
+
+/// As [`point`], and where the key's namespace begins.
+#[inline(always)]
+pub(crate) fn point_and_key_end<K>(
+    out: &mut Vec<u8>,
+    groups: KeyGroups,
+    key: &(impl EncodeAs<K> + ?Sized),
+) -> Result<(u16, usize)> {
     out.clear();
     out.extend_from_slice(&[0; GROUP_LEN]);
-    compose(out, groups, key)
+    let route = key.encode_routed_as(out)?;
+    let group = groups.require(groups.route(&out[GROUP_LEN..route.key_end], route))?;
+    out[..GROUP_LEN].copy_from_slice(&group.to_be_bytes());
+    Ok((group, route.key_end))
 }
 
 /// The part that all entries of one map share.

@@ -44,6 +44,15 @@ impl<V: Default> SmallMap<V> {
         }
     }
 
+    /// In order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Owned, &V)> {
+        let (inline, tree) = match self {
+            Self::Inline(entry) => (entry.as_ref(), None),
+            Self::Tree(tree) => (None, Some(tree)),
+        };
+        inline.map(|(key, value)| (key, value)).into_iter().chain(tree.into_iter().flatten())
+    }
+
     /// The entries in `range`, in order.
     pub(super) fn within(
         &self,

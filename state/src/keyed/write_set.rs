@@ -137,10 +137,41 @@ impl WriteSet {
         self.0.iter().find(|writes| writes.keyspace == declared.keyspace)
     }
 
+    fn only_change(&self) -> Option<(Keyspace, &Owned, &Change)> {
+        match &self.0[..] {
+            [
+                KeyspaceWrites {
+                    keyspace,
+                    cleared,
+                    changes: SmallMap::Inline(Some((key, change))),
+                },
+            ] => cleared.is_empty().then_some((*keyspace, key, change)),
+            _ => None,
+        }
+    }
+
+    /// Whether applying it cannot wait for anything.
+    pub(crate) fn can_apply_at_once(&self, backend: &Backend) -> bool {
+        let (mut writes, mut bytes) = (0, 0);
+        for (key, change) in self.0.iter().flat_map(|writes| writes.changes.iter()) {
+            let parts = change.parts.len().max(1);
+            writes += parts;
+            bytes += parts * key.len() + change.parts.iter().map(|it| it.0.len()).sum::<usize>();
+        }
+        self.0.iter().all(|writes| writes.cleared.is_empty())
+            && backend.can_write_at_once(writes, bytes)
+    }
+
     /// Writes all of it or none.
     pub(crate) fn apply(&self, backend: &mut Backend) -> Result<()> {
         if self.is_empty() {
             return Ok(());
+        }
+        if let Some((keyspace, key, Change { replaces: true, parts })) = self.only_change()
+            && let [(value, expiry)] = &parts[..]
+        {
+            let expires_at = expiry.end(backend, key)?;
+            return Ok(backend.store.put_until(keyspace, key, value, expires_at)?);
         }
         let mut batch = std::mem::take(&mut backend.batch);
         let mut bytes = 0;
@@ -148,7 +179,7 @@ impl WriteSet {
             for range in cleared {
                 batch.delete_range(keyspace, range);
             }
-            for (key, change) in changes.within(&KeyRange::all()) {
+            for (key, change) in changes.iter() {
                 if change.parts.is_empty() {
                     batch.delete(keyspace, key);
                 }

@@ -281,3 +281,14 @@ fn a_migration_cut_short_at_any_call_runs_again() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_reused_value_is_replaced_by_what_is_found_and_kept_otherwise() -> Result<()> {
+    let backend = &mut fresh();
+    let names = backend.value::<u8, String>("names")?;
+    names.put(backend, &1, "ada")?;
+    let mut name = String::from("a longer name");
+    assert_eq!((names.get_reusing(backend, &1, &mut name)?, &name[..]), (true, "ada"));
+    assert_eq!((names.get_reusing(backend, &2, &mut name)?, &name[..]), (false, "ada"));
+    Ok(())
+}

@@ -4,6 +4,7 @@
 #![expect(clippy::unwrap_used, reason = "a failed step is a failed test")]
 
 mod allocations;
+mod async_at_once;
 mod async_checkpoints;
 mod async_model;
 mod async_timers;

@@ -7,6 +7,7 @@ mod counting;
 mod inspecting;
 mod joins;
 mod lateness;
+mod prefetching;
 mod refusals;
 mod restores;
 mod size;

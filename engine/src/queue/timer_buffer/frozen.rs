@@ -68,7 +68,11 @@ fn sort_by_key(timers: &TimerBuffer) -> Vec<Offset> {
             }
             let group = &mut groups[group];
             if group.len() == group.capacity() {
-                group.reserve_exact(group.len() / 4 + 4);
+                // Most groups have the same share of every bucket.
+                let expected = group.len() * timers.buckets.len() / (at + 1);
+                group.reserve_exact(
+                    (expected - group.len()).min(3 * group.len()) + group.len() / 16 + 4,
+                );
             }
             group.push(record);
         }

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use super::{AsyncValueState, decoded, point, reading, updating};
+use super::{AsyncValueState, decoded, point, reading};
 use crate::backend::Kind;
+use crate::concurrent::request::Update;
 use crate::keyed::aggregating::added;
 use crate::{
     Aggregator, AsyncBackend, Call, Codec, EncodeAs, Namespaced, Result, Scope, StateSpec,
@@ -57,9 +58,7 @@ where
     ) -> Call<()> {
         let aggregator = self.aggregator.clone();
         let add = move |old| added(&*aggregator, old, &input);
-        self.accumulators
-            .state
-            .update(scope, key, |groups| Ok(updating(point(groups, key)?, add, drop)))
+        self.accumulators.state.ask(scope, key, Update { change: add, finish: drop })
     }
 
     /// The key's result, if anything was added.

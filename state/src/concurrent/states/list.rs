@@ -1,9 +1,10 @@
 use std::marker::PhantomData;
 
-use super::{looking_for, point, reading};
+use super::read;
 use crate::backend::{DeclaredState, Kind};
 use crate::codec::elements::{decode_elements, encode_elements};
 use crate::codec::owned;
+use crate::concurrent::request::Get;
 use crate::concurrent::scope::StateRef;
 use crate::handle::{Types, copyable_handle};
 use crate::keyed::namespaces::Move;
@@ -54,9 +55,8 @@ impl<K: Codec, V: Codec + Send + 'static> AsyncListState<K, V> {
         key: &(impl EncodeAs<K> + ?Sized),
         elements: impl IntoIterator<Item = &'e E>,
     ) -> Call<()> {
-        self.state.write(scope, key, |groups| {
-            let bytes = owned(|out| encode_elements(out, elements))?;
-            Ok(Edit::Append(point(groups, key)?, bytes))
+        self.state.write_key(scope, key, |key| {
+            Ok(Edit::Append(key, owned(|out| encode_elements(out, elements))?))
         })
     }
 
@@ -67,28 +67,28 @@ impl<K: Codec, V: Codec + Send + 'static> AsyncListState<K, V> {
         key: &(impl EncodeAs<K> + ?Sized),
         elements: impl IntoIterator<Item = &'e E>,
     ) -> Call<()> {
-        self.state.write(scope, key, |groups| {
-            let (key, bytes) = (point(groups, key)?, owned(|out| encode_elements(out, elements))?);
+        self.state.write_key(scope, key, |key| {
+            let bytes = owned(|out| encode_elements(out, elements))?;
             Ok(if bytes.is_empty() { Edit::Delete(key) } else { Edit::Put(key, bytes) })
         })
     }
 
     /// The elements, oldest first.
     pub fn get(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<Vec<V>> {
-        self.state.read(scope, key, |groups| {
-            Ok(reading(point(groups, key)?, |bytes| decode_elements(bytes.unwrap_or_default())))
-        })
+        let get = Get(|view, declared, key| {
+            read(view, declared, key, |bytes| decode_elements(bytes.unwrap_or_default()))
+        });
+        self.state.ask(scope, key, get)
     }
 
     /// Whether the key has no elements.
     pub fn is_empty(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<bool> {
-        self.state
-            .read(scope, key, |groups| Ok(looking_for(point(groups, key)?, |is_there| !is_there)))
+        self.state.ask(scope, key, Get(|view, declared, key| Ok(!view.contains(declared, key)?)))
     }
 
     /// Removes the key's elements, without reading.
     pub fn clear(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<()> {
-        self.state.write(scope, key, |groups| point(groups, key).map(Edit::Delete))
+        self.state.write_key(scope, key, |key| Ok(Edit::Delete(key)))
     }
 }
 

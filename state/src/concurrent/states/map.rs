@@ -4,9 +4,10 @@ use std::ops::RangeBounds;
 
 use slackwater_engine::KeyRange;
 
-use super::{decoded, looking_for, reading, updating};
+use super::{decoded, looking_for, reading};
 use crate::backend::{DeclaredState, Kind};
 use crate::codec::{Owned, key_from, owned, value_bytes, value_from};
+use crate::concurrent::request::Update;
 use crate::concurrent::scope::StateRef;
 use crate::handle::{Types, copyable_handle};
 use crate::key::layout;
@@ -60,9 +61,7 @@ impl<K: Codec, M: Codec + Send + 'static, V: Codec + Send + 'static> AsyncMapSta
         key: &(impl EncodeAs<K> + ?Sized),
         map_key: &(impl EncodeAs<M> + ?Sized),
     ) -> Call<bool> {
-        self.state.read(scope, key, |groups| {
-            Ok(looking_for(address(groups, key, map_key)?, |is_there| is_there))
-        })
+        self.state.read(scope, key, |groups| Ok(looking_for(address(groups, key, map_key)?)))
     }
 
     /// Sets one entry, without reading.
@@ -88,7 +87,11 @@ impl<K: Codec, M: Codec + Send + 'static, V: Codec + Send + 'static> AsyncMapSta
         change: impl FnOnce(Option<V>) -> V + Send + 'static,
     ) -> Call<V> {
         self.state.update(scope, key, |groups| {
-            Ok(updating(address(groups, key, map_key)?, change, identity))
+            let (address, update) =
+                (address(groups, key, map_key)?, Update { change, finish: identity });
+            Ok(move |view: &mut View<'_>, declared: &DeclaredState| {
+                update.at(view, declared, &address)
+            })
         })
     }
 

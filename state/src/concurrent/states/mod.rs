@@ -15,9 +15,9 @@ pub use timers::{AsyncTimerQueue, AsyncTimerService};
 pub use value::AsyncValueState;
 
 use crate::backend::DeclaredState;
-use crate::codec::{Owned, owned, value_bytes, value_from};
+use crate::codec::{Owned, owned, value_from};
 use crate::key::layout;
-use crate::keyed::write_set::{Edit, View};
+use crate::keyed::write_set::View;
 use crate::{Codec, EncodeAs, KeyGroups, Result};
 
 fn point<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Owned> {
@@ -25,34 +25,27 @@ fn point<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Owne
 }
 
 /// Reads what is under a stored key, and hands the bytes to `decode`.
+fn read<T>(
+    view: &mut View<'_>,
+    declared: &DeclaredState,
+    key: &[u8],
+    decode: impl FnOnce(Option<&[u8]>) -> Result<T>,
+) -> Result<T> {
+    decode(view.get(declared, key)?.as_ref().map(|found| &found.value[..]))
+}
+
 fn reading<T>(
     key: Owned,
     decode: impl FnOnce(Option<&[u8]>) -> Result<T>,
 ) -> impl FnOnce(&mut View<'_>, &DeclaredState) -> Result<T> {
-    move |view, declared| decode(view.get(declared, &key)?.as_ref().map(|found| &found.value[..]))
+    move |view, declared| read(view, declared, &key, decode)
 }
 
-/// Gives what `answer` makes of whether there is anything under a stored key.
-fn looking_for(
-    key: Owned,
-    answer: fn(bool) -> bool,
-) -> impl FnOnce(&mut View<'_>, &DeclaredState) -> Result<bool> {
-    move |view, declared| view.contains(declared, &key).map(answer)
+/// Whether there is anything under a stored key.
+fn looking_for(key: Owned) -> impl FnOnce(&mut View<'_>, &DeclaredState) -> Result<bool> {
+    move |view, declared| view.contains(declared, &key)
 }
 
 fn decoded<V: Codec>(bytes: Option<&[u8]>) -> Result<Option<V>> {
     bytes.map(value_from).transpose()
-}
-
-/// Replaces the value under a stored key by `change` of it, and hands the new one to `finish`.
-fn updating<V: Codec, T>(
-    key: Owned,
-    change: impl FnOnce(Option<V>) -> V,
-    finish: fn(V) -> T,
-) -> impl FnOnce(&mut View<'_>, &DeclaredState) -> Result<T> {
-    move |view, declared| {
-        let new = change(view.get(declared, &key)?.map(|old| value_from(&old.value)).transpose()?);
-        view.write_set.edit(declared, Edit::Put(key, value_bytes::<V>(&new)?));
-        Ok(finish(new))
-    }
 }

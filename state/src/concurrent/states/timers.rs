@@ -136,9 +136,7 @@ impl<K: Codec> AsyncTimerQueue<K> {
         key: &(impl EncodeAs<K> + ?Sized),
         time: i64,
     ) -> Call<bool> {
-        self.state.read(scope, key, |groups| {
-            Ok(looking_for(timed(groups, key, time)?, |is_there| is_there))
-        })
+        self.state.read(scope, key, |groups| Ok(looking_for(timed(groups, key, time)?)))
     }
 
     /// Adds a timer, and says whether it is new.

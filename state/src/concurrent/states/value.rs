@@ -1,9 +1,10 @@
 use std::convert::identity;
 use std::marker::PhantomData;
 
-use super::{decoded, looking_for, point, reading, updating};
+use super::{decoded, read};
 use crate::backend::{DeclaredState, Kind};
 use crate::codec::value_bytes;
+use crate::concurrent::request::{Get, Update};
 use crate::concurrent::scope::StateRef;
 use crate::handle::{Types, copyable_handle};
 use crate::keyed::namespaces::Move;
@@ -46,13 +47,12 @@ impl<K: Codec, V: Codec + Send + 'static> AsyncValueState<K, V> {
 
     /// The key's value.
     pub fn get(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<Option<V>> {
-        self.state.read(scope, key, |groups| Ok(reading(point(groups, key)?, decoded)))
+        self.state.ask(scope, key, Get(|view, declared, key| read(view, declared, key, decoded)))
     }
 
     /// Whether the key has a value. It is not decoded.
     pub fn contains(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<bool> {
-        self.state
-            .read(scope, key, |groups| Ok(looking_for(point(groups, key)?, |is_there| is_there)))
+        self.state.ask(scope, key, Get(|view, declared, key| view.contains(declared, key)))
     }
 
     /// Sets the key's value, without reading.
@@ -62,13 +62,12 @@ impl<K: Codec, V: Codec + Send + 'static> AsyncValueState<K, V> {
         key: &(impl EncodeAs<K> + ?Sized),
         value: &(impl EncodeAs<V> + ?Sized),
     ) -> Call<()> {
-        self.state
-            .write(scope, key, |groups| Ok(Edit::Put(point(groups, key)?, value_bytes(value)?)))
+        self.state.write_key(scope, key, |key| Ok(Edit::Put(key, value_bytes(value)?)))
     }
 
     /// Removes the key's value, if there is one, without reading.
     pub fn clear(&self, scope: &impl Scope, key: &(impl EncodeAs<K> + ?Sized)) -> Call<()> {
-        self.state.write(scope, key, |groups| point(groups, key).map(Edit::Delete))
+        self.state.write_key(scope, key, |key| Ok(Edit::Delete(key)))
     }
 
     /// Replaces the key's value by `change` of it, and gives the new value. `change` runs on the
@@ -79,7 +78,7 @@ impl<K: Codec, V: Codec + Send + 'static> AsyncValueState<K, V> {
         key: &(impl EncodeAs<K> + ?Sized),
         change: impl FnOnce(Option<V>) -> V + Send + 'static,
     ) -> Call<V> {
-        self.state.update(scope, key, |groups| Ok(updating(point(groups, key)?, change, identity)))
+        self.state.ask(scope, key, Update { change, finish: identity })
     }
 }
 

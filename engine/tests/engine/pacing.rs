@@ -1,0 +1,68 @@
+//! When memtables are flushed, and how a writer waits for that.
+
+use slackwater_engine::testing::{CallKind, Calls, SimDisk};
+use slackwater_engine::{Access, Durability, Keyspace, Options, Resources, Store};
+
+use crate::rig::{KIB, MIB, assert_filled, fill, must_finish, open_as, options, resources};
+
+const BUDGET: usize = 40 * MIB;
+
+fn unlogged(disk: &SimDisk, resources: &Resources) -> Options {
+    options(disk).resources(resources).durability(Durability::Checkpoint)
+}
+
+/// Writes each of so many MiB of keys twice in a row, and says whether anything was sealed.
+fn overwrite(store: &mut Store, data: Keyspace, mib: u64, resources: &Resources) -> bool {
+    let sealed = |store: &Store| store.stats().flushes + store.stats().pending_flushes as u64;
+    let before = sealed(store);
+    for first in (0..mib * 1024).step_by(64) {
+        (0..2).for_each(|_| fill(store, data, first..first + 64, KIB));
+        assert!(resources.memory_used() <= BUDGET);
+    }
+    sealed(store) > before
+}
+
+#[test]
+fn state_that_is_overwritten_stays_in_memory_up_to_half_the_budget() {
+    for (mib, write_buffer, is_sealed) in [(16, None, false), (24, None, true), (16, Some(8), true)]
+    {
+        let resources = resources(BUDGET, 0);
+        let mut options = unlogged(&SimDisk::new(), &resources);
+        if let Some(mib) = write_buffer {
+            options = options.write_buffer(mib * MIB);
+        }
+        let (mut store, data) = open_as(&options, Access::Point);
+        assert_eq!(overwrite(&mut store, data, mib, &resources), is_sealed, "{mib} MiB");
+        assert_filled(&mut store, data, 0..mib * 1024, KIB);
+    }
+}
+
+#[test]
+fn after_new_keys_have_filled_the_write_buffer_it_stays_small_until_a_checkpoint() {
+    let resources = resources(BUDGET, 0);
+    let (mut store, data) = open_as(&unlogged(&SimDisk::new(), &resources), Access::Point);
+    fill(&mut store, data, 0..10 * 1024, KIB);
+    assert_eq!(store.stats().pending_flushes, 1);
+    store.flush().unwrap();
+    assert!(overwrite(&mut store, data, 16, &resources));
+    store.checkpoint(b"").unwrap().wait().unwrap();
+    assert!(!overwrite(&mut store, data, 16, &resources));
+}
+
+/// One wait for the whole flush would never end here.
+#[test]
+fn a_writer_that_outruns_its_flush_goes_on_between_short_pauses() {
+    must_finish(|| {
+        let (disk, resources) = (SimDisk::new(), resources(BUDGET, 2));
+        let (mut store, data) = open_as(&unlogged(&disk, &resources), Access::Point);
+        let hold = disk.hold(Calls::of(CallKind::Write).named(".table"));
+        let mut written = 0;
+        while store.stats().stalls < 40 {
+            fill(&mut store, data, written..written + 1, KIB);
+            written += 1;
+        }
+        assert!(written > 16 * 1024 && resources.memory_used() <= BUDGET, "{written}");
+        drop(hold);
+        assert_filled(&mut store, data, 0..written, KIB);
+    });
+}
