@@ -164,7 +164,7 @@ impl Arena {
 
     pub(super) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
         let record = self.push(prefix, Value::put(&(number as u32).to_le_bytes(), NEVER));
-        *self.flags_mut(record) |= GROUP;
+        *self.flags_mut(record) |= GROUP | REMOVED;
         record
     }
 

@@ -59,10 +59,8 @@ pub(super) struct Leaf {
 }
 
 impl Leaf {
-    pub(super) fn sorting(slots: Vec<Slot>, keys: Keys<'_>) -> Self {
-        let mut leaf = Self { slots, sorted: 0 };
-        leaf.sort(keys);
-        leaf
+    pub(super) fn of_sorted(slots: &[Slot]) -> Self {
+        Self { slots: slots.to_vec(), sorted: slots.len() }
     }
 
     /// In order only after [`Self::sort`].

@@ -7,7 +7,7 @@
 use super::arena::{PREFETCH_DISTANCE, Record};
 use super::lazy::Lazy;
 use super::leaf::{Keys, LEAF_SLOTS, Leaf};
-use crate::sort::Slot;
+use crate::sort::{Slot, sort_slots};
 
 /// Most lists are the few entries of one prefix. They cost only their one leaf, which stays sorted.
 #[derive(Debug)]
@@ -32,8 +32,12 @@ impl Default for List {
 }
 
 impl List {
-    fn long(leaf: Leaf) -> Self {
-        Self::Long(Box::new(Leaves { leaves: vec![Lazy::new(leaf)], fences: Vec::new() }))
+    /// The slots are in order, and not none.
+    fn long(slots: &[Slot]) -> Self {
+        let chunks = slots.chunks(LEAF_SLOTS / 2);
+        let fences = chunks.clone().skip(1).map(|chunk| chunk[0]).collect();
+        let leaves = chunks.map(|chunk| Lazy::new(Leaf::of_sorted(chunk))).collect();
+        Self::Long(Box::new(Leaves { leaves, fences }))
     }
 
     #[inline]
@@ -84,7 +88,7 @@ impl List {
             Self::Short(leaf) => {
                 leaf.insert_in_order(keys, slot);
                 if leaf.slots().len() > MOST_SHORT {
-                    *self = Self::long(std::mem::take(leaf));
+                    *self = Self::long(leaf.slots());
                 }
             }
             Self::Long(long) => {
@@ -109,7 +113,8 @@ impl List {
             let mut slots = Vec::with_capacity(len + records.len());
             leaves.for_each(|at| slots.extend(std::mem::take(self.leaf_mut(at)).slots()));
             slots.extend(records.iter().map(|&record| Slot::new(keys.of(record), record)));
-            return *self = Self::long(Leaf::sorting(slots, keys));
+            sort_slots(&mut slots, &|record| keys.of(record), 0);
+            return *self = Self::long(&slots);
         }
         for (index, &record) in records.iter().enumerate() {
             records.get(index + PREFETCH_DISTANCE).inspect(|&&ahead| keys.arena.prefetch(ahead));
@@ -142,5 +147,24 @@ impl List {
                 None => drop(long.fences.drain(..to)),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::arena::Arena;
+    use super::*;
+    use crate::value::Value;
+
+    /// Each removal moves the rest of its leaf.
+    #[test]
+    fn records_that_come_all_at_once_are_still_in_short_leaves() {
+        let (mut arena, mut list) = (Arena::default(), List::default());
+        let push = |number: u32| arena.push(&number.to_le_bytes(), Value::DELETE);
+        let records: Vec<_> = (0..10_000).map(push).collect();
+        let keys = Keys { arena: &arena, skip: 0 };
+        list.insert_all(keys, &records);
+        let lens = (0..list.leaf_count()).map(|at| list.in_order(keys, at).len());
+        assert!(lens.clone().sum::<usize>() == records.len() && lens.max() <= Some(LEAF_SLOTS));
     }
 }

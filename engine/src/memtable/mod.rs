@@ -273,10 +273,9 @@ impl Memtable {
     /// flush to sort out.
     pub(crate) fn is_worth_reclaiming(&self, has_older: bool) -> bool {
         const MOST_COPIED: usize = 1 << 16;
-        let left = self.order.len() - if has_older { 0 } else { self.deletes };
-        left <= MOST_COPIED
-            && self.order.len() <= 2 * MOST_COPIED
-            && left * 4 < self.arena.records()
+        let walked = self.order.len() + self.range_deletes.cleared_len;
+        let left = walked - if has_older { 0 } else { self.deletes };
+        left <= MOST_COPIED && walked <= 2 * MOST_COPIED && left * 4 < self.arena.records()
     }
 
     /// Gives back the space of closed windows and drained queues, by copying what is left.

@@ -26,18 +26,29 @@ struct Top {
     list: List,
     /// They stay outside the list until a read needs them in order.
     waiting: Vec<Record>,
+    /// Groups that were emptied, and that may still be in the list or waiting. Some have returned since.
+    leaving: Vec<Record>,
 }
 
 impl Top {
-    fn insert_waiting(&mut self, arena: &Arena) {
-        /// As many as gather between two polls of a busy queue.
-        const MOST_KEPT: usize = 1024;
-        self.list.insert_all(Keys { arena, skip: 0 }, &self.waiting);
+    fn settle(&mut self, arena: &Arena) {
+        let keys = Keys { arena, skip: 0 };
+        if !self.leaving.is_empty() {
+            self.waiting.retain(|&record| !arena.is_removed(record));
+            self.waiting.sort_unstable();
+            self.waiting.dedup();
+        }
+        for prefix in std::mem::take(&mut self.leaving).into_iter().map(|group| arena.key(group)) {
+            self.list.remove(keys, (prefix, Some(&key::just_after(prefix))), &mut Vec::new());
+        }
+        self.list.insert_all(keys, &self.waiting);
         self.waiting.clear();
         self.waiting.shrink_to(MOST_KEPT);
     }
 }
 
+/// As many waiting records as gather between two polls of a busy queue.
+const MOST_KEPT: usize = 1024;
 /// A record's slot, with its share of the spare room in leaves.
 const MEMORY_PER_RECORD: usize = 24;
 
@@ -92,13 +103,8 @@ impl Order {
         self.group_index.find(KeyHash::of(prefix), |record| arena.has_key(record, prefix))
     }
 
-    #[inline]
-    fn group_number(&self, arena: &Arena, prefix: &[u8]) -> Option<usize> {
-        self.group_record(arena, prefix).map(|group| number_of(arena, group))
-    }
-
     pub(super) fn group(&self, arena: &Arena, prefix: &[u8]) -> Option<&List> {
-        Some(self.numbered(self.group_number(arena, prefix)?))
+        Some(self.numbered(number_of(arena, self.group_record(arena, prefix)?)))
     }
 
     pub(super) fn numbered(&self, number: usize) -> &List {
@@ -106,7 +112,7 @@ impl Order {
     }
 
     pub(super) fn top(&self, arena: &Arena) -> &List {
-        &self.top.get(|top| top.insert_waiting(arena)).list
+        &self.top.get(|top| top.settle(arena)).list
     }
 
     #[inline]
@@ -115,56 +121,67 @@ impl Order {
         let Some(prefix) = self.prefix_of(key) else {
             return self.top.get_mut().waiting.push(record);
         };
-        let group = self.enter_group(arena, prefix);
-        let number = number_of(arena, group);
+        let group = self.group_or_new(arena, prefix);
+        if arena.is_removed(group) {
+            self.enter_group(arena, group);
+        }
         let keys = Keys { arena, skip: prefix.len() };
-        self.groups[number].insert(keys, &key[prefix.len()..], record);
+        self.groups[number_of(arena, group)].insert(keys, &key[prefix.len()..], record);
     }
 
-    /// The group's record, which is added if need be.
+    /// The group's record. One that is outside the top list is marked as removed.
     #[inline(always)]
-    pub(super) fn enter_group(&mut self, arena: &mut Arena, prefix: &[u8]) -> Record {
-        match self.group_record(arena, prefix) {
-            Some(group) if !arena.is_removed(group) => group,
-            removed => self.add_group(arena, prefix, removed),
-        }
+    pub(super) fn group_or_new(&mut self, arena: &mut Arena, prefix: &[u8]) -> Record {
+        self.group_record(arena, prefix).unwrap_or_else(|| self.add_group(arena, prefix))
     }
 
     #[inline(never)]
-    fn add_group(&mut self, arena: &mut Arena, prefix: &[u8], removed: Option<Record>) -> Record {
-        let group = removed.unwrap_or_else(|| {
-            let group = arena.push_group(prefix, self.groups.len());
-            self.groups.push(List::default());
-            self.group_index.insert(KeyHash::of(prefix), group);
-            group
-        });
-        arena.set_removed(group, false);
-        self.top.get_mut().waiting.push(group);
-        self.len += 1;
+    fn add_group(&mut self, arena: &mut Arena, prefix: &[u8]) -> Record {
+        let group = arena.push_group(prefix, self.groups.len());
+        self.groups.push(List::default());
+        self.group_index.insert(KeyHash::of(prefix), group);
         group
+    }
+
+    fn enter_group(&mut self, arena: &mut Arena, group: Record) {
+        let top = self.top.get_mut();
+        // Or groups that come and go would take ever more memory.
+        if top.leaving.len() > self.groups.len().max(MOST_KEPT) {
+            top.settle(arena);
+        }
+        arena.set_removed(group, false);
+        top.waiting.push(group);
+        self.len += 1;
     }
 
     /// Takes `range`, which is not empty, out of the order, and gives its records.
     pub(super) fn remove(&mut self, arena: &Arena, range: &KeyRange) -> Vec<Record> {
         let mut removed = Vec::new();
         match self.sole_prefix(range) {
-            Some(prefix) => self.remove_in_group(arena, prefix, range, &mut removed),
+            Some(prefix) => {
+                // A scan would pass an empty group again and again.
+                let emptied = self.remove_in_group(arena, prefix, range, &mut removed);
+                let emptied = emptied.filter(|&group| !arena.is_removed(group));
+                removed.extend(emptied.inspect(|&group| self.top.get_mut().leaving.push(group)));
+            }
             None => self.remove_across_groups(arena, range, &mut removed),
         }
         self.len -= removed.len();
         removed
     }
 
+    /// Gives the group if it is now empty.
     fn remove_in_group(
         &mut self,
         arena: &Arena,
         prefix: &[u8],
         range: &KeyRange,
         removed: &mut Vec<Record>,
-    ) {
-        let Some(number) = self.group_number(arena, prefix) else { return };
-        let keys = Keys { arena, skip: prefix.len() };
-        self.groups[number].remove(keys, within(range, prefix), removed);
+    ) -> Option<Record> {
+        let group = self.group_record(arena, prefix)?;
+        let list = &mut self.groups[number_of(arena, group)];
+        list.remove(Keys { arena, skip: prefix.len() }, within(range, prefix), removed);
+        list.is_empty().then_some(group)
     }
 
     fn remove_across_groups(&mut self, arena: &Arena, range: &KeyRange, removed: &mut Vec<Record>) {
@@ -177,7 +194,7 @@ impl Order {
         }
 
         let (top, first_member) = (self.top.get_mut(), removed.len());
-        top.insert_waiting(arena);
+        top.settle(arena);
         top.list.remove(
             Keys { arena, skip: 0 },
             (range.start(), cut_at_end.or(range.end())),
@@ -200,4 +217,33 @@ fn number_of(arena: &Arena, group: Record) -> usize {
 pub(super) fn within<'r>(range: &'r KeyRange, prefix: &[u8]) -> Bounds<'r> {
     let start = range.start().strip_prefix(prefix).unwrap_or_default();
     (start, range.end().and_then(|end| end.strip_prefix(prefix)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Memtable;
+    use super::*;
+    use crate::value::Value;
+
+    #[test]
+    fn emptied_groups_leave_the_top_list_however_often_they_return() {
+        let mut memtable = Memtable::new(Some(PrefixRule::Fixed(1)));
+        let (mut rng, mut is_filled) = (fastrand::Rng::with_seed(1), [false; 100]);
+        for step in 0..30_000 {
+            let (group, fills) = (rng.u8(..100), rng.bool());
+            is_filled[usize::from(group)] = fills;
+            match fills {
+                true => memtable.write(&[group, 0], Value::DELETE, None),
+                false => memtable.delete_range(&KeyRange::prefix(&[group]), rng.bool()),
+            }
+            assert!(memtable.order.top.get_mut().leaving.len() <= 2 * MOST_KEPT);
+            if step % 10_000 < 100 {
+                let (arena, top) = (&memtable.arena, memtable.order.top(&memtable.arena));
+                let slots =
+                    (0..top.leaf_count()).flat_map(|at| top.in_order(Keys { arena, skip: 0 }, at));
+                let listed = slots.map(|slot| usize::from(arena.key(slot.reference())[0]));
+                assert!(listed.eq((0..100).filter(|&group| is_filled[group])));
+            }
+        }
+    }
 }

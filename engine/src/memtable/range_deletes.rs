@@ -14,7 +14,8 @@ pub(super) struct RangeDeletes {
     pub(super) ranges: RangeSet,
     /// The marked groups: those that are in order, and the later ones.
     cleared: Lazy<(RangeSet, Vec<Record>)>,
-    /// What they take once all are in order.
+    /// Their number, and what they take once all are in order.
+    pub(super) cleared_len: usize,
     cleared_memory: usize,
 }
 
@@ -35,10 +36,11 @@ impl Memtable {
             _ if !has_older => {}
             None => deletes.ranges.insert(range),
             Some(prefix) => {
-                let group = self.order.enter_group(&mut self.arena, prefix);
+                let group = self.order.group_or_new(&mut self.arena, prefix);
                 if !self.arena.is_cleared(group) {
                     self.arena.set_cleared(group);
                     deletes.cleared.get_mut().1.push(group);
+                    deletes.cleared_len += 1;
                     deletes.cleared_memory += RangeSet::memory_of(range);
                 }
             }

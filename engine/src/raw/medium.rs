@@ -1,6 +1,7 @@
 //! Asking for bytes ahead of their use.
 
 use std::cell::Cell;
+use std::ffi::c_long;
 
 /// Where mapped bytes probably have to come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,18 +12,21 @@ pub(crate) enum Medium {
 }
 
 impl Medium {
-    /// The disk, if this thread has read from one between its last few calls.
+    /// The disk, from when this thread has had to wait for a mapped page, for as long as it goes on
+    /// reading from one. Reading alone may be of the caller's own files.
     pub(crate) fn of_late() -> Self {
         const CALLS_PER_LOOK: u32 = 8;
         thread_local! {
-            static SEEN: Cell<(u32, i64, Medium)> = const { Cell::new((0, 0, Medium::Memory)) };
+            static SEEN: Cell<(u32, Reads, Medium)> = const { Cell::new((0, Reads::NONE, Medium::Memory)) };
         }
-        let (calls, mut blocks, mut medium) = SEEN.get();
+        let (calls, mut reads, mut medium) = SEEN.get();
         if calls.is_multiple_of(CALLS_PER_LOOK) {
-            let before = std::mem::replace(&mut blocks, blocks_read());
-            medium = if blocks > before { Self::Disk } else { Self::Memory };
+            let before = std::mem::replace(&mut reads, Reads::of_this_thread());
+            let goes_on = medium == Self::Disk && reads.blocks > before.blocks;
+            medium =
+                if goes_on || reads.faults > before.faults { Self::Disk } else { Self::Memory };
         }
-        SEEN.set((calls.wrapping_add(1), blocks, medium));
+        SEEN.set((calls.wrapping_add(1), reads, medium));
         medium
     }
 
@@ -43,18 +47,28 @@ impl Medium {
     }
 }
 
-#[cfg(target_os = "linux")]
-fn blocks_read() -> i64 {
-    // SAFETY: the structure holds only numbers, and the call writes to nothing else.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed::<libc::rusage>();
-        libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
-        usage
-    };
-    usage.ru_inblock as _
+#[derive(Clone, Copy)]
+struct Reads {
+    faults: c_long,
+    blocks: c_long,
 }
 
-#[cfg(not(target_os = "linux"))]
-fn blocks_read() -> i64 {
-    0
+impl Reads {
+    const NONE: Self = Self { faults: 0, blocks: 0 };
+
+    #[cfg(target_os = "linux")]
+    fn of_this_thread() -> Self {
+        // SAFETY: the structure holds only numbers, and the call writes to nothing else.
+        let usage = unsafe {
+            let mut usage = std::mem::zeroed::<libc::rusage>();
+            libc::getrusage(libc::RUSAGE_THREAD, &raw mut usage);
+            usage
+        };
+        Self { faults: usage.ru_majflt, blocks: usage.ru_inblock }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn of_this_thread() -> Self {
+        Self::NONE
+    }
 }

@@ -36,6 +36,13 @@ impl Frozen {
         self.charge.bytes()
     }
 
+    pub(crate) fn records(&self) -> usize {
+        match &self.contents {
+            Contents::Memtable(memtable) => memtable.records(),
+            Contents::TimerBuffer(frozen) => frozen.timers.records(),
+        }
+    }
+
     #[inline]
     pub(crate) fn layer(&self) -> Layer<'_> {
         match &self.contents {

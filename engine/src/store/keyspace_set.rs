@@ -42,7 +42,7 @@ pub(super) struct Usage {
     /// The bytes that sealing would hand to the flush, and those of them that are only set aside.
     pub(super) unsealed: usize,
     pub(super) reserved: usize,
-    /// The number of records in write buffers.
+    /// The number of records that sealing would hand on.
     pub(super) records: usize,
     /// The bytes that polls have consumed in keyspaces with tables.
     pub(super) consumed: usize,
@@ -54,10 +54,11 @@ impl Usage {
     fn of(data: &KeyspaceData) -> Self {
         const MOST_UNSEALED_MEMTABLES: usize = 12;
         let BufferMemory { reserved, records, .. } = data.buffer.memory();
+        let frozen = data.base().unsealed_memtables().iter();
         Self {
             unsealed: data.unsealed_memory(),
             reserved,
-            records,
+            records: records + frozen.map(|it| it.records()).sum::<usize>(),
             consumed: if data.base().layers.runs.is_empty() { 0 } else { data.consumed },
             fragmented: usize::from(data.base().unsealed > MOST_UNSEALED_MEMTABLES),
         }

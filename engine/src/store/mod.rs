@@ -72,6 +72,8 @@ pub struct Store {
     log: Option<Log>,
     /// What may be written before memory, log and errors are next looked at.
     headroom: usize,
+    /// Whether its caller must not wait, so that all upkeep is left to a later call.
+    is_hurried: bool,
     account: Arc<Account>,
     /// For the log and the headroom.
     charge: Charge,

@@ -172,6 +172,7 @@ impl Opening {
             keyspaces: recovered.keyspaces,
             log: None,
             headroom: 0,
+            is_hurried: false,
             charge: account.charge(0),
             account,
             warm_up: WarmUp::new(&self.table_store, queue),

@@ -19,23 +19,22 @@ const LEAST_PACED_FLUSH: usize = 4 << 20;
 impl Store {
     /// Pauses if little room is left before a wait for a flush. It gives what may then be written.
     pub(super) fn pace(&mut self, buffered: usize) -> Result<usize> {
-        let (state, budget) = (self.shared.state(), self.account.budget());
-        if !self.shared.has_workers() || state.sealed_memory() < LEAST_PACED_FLUSH {
-            return Ok(usize::MAX);
-        }
-        let (write_buffer, can_seal) =
-            (self.shared.settings.write_buffer, self.flush_keeps_up()(&state));
-        drop(state);
-        let (room, cause) = match (budget.room(), write_buffer.saturating_sub(buffered)) {
-            (pool, buffer) if !can_seal && buffer < pool => (buffer, StallCause::Flush),
-            (pool, _) => (pool, StallCause::Memory),
-        };
+        let write_buffer = self.shared.settings.write_buffer;
         let reserve = write_buffer / 8;
-        let room = room.saturating_sub(reserve);
-        let shortage = reserve / room.max(1);
-        if shortage == 0 {
+        let [pool, buffer] = [self.account.budget().room(), write_buffer.saturating_sub(buffered)]
+            .map(|room| room.saturating_sub(reserve));
+        if pool.min(buffer) > reserve || !self.shared.has_workers() {
             return Ok(usize::MAX);
         }
+        let state = self.shared.state();
+        let is_buffer_last = buffer < pool && !self.flush_keeps_up()(&state);
+        let (room, cause) =
+            if is_buffer_last { (buffer, StallCause::Flush) } else { (pool, StallCause::Memory) };
+        if room > reserve || state.sealed_memory() < LEAST_PACED_FLUSH {
+            return Ok(usize::MAX);
+        }
+        drop(state);
+        let shortage = reserve / room.max(1);
         let pause = PAUSES[0].saturating_mul(shortage as u32).min(PAUSES[1]);
         self.count_stall(cause, |store| store.shared.wait_briefly(pause))?;
         Ok((room / PAUSES_PER_ROOM).max(reserve / PAUSES_PER_RESERVE))

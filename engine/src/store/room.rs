@@ -31,9 +31,21 @@ impl Store {
             && self.log.is_none()
     }
 
+    /// While this is set, calls neither seal nor make room. Set it only for a few that were found to
+    /// be possible [at once](Self::can_write_at_once).
+    #[doc(hidden)]
+    #[inline]
+    pub fn set_hurried(&mut self, is_hurried: bool) {
+        self.is_hurried = is_hurried;
+    }
+
     #[inline(never)]
     fn make_room(&mut self, len: usize) -> Result<()> {
         const MOST_HEADROOM: usize = 256 << 10;
+        if self.is_hurried {
+            self.headroom = 0;
+            return self.shared.state().check();
+        }
         self.check_writable()?;
         self.warm_up.note_calls(self.write_count.min(self.shared.gauges.filter_checks.get()));
         let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, .. }| {
@@ -156,7 +168,7 @@ impl Store {
     /// What a read does about a signal: it takes up new tables, and hands back memory if that is easy.
     #[inline(always)]
     pub(super) fn refresh(&mut self) {
-        if self.account.is_signalled() {
+        if self.account.is_signalled() && !self.is_hurried {
             self.answer_signal();
         }
     }

@@ -54,7 +54,7 @@ impl Store {
             && self.flush_keeps_up()(&state)
             && self.compaction_keeps_up()(&state);
         drop(state);
-        if is_easy && matches!(self.stage, Stage::Ready) {
+        if is_easy && !self.is_hurried && matches!(self.stage, Stage::Ready) {
             let _ = self.seal_with(None);
         }
     }

@@ -138,8 +138,8 @@ impl TableFile {
         Ok(self.map.get().and_then(Option::as_ref))
     }
 
-    pub(super) fn if_mapped(&self) -> Option<&[u8]> {
-        self.map.get()?.as_deref()
+    pub(super) fn if_mapped(&self) -> Option<Bytes> {
+        self.map.get()?.clone()
     }
 
     fn descriptor(&self) -> Result<Arc<FileReader>> {

@@ -243,7 +243,10 @@ impl TableReader {
     /// Starts loading the entry that `hash` probably belongs to. False only if there is none.
     #[inline(always)]
     pub(crate) fn prefetch_entry(&self, hash: u64, medium: Medium, reading: Reading<'_>) -> bool {
-        let start = |extent: Extent| Ok(Some(extent.prefetch(&self.body, medium)));
+        let start = |extent: Extent| {
+            extent.prefetch(&self.body, medium);
+            Ok(Some(()))
+        };
         let may_hold = match self.filter {
             _ if !self.body.is_mapped() => return true,
             Filter::Keys(index) => {

@@ -4,9 +4,10 @@
 //! than memory. But a job that restarts needs most of its state soon, and reading that in large pieces
 //! is several times quicker. So the background does that once, as soon as a job is at work.
 
-use std::sync::{Arc, Once, Weak};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
-// Not loom's: only one turn at a time takes the lock.
+// Not loom's: its stores never make so many calls.
 use parking_lot::Mutex;
 
 use super::TableStore;
@@ -14,11 +15,14 @@ use super::file::TableFile;
 use crate::raw;
 use crate::resources::{Priority, Work, WorkQueue};
 
+const CALLS_OF_A_JOB: u64 = 512;
+
 #[derive(Debug)]
 pub(crate) struct WarmUp {
     /// The files that are still to come, and the bytes that they may take.
     left: Mutex<(Vec<Weak<TableFile>>, usize)>,
-    started: Once,
+    /// The number of calls at which it next looks for files that are in use.
+    next_look: AtomicU64,
     queue: Arc<WorkQueue>,
     this: Weak<Self>,
 }
@@ -29,27 +33,32 @@ impl WarmUp {
         const MOST_BUDGETS: usize = 16;
         let most = store.account().budget().total().saturating_mul(MOST_BUDGETS);
         let (left, queue) = (Mutex::new((store.files(), most)), queue.clone());
-        Arc::new_cyclic(|this| Self { left, started: Once::new(), queue, this: this.clone() })
+        Arc::new_cyclic(|this| Self {
+            left,
+            next_look: CALLS_OF_A_JOB.into(),
+            queue,
+            this: this.clone(),
+        })
     }
 
     /// The store has taken so many writes, and as many lookups in tables.
     pub(crate) fn note_calls(&self, calls: u64) {
-        const CALLS_OF_A_JOB: u64 = 512;
-        if calls >= CALLS_OF_A_JOB {
-            self.started
-                .call_once(|| self.queue.ask_for_turn(self.this.clone(), Priority::Compaction));
+        if calls >= self.next_look.load(Ordering::Relaxed) {
+            self.next_look.store(2 * calls, Ordering::Relaxed);
+            self.queue.ask_for_turn(self.this.clone(), Priority::Compaction);
         }
     }
 }
 
 impl Work for WarmUp {
-    /// Asks for one file, unless no read has needed it.
+    /// Asks for one file that a read has needed.
     fn take_turn(&self, priority: Priority) {
         /// Linux cuts a request to what the device takes at once, and many take no more than this.
         const MOST_ASKED_LEN: usize = 256 << 10;
         let (files, room) = &mut *self.left.lock();
-        let Some(file) = files.pop().map(|file| file.upgrade()) else { return };
-        let map = file.as_ref().and_then(|file| file.if_mapped()).unwrap_or_default();
+        let in_use = |at: usize| Some((at, files[at].upgrade()?.if_mapped()?));
+        let Some((at, map)) = (0..files.len()).find_map(in_use) else { return };
+        files.swap_remove(at);
         // From the end, where the filter is.
         let wanted = &map[map.len().saturating_sub(*room)..];
         wanted.rchunks(MOST_ASKED_LEN).for_each(raw::will_need);

@@ -66,3 +66,29 @@ fn a_writer_that_outruns_its_flush_goes_on_between_short_pauses() {
         assert_filled(&mut store, data, 0..written, KIB);
     });
 }
+
+#[test]
+fn new_keys_do_not_pass_for_overwrites_when_snapshots_freeze_them() {
+    let (mut store, data) =
+        open_as(&unlogged(&SimDisk::new(), &resources(BUDGET, 0)), Access::Point);
+    for first in (0..10 * 1024).step_by(2048) {
+        fill(&mut store, data, first..first + 2048, KIB);
+        store.snapshot().unwrap();
+    }
+    assert_eq!(store.stats().pending_flushes, 1);
+}
+
+#[test]
+fn a_hurried_store_leaves_sealing_to_a_later_call() {
+    let (mut store, data) =
+        open_as(&unlogged(&SimDisk::new(), &resources(BUDGET, 0)), Access::Point);
+    store.put_until(data, b"expiring", &vec![0; 2 * MIB], 1).unwrap();
+    store.set_hurried(true);
+    store.advance_clock(data, 1).unwrap();
+    fill(&mut store, data, 0..10 * 1024, KIB);
+    assert_eq!(store.stats().pending_flushes, 0);
+    store.set_hurried(false);
+    assert!(!store.can_write_at_once(1, 0));
+    fill(&mut store, data, 0..1, KIB);
+    assert_eq!(store.stats().pending_flushes, 1);
+}

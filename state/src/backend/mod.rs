@@ -105,12 +105,6 @@ impl Backend {
         self.clock.now()
     }
 
-    /// Whether so many writes of so many bytes in all cannot wait for anything. It allows for their
-    /// framing in a batch, and for the clock that each may move.
-    pub(crate) fn can_write_at_once(&self, writes: usize, bytes: usize) -> bool {
-        self.store.can_write_at_once(3 * writes, bytes)
-    }
-
     /// The engine's counters and sizes.
     pub fn stats(&self) -> Stats {
         self.store.stats()

@@ -8,7 +8,8 @@ use std::task::{Context, Poll, ready};
 use futures_channel::oneshot;
 
 use super::job::{Answer, Job};
-use super::shard::{Shard, Submission};
+use super::shard::Shard;
+use super::submission::Submission;
 use crate::{Error, ErrorKind, Result};
 
 /// The outcome of a call on async state, as a future for any executor.
@@ -88,7 +89,10 @@ impl<T> Future for Call<T> {
                 match (std::mem::replace(place, Place::Known), outcome.is_ready()) {
                     (Place::Inbox(shard), false) => shard.hurry(),
                     (Place::Line(submission), true) => submission.forget(),
-                    (line @ Place::Line(_), false) => *place = line,
+                    (Place::Line(submission), false) => {
+                        submission.shard.hurry();
+                        *place = Place::Line(submission);
+                    }
                     _ => {}
                 }
                 ready!(outcome)

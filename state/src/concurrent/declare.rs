@@ -12,6 +12,8 @@ use super::scope::StateRef;
 use crate::backend::DeclaredState;
 use crate::{AsyncBackend, Backend, Codec, Error, Result, StateSpec};
 
+type InEachShard = OnceLock<Vec<DeclaredState>>;
+
 pub(super) struct Declared {
     /// Tells this backend's handles from those of others.
     id: u64,
@@ -19,8 +21,8 @@ pub(super) struct Declared {
     order: Mutex<()>,
     /// The index of each state, by what the first shard calls it.
     indexes: Mutex<HashMap<DeclaredState, usize>>,
-    /// Each state in each shard, by index. Chunks double in size, and never move, so calls take no lock.
-    chunks: [OnceLock<Box<[OnceLock<Vec<DeclaredState>>]>>; usize::BITS as usize],
+    /// The states by index. Chunks double in size, and never move, so calls take no lock.
+    chunks: [OnceLock<Box<[InEachShard]>>; usize::BITS as usize],
 }
 
 impl Declared {
@@ -35,7 +37,7 @@ impl Declared {
     }
 
     #[inline]
-    fn slot(&self, index: usize) -> &OnceLock<Vec<DeclaredState>> {
+    fn slot(&self, index: usize) -> &InEachShard {
         let chunk = (index + 1).ilog2();
         let slots =
             self.chunks[chunk as usize].get_or_init(|| vec![OnceLock::new(); 1 << chunk].into());

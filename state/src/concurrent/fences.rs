@@ -175,7 +175,9 @@ impl Fences {
 
     fn open_gate(&self, epoch: u64) {
         if self.queue.lock().gates.pop_front_if(|gate| gate.epoch == epoch).is_some() {
-            self.shards.iter().for_each(|shard| shard.with(|schedule| schedule.open_gate(epoch)));
+            self.shards
+                .iter()
+                .for_each(|shard| shard.with_hurry(|schedule| schedule.open_gate(epoch)));
         }
     }
 

@@ -10,7 +10,8 @@ use loom::thread::{self, JoinHandle};
 use super::call::Call;
 use super::job::Job;
 use super::key::Key;
-use super::shard::{self, Origin, Phase, Shard, Store, Submission};
+use super::shard::{self, Origin, Phase, Shard, Store};
+use super::submission::Submission;
 use crate::KeyGroups;
 
 type Log = Vec<u32>;

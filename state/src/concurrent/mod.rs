@@ -4,7 +4,7 @@
 //! | module | job |
 //! | --- | --- |
 //! | `states`, `request` | the typed handles, which encode a call |
-//! | `scope`, `turn` | send it to its key's shard, alone or in a turn |
+//! | `scope`, `turn`, `submission` | send it to its key's shard, alone or in a turn |
 //! | `schedule`, `shard`, `job` | order it among its key's work, and run it |
 //! | `fences`, `checkpoints`, `firing` | what waits for earlier work in all shards |
 //! | `transaction`, `failures` | keep checkpoints from passing work that was not applied |
@@ -26,6 +26,7 @@ mod schedule;
 mod scope;
 mod shard;
 mod states;
+mod submission;
 mod sync;
 mod threads;
 mod transaction;
@@ -123,6 +124,7 @@ impl AsyncBackend {
     pub async fn ready(&self) {
         for shard in self.shards() {
             if let Some(room) = shard.with(|schedule| schedule.want_room()) {
+                shard.hurry();
                 room.await.ok();
             }
         }

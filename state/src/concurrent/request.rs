@@ -76,7 +76,7 @@ impl<T: Send + 'static> Request for Get<T> {
     /// A time to live may have to move a clock, which is a write.
     fn is_quick(&self, backend: &mut Backend, Target { declared, key }: &Target) -> bool {
         backend.store.can_get_at_once(declared.keyspace, key.stored())
-            && (declared.ttl.is_none() || backend.can_write_at_once(1, 0))
+            && (declared.ttl.is_none() || backend.store.can_write_at_once(1, 0))
     }
 
     fn run(self, view: &mut View<'_>, target: &Target) -> Result<T> {
@@ -126,9 +126,9 @@ impl Request for Edit {
     fn is_quick(&self, backend: &mut Backend, _: &Target) -> bool {
         match self {
             Self::Put(key, value) | Self::Append(key, value) => {
-                backend.can_write_at_once(1, key.len() + value.len())
+                backend.store.can_write_at_once(1, key.len() + value.len())
             }
-            Self::Delete(key) => backend.can_write_at_once(1, key.len()),
+            Self::Delete(key) => backend.store.can_write_at_once(1, key.len()),
             Self::DeleteRange(_) => false,
         }
     }

@@ -15,6 +15,7 @@ use super::failures::Failures;
 use super::job::Job;
 use super::key::{Key, Label};
 use super::schedule::{Inbox, RequestId, Schedule, Work};
+use super::submission::Submission;
 use super::sync::{self, Condvar, Mutex, MutexGuard};
 use crate::{Backend, Result};
 
@@ -29,9 +30,15 @@ const PREFETCHED_JOBS: usize = 64;
 /// A [`Backend`], or something simpler in the model checks.
 pub(super) trait Store: Sized {
     fn prefetch(&self, _: &[Job<Self>]) {}
+
+    fn set_borrowed(&mut self, _: bool) {}
 }
 
 impl Store for Backend {
+    fn set_borrowed(&mut self, is_borrowed: bool) {
+        self.store.set_hurried(is_borrowed);
+    }
+
     fn prefetch(&self, jobs: &[Job<Self>]) {
         let reads = jobs.iter().filter_map(|job| job.reads.as_ref());
         let mut reads: SmallVec<[_; PREFETCHED_JOBS]> = reads.collect();
@@ -145,12 +152,7 @@ impl<S> Shard<S> {
 
     /// Has the thread stop gathering, for somebody who waits.
     pub(super) fn hurry(&self) {
-        let mut state = self.state.lock();
-        if state.thread == Thread::Gathering {
-            state.thread = Thread::Awake;
-            drop(state);
-            self.has_jobs.notify_one();
-        }
+        self.with_hurry(|_| {});
     }
 
     /// Runs jobs, a whole inbox at a time, until the shard stops.
@@ -203,7 +205,10 @@ impl<S> Shard<S> {
 
     /// The store, if it is idle and work on `key` may go before its inbox. Unless the caller `holds_key`,
     /// the work is a single call, which must also be free to go.
-    pub(super) fn borrow(&self, key: &Key, holds_key: bool) -> Option<Loan<'_, S>> {
+    pub(super) fn borrow(&self, key: &Key, holds_key: bool) -> Option<Loan<'_, S>>
+    where
+        S: Store,
+    {
         /// Another caller's loan is over much sooner than a trip to the thread would be.
         const MOST_TRIES: usize = if cfg!(loom) { 1 } else { 8 };
         const SPINS_PER_TRY: usize = 8;
@@ -213,8 +218,9 @@ impl<S> Shard<S> {
             if !may_go || state.thread == Thread::Serving || !state.schedule.may_overtake(key) {
                 break;
             }
-            if state.store.is_some() {
-                return Some(Loan { shard: self, store: state.store.take() });
+            if let Some(mut store) = state.store.take() {
+                store.set_borrowed(true);
+                return Some(Loan { shard: self, store: Some(store) });
             }
             drop(state);
             (0..SPINS_PER_TRY).for_each(|_| std::hint::spin_loop());
@@ -234,8 +240,12 @@ impl<S> Shard<S> {
 
     /// As [`Self::with`], for a change that somebody probably waits for.
     pub(super) fn with_hurry<T>(&self, change: impl FnOnce(&mut Schedule<Job<S>>) -> T) -> T {
-        let outcome = self.with(change);
-        self.hurry();
+        let mut state = self.state.lock();
+        let outcome = change(&mut state.schedule);
+        if state.thread == Thread::Gathering && state.schedule.jobs() > 0 {
+            state.thread = Thread::Asleep;
+        }
+        self.unlock(state);
         outcome
     }
 
@@ -282,19 +292,20 @@ impl<S> Shard<S> {
 }
 
 /// A store that a caller has borrowed, until this is dropped.
-pub(super) struct Loan<'a, S> {
+pub(super) struct Loan<'a, S: Store> {
     shard: &'a Shard<S>,
     store: Option<Box<S>>,
 }
 
-impl<S> Loan<'_, S> {
+impl<S: Store> Loan<'_, S> {
     pub(super) fn store(&mut self) -> &mut S {
         self.store.as_mut().unwrap_or_else(|| unreachable!("only dropping gives it back"))
     }
 }
 
-impl<S> Drop for Loan<'_, S> {
+impl<S: Store> Drop for Loan<'_, S> {
     fn drop(&mut self) {
+        self.store().set_borrowed(false);
         let mut state = self.shard.state.lock();
         state.store = self.store.take();
         self.shard.unlock(state);
@@ -322,54 +333,4 @@ pub(super) fn fence<S>(shards: &[Arc<Shard<S>>], gated: bool) -> u64 {
 pub(super) fn has_drained<S>(shards: &[Arc<Shard<S>>], epoch: u64) -> bool {
     let states: Vec<_> = shards.iter().map(|shard| shard.state.lock()).collect();
     !states.iter().any(|state| state.schedule.has_work_up_to(epoch))
-}
-
-/// Submitted work. Dropping this withdraws it, or ends its turn with nothing written.
-pub(super) struct Submission<S = Backend> {
-    pub(super) shard: Arc<Shard<S>>,
-    pub(super) key: Key,
-    pub(super) request: RequestId,
-    is_left: bool,
-    /// Whether it is a single call that writes, so that withdrawing it is a failure.
-    pub(super) is_write: bool,
-}
-
-impl<S> Submission<S> {
-    fn new(shard: &Arc<Shard<S>>, key: Key, request: RequestId) -> Self {
-        Self { shard: shard.clone(), key, request, is_left: false, is_write: false }
-    }
-
-    pub(super) fn is_left(&self) -> bool {
-        self.is_left
-    }
-
-    pub(super) fn end_turn(&mut self, writes: Job<S>) {
-        self.is_left = true;
-        self.shard.with_hurry(|schedule| schedule.end_turn(&self.key, Some(writes)));
-    }
-
-    /// For a call that has run, so there is nothing to withdraw.
-    pub(super) fn forget(mut self) {
-        self.is_left = true;
-    }
-}
-
-impl<S> Drop for Submission<S> {
-    fn drop(&mut self) {
-        if self.is_left {
-            return;
-        }
-        let Self { shard, key, request, is_write, .. } = self;
-        drop(shard.with(|schedule| {
-            let withdrawn = schedule.withdraw(key, *request);
-            // Under the lock, or a checkpoint could find the epoch drained and no failure.
-            if *is_write && withdrawn.is_some() {
-                shard.failures.record(
-                    request.epoch,
-                    format_args!("a write to {key} was dropped while it waited"),
-                );
-            }
-            withdrawn
-        }));
-    }
 }

@@ -8,7 +8,8 @@ use futures_channel::oneshot;
 use super::call::{Call, closed, polled_again};
 use super::key::Key;
 use super::request::{Request, Target};
-use super::shard::{Origin, Submission};
+use super::shard::Origin;
+use super::submission::Submission;
 use super::transaction::{Subject, Transaction};
 use crate::{AsyncBackend, Backend, Codec, EncodeAs, Error, ErrorKind, Result};
 

@@ -18,16 +18,18 @@ use crate::{EncodeAs, KeyGroups, Result};
 
 pub(crate) const GROUP_LEN: usize = 2;
 
-/// Appends the key to a head that starts with room for the group.
+/// Appends the key to a head that starts with room for the group. It gives the group, and where the
+/// key's namespace begins.
 #[inline(always)]
 fn compose<K>(
     out: &mut Vec<u8>,
     groups: KeyGroups,
     key: &(impl EncodeAs<K> + ?Sized),
-) -> Result<u16> {
-    let group = groups.require(groups.append_key(out, key)?)?;
+) -> Result<(u16, usize)> {
+    let (start, route) = (out.len(), key.encode_routed_as(out)?);
+    let group = groups.require(groups.route(&out[start..route.key_end], route))?;
     out[..GROUP_LEN].copy_from_slice(&group.to_be_bytes());
-    Ok(group)
+    Ok((group, route.key_end))
 }
 
 #[inline(always)]
@@ -48,10 +50,7 @@ pub(crate) fn point_and_key_end<K>(
 ) -> Result<(u16, usize)> {
     out.clear();
     out.extend_from_slice(&[0; GROUP_LEN]);
-    let route = key.encode_routed_as(out)?;
-    let group = groups.require(groups.route(&out[GROUP_LEN..route.key_end], route))?;
-    out[..GROUP_LEN].copy_from_slice(&group.to_be_bytes());
-    Ok((group, route.key_end))
+    compose(out, groups, key)
 }
 
 /// The part that all entries of one map share.
@@ -63,7 +62,7 @@ pub(crate) fn map_prefix<K>(
 ) -> Result<u16> {
     out.clear();
     out.extend_from_slice(&[0; GROUP_LEN + 1]);
-    let group = compose(out, groups, key)?;
+    let (group, _) = compose(out, groups, key)?;
     let len = out.len() - GROUP_LEN - 1;
     if len < 0x80 {
         out[GROUP_LEN] = len as u8;
@@ -86,7 +85,7 @@ pub(crate) fn timed<K>(
     out.clear();
     out.extend_from_slice(&[0; GROUP_LEN]);
     out.extend_from_slice(&time_bytes(time));
-    compose(out, groups, key)
+    Ok(compose(out, groups, key)?.0)
 }
 
 #[inline]

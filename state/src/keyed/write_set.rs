@@ -159,7 +159,7 @@ impl WriteSet {
             bytes += parts * key.len() + change.parts.iter().map(|it| it.0.len()).sum::<usize>();
         }
         self.0.iter().all(|writes| writes.cleared.is_empty())
-            && backend.can_write_at_once(writes, bytes)
+            && backend.store.can_write_at_once(writes, bytes)
     }
 
     /// Writes all of it or none.

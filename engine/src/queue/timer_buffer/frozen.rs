@@ -13,7 +13,7 @@ const MOST_NUMBERED_LEN: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct FrozenTimers {
-    pub(in crate::queue) timers: TimerBuffer,
+    pub(crate) timers: TimerBuffer,
     /// Each key's newest record, in key order. The first reader by key makes it.
     by_key: OnceLock<Vec<Offset>>,
 }
