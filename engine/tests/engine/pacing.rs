@@ -71,8 +71,8 @@ fn a_writer_that_outruns_its_flush_goes_on_between_short_pauses() {
 fn new_keys_do_not_pass_for_overwrites_when_snapshots_freeze_them() {
     let (mut store, data) =
         open_as(&unlogged(&SimDisk::new(), &resources(BUDGET, 0)), Access::Point);
-    for first in (0..10 * 1024).step_by(2048) {
-        fill(&mut store, data, first..first + 2048, KIB);
+    for first in (0..5 * 1536).step_by(1536) {
+        fill(&mut store, data, first..first + 1536, KIB);
         store.snapshot().unwrap();
     }
     assert_eq!(store.stats().pending_flushes, 1);
