@@ -175,7 +175,7 @@ impl Options {
     /// to 512 MiB. The budget may force a flush sooner.
     ///
     /// By default it is a fifth of the budget. While many writes change what is there already, memtables
-    /// may grow to half of it. Once they have filled, they keep to the fifth until the next checkpoint.
+    /// may grow to half of it. Once they have filled, they keep to the fifth at least until a checkpoint.
     pub fn write_buffer(self, bytes: usize) -> Self {
         Self { write_buffer: Some(bytes), ..self }
     }

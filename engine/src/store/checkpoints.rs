@@ -18,7 +18,8 @@ impl Store {
         let request =
             CheckpointRequest::new(self.next_checkpoint, (self.shared.settings.now)(), metadata);
         self.seal_with(Some(request.clone()))?;
-        (self.next_checkpoint, self.has_overflowed) = (self.next_checkpoint + 1, false);
+        self.next_checkpoint += 1;
+        self.lean_checkpoints = self.lean_checkpoints.saturating_sub(1);
         self.publish_sealed();
         Ok(PendingCheckpoint::new(request, &self.shared))
     }

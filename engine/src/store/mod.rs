@@ -84,8 +84,8 @@ pub struct Store {
     /// How many have been sealed since opening.
     generations: u64,
     writes_when_sealed: u64,
-    /// Whether the write buffers have filled since the last checkpoint.
-    has_overflowed: bool,
+    /// For so many more checkpoints, memtables keep to the write buffer.
+    lean_checkpoints: u8,
     /// What has been dropped since the last seal, as `drop_keyspace` weighs it.
     dropped_bytes: u64,
     published: Option<reader::Published>,

@@ -182,7 +182,7 @@ impl Opening {
             write_count: 0,
             generations: 0,
             writes_when_sealed: 0,
-            has_overflowed: false,
+            lean_checkpoints: 0,
             retired: Arc::default(),
             dropped_bytes: 0,
             published: None,

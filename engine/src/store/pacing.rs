@@ -13,6 +13,8 @@ const PAUSES: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis
 const PAUSES_PER_ROOM: usize = 32;
 /// Memory is taken in steps of megabytes, so the last of it is given out evenly: for about two seconds.
 const PAUSES_PER_RESERVE: usize = 512;
+/// Large generations leave a writer little room during their flush, so it does without them for a while.
+const LEAN_CHECKPOINTS: u8 = 32;
 /// A shorter flush can be waited for at once.
 const LEAST_PACED_FLUSH: usize = 4 << 20;
 
@@ -34,6 +36,7 @@ impl Store {
             return Ok(usize::MAX);
         }
         drop(state);
+        self.lean_checkpoints = LEAN_CHECKPOINTS;
         let shortage = reserve / room.max(1);
         let pause = PAUSES[0].saturating_mul(shortage as u32).min(PAUSES[1]);
         self.count_stall(cause, |store| store.shared.wait_briefly(pause))?;

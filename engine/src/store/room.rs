@@ -62,7 +62,7 @@ impl Store {
             // Sealing a little early is better than looking at all keyspaces again at once.
             if self.is_full(usage, len + self.shared.settings.write_buffer / 8) {
                 self.seal_with(None)?;
-                self.has_overflowed = true;
+                self.lean_checkpoints = self.lean_checkpoints.max(1);
             }
         }
 
@@ -99,7 +99,7 @@ impl Store {
         // Where many writes change what is there, the state may well fit in memory. Once it has not,
         // smaller generations let the writer go on during their flush.
         let may_borrow = || {
-            !self.has_overflowed
+            self.lean_checkpoints == 0
                 && self.write_count - self.writes_when_sealed > usage.records as u64 / 4 * 5
                 && memory + len <= self.shared.settings.most_buffered
                 && !self.account.budget().is_tight()

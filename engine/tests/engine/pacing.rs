@@ -64,6 +64,8 @@ fn a_writer_that_outruns_its_flush_goes_on_between_short_pauses() {
         assert!(written > 16 * 1024 && resources.memory_used() <= BUDGET, "{written}");
         drop(hold);
         assert_filled(&mut store, data, 0..written, KIB);
+        store.checkpoint(b"").unwrap().wait().unwrap();
+        assert!(overwrite(&mut store, data, 16, &resources), "it borrows again at once");
     });
 }
 
