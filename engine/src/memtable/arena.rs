@@ -50,6 +50,8 @@ pub(super) struct Arena {
     used: usize,
     records: usize,
     cells: usize,
+    /// The size that it starts with.
+    least_len: usize,
 }
 
 /// Where a value is, until the memtable is next written.
@@ -72,6 +74,11 @@ fn key_len(header: u64) -> usize {
 }
 
 impl Arena {
+    /// An empty one that skips the first steps of growing.
+    pub(super) fn successor(&self) -> Self {
+        Self { least_len: (self.used.next_power_of_two() / 2).min(1024), ..Self::default() }
+    }
+
     pub(super) fn memory(&self) -> usize {
         self.bytes.resident(self.used)
     }
@@ -96,7 +103,7 @@ impl Arena {
         let end = start + len.next_multiple_of(ALIGN);
         if end > self.bytes.len() {
             assert!(end <= MOST_BYTES, "the limits on memtables and batches keep an arena smaller");
-            self.bytes.grow(end.next_power_of_two().max(128), self.used);
+            self.bytes.grow(end.next_power_of_two().max(self.least_len).max(128), self.used);
         }
         self.used = end;
         start

@@ -9,6 +9,8 @@ use super::lazy::Lazy;
 use super::leaf::{Keys, LEAF_SLOTS, Leaf};
 use crate::sort::{Slot, sort_slots};
 
+const MOST_SHORT: usize = 32;
+
 /// Most lists are the few entries of one prefix. They cost only their one leaf, which stays sorted.
 #[derive(Debug)]
 pub(super) enum List {
@@ -32,8 +34,10 @@ impl Default for List {
 }
 
 impl List {
-    /// The slots are in order, and not none.
-    fn long(slots: &[Slot]) -> Self {
+    fn of_sorted(slots: &[Slot]) -> Self {
+        if slots.len() <= MOST_SHORT {
+            return Self::Short(Leaf::of_sorted(slots));
+        }
         let chunks = slots.chunks(LEAF_SLOTS / 2);
         let fences = chunks.clone().skip(1).map(|chunk| chunk[0]).collect();
         let leaves = chunks.map(|chunk| Lazy::new(Leaf::of_sorted(chunk))).collect();
@@ -82,13 +86,12 @@ impl List {
     /// The list does not have `key` yet.
     #[inline(always)]
     pub(super) fn insert(&mut self, keys: Keys<'_>, key: &[u8], record: Record) {
-        const MOST_SHORT: usize = 32;
         let (at, slot) = (self.leaf_for(keys, Some(key)), Slot::new(key, record));
         match self {
             Self::Short(leaf) => {
                 leaf.insert_in_order(keys, slot);
                 if leaf.slots().len() > MOST_SHORT {
-                    *self = Self::long(leaf.slots());
+                    *self = Self::of_sorted(leaf.slots());
                 }
             }
             Self::Long(long) => {
@@ -106,7 +109,7 @@ impl List {
     /// As `insert` for each. If they are many, it sorts all anew.
     pub(super) fn insert_all(&mut self, keys: Keys<'_>, records: &[Record]) {
         let leaves = 0..self.leaf_count();
-        if records.len() >= leaves.len() * LEAF_SLOTS
+        if (self.is_empty() || records.len() >= leaves.len() * LEAF_SLOTS)
             && let len = leaves.clone().map(|at| self.leaf_mut(at).slots().len()).sum::<usize>()
             && records.len() >= len / 4
         {
@@ -114,7 +117,7 @@ impl List {
             leaves.for_each(|at| slots.extend(std::mem::take(self.leaf_mut(at)).slots()));
             slots.extend(records.iter().map(|&record| Slot::new(keys.of(record), record)));
             sort_slots(&mut slots, &|record| keys.of(record), 0);
-            return *self = Self::long(&slots);
+            return *self = Self::of_sorted(&slots);
         }
         for (index, &record) in records.iter().enumerate() {
             records.get(index + PREFETCH_DISTANCE).inspect(|&&ahead| keys.arena.prefetch(ahead));

@@ -43,7 +43,7 @@ impl Memtable {
 
     /// An empty one that expects to grow as large.
     pub(crate) fn successor(&self, rule: Option<PrefixRule>) -> Self {
-        Self { index: self.index.successor(), ..Self::new(rule) }
+        Self { arena: self.arena.successor(), index: self.index.successor(), ..Self::new(rule) }
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -16,7 +16,7 @@ const PAUSES_PER_RESERVE: usize = 512;
 /// Large generations leave a writer little room during their flush, so it does without them for a while.
 const LEAN_CHECKPOINTS: u8 = 32;
 /// A shorter flush can be waited for at once.
-const LEAST_PACED_FLUSH: usize = 4 << 20;
+const LEAST_PACED_FLUSH: usize = 12 << 20;
 
 impl Store {
     /// Pauses if little room is left before a wait for a flush. It gives what may then be written.

@@ -19,6 +19,9 @@ use crate::value::Value;
 /// A block ends with the entry that reaches this, or the prefix that does if it is short.
 pub(super) const BLOCK_LEN: usize = 4096;
 
+/// Thousands of small tables would spend much of their time growing buffers.
+const LEAST_ROOM: usize = 960;
+
 /// Where a block is in the body.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Handle {
@@ -73,7 +76,8 @@ impl BlockBuilder {
     #[inline(always)]
     fn room(&mut self, len: usize) -> &mut [u8] {
         if self.len + len > self.bytes.len() {
-            self.bytes.resize(self.len + len, 0);
+            self.bytes.resize((self.len + len).max(LEAST_ROOM), 0);
+            self.offsets.reserve(LEAST_ROOM / 32);
         }
         &mut self.bytes[self.len..]
     }

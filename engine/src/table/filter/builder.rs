@@ -37,7 +37,8 @@ impl FilterBuilder {
             Access::Prefix(rule) => Plan::Prefixes(rule),
             Access::Queue { .. } => Plan::None,
         };
-        let (bloomed, indexed, extents) = Default::default();
+        let (bloomed, indexed, extents) =
+            (Vec::new(), Vec::with_capacity(64), Vec::with_capacity(64));
         Self { plan, codec, bloomed, indexed, extents, placed: 0, last_prefix: None }
     }
 
