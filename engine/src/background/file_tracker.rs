@@ -59,9 +59,9 @@ impl FileTracker {
     }
 
     fn unneeded(&mut self, live: &Version) -> Vec<FileName> {
-        let live = live.values().flat_map(|tree| tree.tables()).map(|table| table.physical.file());
+        let live = live.values().flat_map(|tree| &tree.runs).flat_map(|run| &run.files).copied();
         let mut needed = BTreeSet::new();
-        needed.extend(TreeRecord::files(&self.manifest.trees).chain(live).map(FileRef::file_name));
+        needed.extend(TreeRecord::files(&self.manifest.trees).map(FileRef::file_name).chain(live));
         self.pins.retain(|pin| pin.add_files_to(&mut needed));
         let Manifest { has_log, replay_from, .. } = self.manifest;
         let is_replayed = |file: &FileName| matches!(*file, FileName::Log(number) if has_log && number >= replay_from);

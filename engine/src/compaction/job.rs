@@ -69,7 +69,8 @@ impl Jobs {
             version.get(&job.keyspace).is_some_and(|tree| job.inputs(tree).is_some())
         });
         self.wanted_whole.retain(|id| version.get(id).is_some_and(|tree| !tree.runs.is_empty()));
-        let due = version.iter().filter_map(|(&keyspace, tree)| self.due(keyspace, tree, policy));
+        let due =
+            version.iter().filter_map(|(&id, tree)| self.due(id, tree, policy, version.len()));
         let mut due: Vec<_> = due.collect();
         if due.is_empty() && self.stack.is_empty() {
             let runs = policy.runs_to_move(version).into_iter();
@@ -92,13 +93,13 @@ impl Jobs {
         self.stack.last().cloned().into_iter().collect()
     }
 
-    fn due(&self, keyspace: u32, tree: &Tree, policy: Policy) -> Option<Job> {
+    fn due(&self, keyspace: u32, tree: &Tree, policy: Policy, trees: usize) -> Option<Job> {
         let own = self.stack.iter().filter(|job| job.keyspace == keyspace);
         let busy = own.filter_map(|job| job.inputs(tree)).map(|runs| runs.end).max().unwrap_or(0);
         if busy == 0 && self.wanted_whole.contains(&keyspace) {
             return Some(Job::new(keyspace, &tree.runs, true));
         }
-        policy.choose(tree, busy).map(|runs| Job::new(keyspace, &tree.runs[runs], false))
+        policy.choose(tree, busy, trees).map(|runs| Job::new(keyspace, &tree.runs[runs], false))
     }
 
     /// Notes that a job has come to `end`, where none is the end of all keys.

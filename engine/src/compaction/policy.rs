@@ -16,6 +16,10 @@ pub(crate) const TARGET_RUNS: usize = 12;
 /// Smaller runs count as this big, so tiny ones merge whatever their ratio.
 const LEAST_RUN_BYTES: u64 = 4 << 10;
 
+/// A merge has a fixed cost, which adds up over so many trees of so few bytes. They merge less often.
+const MANY_TREES: usize = 256;
+const SMALL_TREE_BYTES: u64 = 256 << 10;
+
 /// The settings that decide what is merged, and into what.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Policy {
@@ -25,8 +29,8 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    /// Adjacent runs to merge, apart from the `busy` oldest ones.
-    pub(super) fn choose(self, tree: &Tree, busy: usize) -> Option<Range<usize>> {
+    /// Adjacent runs to merge, apart from the `busy` oldest ones, in one of so many `trees`.
+    pub(super) fn choose(self, tree: &Tree, busy: usize, trees: usize) -> Option<Range<usize>> {
         let range_deletes =
             tree.runs.iter().map(|run| run.range_delete_memory()).fold(0, u64::saturating_add);
         if busy == 0
@@ -42,6 +46,8 @@ impl Policy {
         // What a queue holds is read once and then dropped, so merging it early is mostly wasted.
         let shape = if tree.is_queue() {
             Shape { tier: TARGET_RUNS, least_for_space: TARGET_RUNS }
+        } else if trees > MANY_TREES && sizes.iter().sum::<u64>() < SMALL_TREE_BYTES {
+            Shape { tier: 6, least_for_space: 6 }
         } else {
             Shape { tier: 4, least_for_space: 3 }
         };

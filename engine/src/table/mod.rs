@@ -49,6 +49,7 @@ use self::file::TableFile;
 use self::filter::Filter;
 use self::index::TopIndex;
 use crate::error::Result;
+use crate::fs::FileName;
 use crate::key::{KeyRange, RangeSet};
 use crate::resources::Charge;
 
@@ -86,6 +87,11 @@ impl Table {
         let table = Self::new(file, Arc::new(metadata));
         table.reader.get_or_init(|| reader);
         Ok(table)
+    }
+
+    /// Unlike [`Self::file`], it is known while the file is being written.
+    pub(crate) fn file_name(&self) -> FileName {
+        FileName::Table(self.file.id)
     }
 
     pub(crate) fn file(&self) -> FileRef {

@@ -77,6 +77,9 @@ impl Tree {
     pub(crate) fn open_hiding_and_hidden(&self) -> Result<()> {
         for (run, age) in self.runs.iter().zip(1..) {
             let is_hidden = self.runs[age..].iter().any(|newer| newer.has_range_deletes);
+            if !is_hidden && !run.has_range_deletes {
+                continue;
+            }
             let tables = run.tables.iter().map(|table| &table.physical);
             tables
                 .filter(|it| is_hidden || it.has_range_deletes())

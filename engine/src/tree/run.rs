@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use smallvec::SmallVec;
+
 use crate::error::Result;
+use crate::fs::FileName;
 use crate::key::{self, KeyRange};
 use crate::table::Table;
 
@@ -52,6 +55,8 @@ pub(crate) struct Run {
     pub(crate) tables: Vec<VirtualTable>,
     /// Each table's start and end, abbreviated.
     bounds: Vec<[u128; 2]>,
+    /// Those of the tables. Every turn asks for them, of all runs.
+    pub(crate) files: SmallVec<[FileName; 1]>,
     pub(crate) has_range_deletes: bool,
     /// An estimate of what is visible, before compression.
     pub(crate) bytes: u64,
@@ -70,8 +75,9 @@ impl Run {
             [key::abbreviate(range.start()), range.end().map_or(u128::MAX, key::abbreviate)]
         };
         let bounds = tables.iter().map(abbreviated).collect();
+        let files = tables.iter().map(|table| table.physical.file_name()).collect();
         (!tables.is_empty())
-            .then(|| Arc::new(Self { id, tables, bounds, has_range_deletes, bytes }))
+            .then(|| Arc::new(Self { id, tables, bounds, files, has_range_deletes, bytes }))
     }
 
     pub(crate) fn range_delete_memory(&self) -> u64 {
