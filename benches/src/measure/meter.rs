@@ -193,7 +193,8 @@ impl Meter {
         Ok(())
     }
 
-    fn lap(&mut self) -> Instant {
+    /// Ends a stretch. Steps that wait for the disk are too slow to be lumped together.
+    pub(crate) fn lap(&mut self) -> Instant {
         let now = Instant::now();
         self.longest = self.longest.max(now - std::mem::replace(&mut self.last_sample_ended, now));
         now

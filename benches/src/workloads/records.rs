@@ -114,6 +114,7 @@ fn update(records: &mut Store, meter: &mut Meter, size: Size) -> Result<()> {
     for _ in 0..size.of(COLD_UPDATES) {
         let key = key_of(random.u64(..ids));
         meter.step(|checksum| records.update(&key, &mut |value| change(value, checksum)))?;
+        meter.lap();
     }
     Ok(())
 }
@@ -140,6 +141,7 @@ fn update_in_batches(records: &mut Store, meter: &mut Meter, size: Size) -> Resu
                 Ok(())
             })?;
         }
+        meter.lap();
     }
     Ok(())
 }

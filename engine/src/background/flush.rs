@@ -8,7 +8,7 @@ use crate::checkpoint::Checkpoint;
 use crate::compaction::{MOST_TABLE_LEN, Output};
 use crate::error::{ErrorKind, Result};
 use crate::fs::{FileName, UniqueId};
-use crate::read::{Layers, View};
+use crate::read::{Layer, Layers, View};
 use crate::resources::Priority;
 use crate::table::{Reading, TableWriter};
 use crate::tree::{Run, Tree, TreeRecord, Version};
@@ -43,6 +43,12 @@ impl Shared {
         generation: &Generation,
         writer: &mut TableWriter<'_>,
     ) -> Result<Vec<Option<Arc<Run>>>> {
+        // A poll may need their order before the keyspaces ahead of them are written.
+        for frozen in generation.keyspaces.values().flat_map(|sealed| &sealed.memtables) {
+            if let Layer::TimerBuffer(timers) = frozen.layer() {
+                timers.by_key();
+            }
+        }
         let write = |(id, Sealed { header, memtables }): (&u32, &Sealed)| {
             if memtables.is_empty() {
                 return Ok(None);

@@ -24,13 +24,28 @@ pub(crate) struct KeyedBuffer {
     was_read: bool,
     /// Until the memtable has answered so many more lookups, the next may well need the other layers.
     hits_wanted: u8,
+    /// The lookups that the memtable has answered.
+    hits: usize,
+    /// The records of the memtable before, if it answered many.
+    hot_records: usize,
 }
 
 impl KeyedBuffer {
     pub(super) fn new(base: Base) -> Self {
         let rule = base.header.definition.access.prefix_rule();
         let (memtable, cleanups) = (Memtable::new(rule), Vec::new());
-        Self { base, memtable, rule, staged: None, cleanups, was_read: true, hits_wanted: 0 }
+        let (hits_wanted, hits, hot_records) = (0, 0, 0);
+        Self {
+            base,
+            memtable,
+            rule,
+            staged: None,
+            cleanups,
+            was_read: true,
+            hits_wanted,
+            hits,
+            hot_records,
+        }
     }
 
     /// Takes effect as soon as the memtable is empty.
@@ -116,7 +131,7 @@ impl KeyedBuffer {
             self.hits_wanted = HITS_IN_A_ROW;
             return None;
         };
-        self.hits_wanted = self.hits_wanted.saturating_sub(1);
+        (self.hits_wanted, self.hits) = (self.hits_wanted.saturating_sub(1), self.hits + 1);
         Some(place)
     }
 
@@ -153,6 +168,8 @@ impl KeyedBuffer {
         if self.memtable().is_empty() {
             return has_cleanups;
         }
+        let records = self.memtable.records();
+        self.hot_records = if std::mem::take(&mut self.hits) >= records { records } else { 0 };
         let fresh = self.memtable.successor(self.rule);
         let full = std::mem::replace(&mut self.memtable, fresh);
         self.base.push(|charge| Frozen::memtable(full, charge));
@@ -166,6 +183,19 @@ impl KeyedBuffer {
             self.memtable().reclaim(has_older, rule);
             self.staged = None;
         }
+    }
+
+    /// Gives the memtable homes if it answers many lookups, or the one before did. They take their
+    /// memory out of `room`.
+    pub(super) fn favor_lookups(&mut self, room: &mut usize) {
+        let (records, before) = (self.memtable.records(), self.memtable.record_bytes());
+        let expected = match self.hot_records {
+            hot if self.hits >= 4 * records => (records / 4 * 5).max(hot),
+            hot if records >= hot / 64 => hot,
+            _ => 0,
+        };
+        self.memtable.step_toward_homes(expected, (self.base.buffer_limit / 4).min(*room));
+        *room = room.saturating_sub(self.memtable.record_bytes() - before);
     }
 
     pub(super) fn memory(&self) -> BufferMemory {

@@ -164,6 +164,10 @@ impl WriteBuffer {
         self.queue.iter_mut().for_each(|queue| queue.reclaim());
     }
 
+    pub(crate) fn favor_lookups(&mut self, room: &mut usize) {
+        self.keyed.favor_lookups(room);
+    }
+
     /// Applies the deletes that polls have deferred, so that there is more to reclaim.
     pub(crate) fn apply_pending_deletes(&mut self) {
         self.queue.iter_mut().for_each(|queue| queue.apply_pending_deletes(&mut self.keyed));

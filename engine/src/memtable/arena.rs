@@ -7,15 +7,19 @@
 //! cell:    payload length (4) | capacity (4) | payload
 //! ```
 //!
-//! A record never moves, so indexes can refer to it. A payload that outgrows its place goes to a
+//! A record stays where it is, unless it moves to its [home](Homes). A payload that outgrows its place goes to a
 //! cell, and the record then holds the cell's reference in place of slack and length. One that shrinks leaves
 //! slack, counted in units of the alignment, so that a key that is deleted and put again stays in place.
 
+use std::ops::Range;
+
+use super::hash_index::KeyHash;
+use super::homes::{Homes, LINE_LEN};
 use crate::key;
 use crate::raw::{self, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 
-/// A record's offset, in units of the alignment. Never 0; of one key, later ones have higher ones.
+/// A record's offset, in units of the alignment. Never 0.
 pub(super) type Record = u32;
 
 /// Records are in the order of writing, so taking them in key order is random access.
@@ -52,6 +56,9 @@ pub(super) struct Arena {
     cells: usize,
     /// The size that it starts with.
     least_len: usize,
+    pub(super) homes: Homes,
+    /// The bytes that its records took when they were first written.
+    pushed: usize,
 }
 
 /// Where a value is, until the memtable is next written.
@@ -79,8 +86,12 @@ impl Arena {
         Self { least_len: (self.used.next_power_of_two() / 2).min(1024), ..Self::default() }
     }
 
+    pub(super) fn usual_record_len(&self) -> usize {
+        self.pushed.div_ceil(self.records.max(1))
+    }
+
     pub(super) fn memory(&self) -> usize {
-        self.bytes.resident(self.used)
+        self.bytes.resident(self.used) + self.homes.count()
     }
 
     #[inline]
@@ -107,6 +118,32 @@ impl Arena {
         }
         self.used = end;
         start
+    }
+
+    /// As `allocate`, at the start of a cache line.
+    pub(super) fn allocate_lines(&mut self, len: usize) -> usize {
+        self.allocate(len + LINE_LEN).next_multiple_of(LINE_LEN)
+    }
+
+    /// Has the system supply the pages of an unused range.
+    pub(super) fn touch(&mut self, range: Range<usize>) {
+        self.bytes[range].chunks_mut(4096).for_each(|page| page[0] = 0);
+    }
+
+    /// The copy stands for the record from now on. None if it is at home, or finds no room there.
+    pub(super) fn copy_home(&mut self, record: Record, hash: KeyHash) -> Option<Record> {
+        let (from, Payload { start, capacity, .. }) =
+            (record as usize * ALIGN, self.payload(record));
+        if self.homes.of(hash).contains(&from) {
+            return None;
+        }
+        let len = match self.flags(record) & IN_CELL {
+            0 => start + capacity - from,
+            _ => (HEADER_LEN + self.key(record).len()).next_multiple_of(ALIGN),
+        };
+        let to = self.homes.take(hash, len)?;
+        self.bytes.copy_within(from..from + len, to);
+        Some((to / ALIGN) as Record)
     }
 
     #[inline(always)]
@@ -144,33 +181,35 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(super) fn push(&mut self, key: &[u8], value: Value<'_>) -> Record {
+    pub(super) fn push(&mut self, key: &[u8], hash: KeyHash, value: Value<'_>) -> Record {
         let payload_len = payload_len(value);
         if payload_len > MOST_INLINE_LEN {
-            return self.push_long(key, value);
+            return self.push_long(key, hash, value);
         }
         let len = HEADER_LEN + key.len() + payload_len;
-        let at = self.allocate(len);
+        let aligned = len.next_multiple_of(ALIGN);
+        let at = self.homes.take(hash, aligned).unwrap_or_else(|| self.allocate(len));
         let (header, body) = self.bytes[at..at + len].split_at_mut(HEADER_LEN);
         let head = (key.len() << KEY_LEN_SHIFT | usize::from(value.tag())) as u64;
         header.copy_from_slice(&(head | (payload_len as u64) << LEN_SHIFT).to_le_bytes());
         let (key_place, payload) = body.split_at_mut(key.len());
         key::copy_key(key, key_place);
         write_payload(payload, value);
-        self.records += 1;
+        (self.records, self.pushed) = (self.records + 1, self.pushed + aligned);
         (at / ALIGN) as Record
     }
 
     #[cold]
     #[inline(never)]
-    fn push_long(&mut self, key: &[u8], value: Value<'_>) -> Record {
-        let record = self.push(key, Value::DELETE);
+    fn push_long(&mut self, key: &[u8], hash: KeyHash, value: Value<'_>) -> Record {
+        let record = self.push(key, hash, Value::DELETE);
         self.set_value(record, value);
         record
     }
 
     pub(super) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
-        let record = self.push(prefix, Value::put(&(number as u32).to_le_bytes(), NEVER));
+        let number = (number as u32).to_le_bytes();
+        let record = self.push(prefix, KeyHash::default(), Value::put(&number, NEVER));
         *self.flags_mut(record) |= GROUP | REMOVED;
         record
     }
@@ -339,6 +378,20 @@ impl Arena {
     }
 
     #[inline(always)]
+    pub(super) fn prefetch_home(&self, hash: KeyHash) {
+        let home = self.homes.of(hash);
+        for at in [home.start, home.start + home.len() / 2, home.end.wrapping_sub(1)] {
+            raw::prefetch(&self.bytes, at);
+        }
+    }
+
+    /// A short value may end in the next cache line. Its place is otherwise known only from the header.
+    #[inline(always)]
+    pub(super) fn prefetch_after_key(&self, record: Record, key_len: usize) {
+        raw::prefetch(&self.bytes, record as usize * ALIGN + HEADER_LEN + key_len + 15);
+    }
+
+    #[inline(always)]
     pub(super) fn prefetch_cell(&self, record: Record) {
         if self.flags(record) & IN_CELL != 0 {
             raw::prefetch(&self.bytes, (self.header(record) >> SLACK_SHIFT) as usize * ALIGN);
@@ -376,8 +429,9 @@ mod tests {
     fn a_value_that_shrinks_and_grows_back_stays_in_its_record() {
         for (key_len, value_len) in [(0, 1), (3, 21), (8, 1000), (crate::MAX_KEY_LEN, 40)] {
             let (mut arena, key) = (Arena::default(), vec![7; key_len]);
-            let record = arena.push(&key, Value::put(&vec![1; value_len], NEVER));
-            let neighbour = arena.push(b"next", Value::put(b"door", NEVER));
+            let record =
+                arena.push(&key, KeyHash::default(), Value::put(&vec![1; value_len], NEVER));
+            let neighbour = arena.push(b"next", KeyHash::default(), Value::put(b"door", NEVER));
             let used = arena.used;
             for len in [0, value_len, value_len / 2, 1, value_len] {
                 arena.set_value(record, Value::put(&vec![2; len], NEVER));

@@ -27,6 +27,12 @@ impl KeyHash {
         hasher.write_u16(group);
         Self((hasher.finish() >> 32) as u32 | 1)
     }
+
+    /// A number below `count`, or 0. The high bits choose.
+    #[inline(always)]
+    pub(super) fn among(self, count: usize) -> usize {
+        ((u64::from(self.0) * count as u64) >> 32) as usize
+    }
 }
 
 /// Cache lines of eight hashes and their records, so a lookup touches one line here and one in the arena,
@@ -142,6 +148,19 @@ impl HashIndex {
         self.len += 1;
     }
 
+    pub(super) fn replace(&mut self, KeyHash(hash): KeyHash, old: Record, new: Record) {
+        let is_unmoved = u64::from(hash) < self.unmoved;
+        let table = if is_unmoved { &mut self.outgrown } else { &mut self.lines };
+        let (mut at, lines): (_, &mut [Line]) = (home(table, hash), table.as_chunks_mut().0);
+        loop {
+            if let Some(place) = (0..8).find(|&place| entry_at(&lines[at], place) == (hash, old)) {
+                return lines[at].as_chunks_mut().0[8 + place] = new.to_le_bytes();
+            }
+            assert!(!has_room(&lines[at]), "every record is in the index");
+            at = (at + 1) & (lines.len() - 1);
+        }
+    }
+
     #[cold]
     fn grow(&mut self) {
         const MOST_MOVED_AT_ONCE: usize = 16 * LINES_PER_MOVE;
@@ -189,10 +208,10 @@ impl HashIndex {
     }
 }
 
-/// The high bits choose, so growing copies in order.
+/// Lines are in the order of hashes, so growing copies in order.
 #[inline(always)]
 fn home(table: &[u8], hash: u32) -> usize {
-    ((u64::from(hash) * (table.len() / LINE_LEN) as u64) >> 32) as usize
+    KeyHash(hash).among(table.len() / LINE_LEN)
 }
 
 #[inline(always)]

@@ -163,7 +163,8 @@ mod tests {
     #[test]
     fn records_that_come_all_at_once_are_still_in_short_leaves() {
         let (mut arena, mut list) = (Arena::default(), List::default());
-        let push = |number: u32| arena.push(&number.to_le_bytes(), Value::DELETE);
+        let push =
+            |number: u32| arena.push(&number.to_le_bytes(), Default::default(), Value::DELETE);
         let records: Vec<_> = (0..10_000).map(push).collect();
         let keys = Keys { arena: &arena, skip: 0 };
         list.insert_all(keys, &records);

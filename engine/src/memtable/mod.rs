@@ -3,6 +3,7 @@
 mod arena;
 mod cursor;
 mod hash_index;
+mod homes;
 mod lazy;
 mod leaf;
 mod list;
@@ -15,6 +16,7 @@ pub(crate) use hash_index::KeyHash;
 
 use self::arena::{Arena, Record};
 use self::hash_index::HashIndex;
+use self::homes::Move;
 use self::order::Order;
 use self::range_deletes::RangeDeletes;
 use crate::key::{self, KeyRange, PrefixRule};
@@ -26,6 +28,7 @@ pub(crate) struct Memtable {
     arena: Arena,
     index: HashIndex,
     order: Order,
+    moving: Move,
     /// They hide older layers only. What they covered here is gone.
     range_deletes: RangeDeletes,
     /// The point deletes in the order.
@@ -89,7 +92,10 @@ impl Memtable {
         self.index.find(
             hash,
             #[inline(always)]
-            |record| self.arena.has_key(record, key),
+            |record| {
+                self.arena.prefetch_after_key(record, key.len());
+                self.arena.has_key(record, key)
+            },
         )
     }
 
@@ -102,6 +108,7 @@ impl Memtable {
     /// Where the key's value is, if it is a put that never expires.
     #[inline(always)]
     pub(crate) fn find_plain(&self, key: &[u8], hash: KeyHash) -> Option<Place> {
+        self.arena.prefetch_home(hash);
         self.arena.find_plain(self.record_of(key, hash)?)
     }
 
@@ -191,7 +198,7 @@ impl Memtable {
                 removed
             }
             None => {
-                let record = self.arena.push(key, value);
+                let record = self.arena.push(key, hash, value);
                 self.index.insert(hash, record);
                 record
             }

@@ -78,6 +78,11 @@ impl Order {
         self.len
     }
 
+    /// The records of the top list that no read has needed in order, from the oldest on.
+    pub(super) fn waiting(&mut self) -> &mut [Record] {
+        &mut self.top.get_mut().waiting
+    }
+
     #[inline(always)]
     pub(super) fn prefix_of<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
         self.rule?.prefix_of(key)

@@ -48,9 +48,14 @@ impl Store {
         }
         self.check_writable()?;
         self.warm_up.note_calls(self.write_count.min(self.shared.gauges.filter_checks.get()));
+        // Homes must not be what fills the write buffer.
+        let spare = (self.shared.settings.write_buffer / 2)
+            .saturating_sub(self.shared.gauges.unsealed_bytes.get() as usize);
+        let mut spare = spare.min(self.account.budget().room() / 4);
         let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, .. }| {
             if buffer.memory().written >= MOST_HEADROOM {
                 buffer.reclaim();
+                buffer.favor_lookups(&mut spare);
             }
         });
         if self.is_full(usage, len) {

@@ -80,6 +80,8 @@ impl Store {
         key::copy(&self.new_value, value);
         data.changes += 1;
         self.write_count += 1;
+        // It takes no memory, but upkeep must come round now and then.
+        self.headroom -= Self::WRITE_OVERHEAD / 4;
         Ok(())
     }
 

@@ -1,9 +1,9 @@
 //! When memtables are flushed, and how a writer waits for that.
 
 use slackwater_engine::testing::{CallKind, Calls, SimDisk};
-use slackwater_engine::{Access, Durability, Keyspace, Options, Resources, Store};
+use slackwater_engine::{Access, Durability, Keyspace, Options, Resources, Store, Update};
 
-use crate::rig::{KIB, MIB, assert_filled, fill, must_finish, open_as, options, resources};
+use crate::rig::{KIB, MIB, assert_filled, fill, key, must_finish, open_as, options, resources};
 
 const BUDGET: usize = 40 * MIB;
 
@@ -93,4 +93,32 @@ fn a_hurried_store_leaves_sealing_to_a_later_call() {
     assert!(!store.can_write_at_once(1, 0));
     fill(&mut store, data, 0..1, KIB);
     assert_eq!(store.stats().pending_flushes, 1);
+}
+
+/// The memtable's bytes after rounds of counting up each key.
+fn count_up(store: &mut Store, data: Keyspace, rounds: std::ops::Range<u8>) -> usize {
+    for (round, number) in rounds.flat_map(|round| (0..40_000).map(move |it| (round, it))) {
+        let add_one = |old: Option<&[u8]>, new: &mut Vec<u8>| {
+            assert_eq!(old.unwrap_or(&[0; 16]), [round; 16]);
+            new.extend([round + 1; 16]);
+            Update::Put
+        };
+        store.update(data, &key(number), add_one).unwrap();
+    }
+    store.keyspaces().iter().find(|info| info.keyspace == data).unwrap().memtable_bytes
+}
+
+#[test]
+fn hot_keys_take_more_memory_for_faster_lookups_only_while_the_write_buffer_has_plenty() {
+    for (other_mib, grows) in [(0, true), (12, false)] {
+        let resources = resources(4 * BUDGET, 0);
+        let (mut store, data) = open_as(&unlogged(&SimDisk::new(), &resources), Access::Point);
+        let other = store.keyspace("other", Access::Point).unwrap();
+        fill(&mut store, other, 0..other_mib * 1024, KIB);
+        let cold = count_up(&mut store, data, 0..2);
+        assert_eq!(count_up(&mut store, data, 2..12) > cold, grows);
+        store.checkpoint(b"").unwrap().wait().unwrap();
+        assert!(count_up(&mut store, data, 12..14) > cold, "as the memtable before was hot");
+        assert_eq!(store.stats().flushes, 1);
+    }
 }

@@ -28,7 +28,7 @@ impl FrozenTimers {
         self.by_key.get().is_some()
     }
 
-    fn by_key(&self) -> &[Offset] {
+    pub(crate) fn by_key(&self) -> &[Offset] {
         self.by_key.get_or_init(|| sort_by_key(&self.timers))
     }
 

@@ -1,0 +1,192 @@
+//! Places in the arena that a key's hash leads to.
+//!
+//! A lookup waits for memory twice: for the index, and then for the record that it names. A record
+//! that lies in its *home* is loaded beside the index. Homes only decide where a record goes, and
+//! the index still finds it. They take more memory, so a memtable gets them once it is read often.
+
+use std::ops::Range;
+
+use super::Memtable;
+use super::hash_index::KeyHash;
+use crate::raw::HUGE_PAGE;
+
+pub(super) const LINE_LEN: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Homes {
+    start: usize,
+    /// Of each one.
+    len: usize,
+    /// The bytes that are taken of each.
+    taken: Vec<u8>,
+}
+
+/// Records move in a few at a time, so that no write pauses for long.
+#[derive(Debug, Default)]
+pub(super) enum Move {
+    #[default]
+    None,
+    /// The system has supplied the pages of the new homes up to this offset.
+    Preparing(Homes, usize),
+    /// So many of the records that wait for their order have moved.
+    Underway(usize),
+}
+
+impl Homes {
+    pub(super) fn count(&self) -> usize {
+        self.taken.len()
+    }
+
+    fn end(&self) -> usize {
+        self.start + self.count() * self.len
+    }
+
+    #[inline(always)]
+    pub(super) fn of(&self, hash: KeyHash) -> Range<usize> {
+        let start = self.start + hash.among(self.count()) * self.len;
+        start..start + self.len
+    }
+
+    /// Where a record of `len` bytes goes, if its home has room.
+    #[inline(always)]
+    pub(super) fn take(&mut self, hash: KeyHash, len: usize) -> Option<usize> {
+        let (home, number) = (self.of(hash), hash.among(self.count()));
+        let taken = self.taken.get_mut(number)?;
+        let start = home.start + usize::from(*taken);
+        (start + len <= home.end).then(|| *taken += len as u8).map(|()| start)
+    }
+}
+
+impl Memtable {
+    /// Takes a step toward homes for so many `records`, if that pays. They take `most_bytes` at most.
+    pub(crate) fn step_toward_homes(&mut self, records: usize, most_bytes: usize) {
+        self.moving = match std::mem::take(&mut self.moving) {
+            Move::None => self.plan_homes(records, most_bytes),
+            Move::Preparing(homes, from) if from < homes.end() => {
+                let to = homes.end().min(from + HUGE_PAGE);
+                self.arena.touch(from..to);
+                Move::Preparing(homes, to)
+            }
+            Move::Preparing(homes, _) => {
+                self.arena.homes = homes;
+                Move::Underway(0)
+            }
+            Move::Underway(done) => self.move_home(done),
+        };
+    }
+
+    /// A home has room for two usual records and gets one on average, so nine in ten find a place.
+    fn plan_homes(&mut self, records: usize, most_bytes: usize) -> Move {
+        /// The records of smaller homes stay in the processor's cache.
+        const LEAST_BYTES: usize = 2 << 20;
+        /// Longer records take about as long to read as to wait for.
+        const MOST_LEN: usize = 3 * LINE_LEN;
+        let len = (2 * self.arena.usual_record_len()).next_multiple_of(LINE_LEN);
+        let count = records.min(most_bytes / len.max(1));
+        if self.order.rule.is_some()
+            || len > MOST_LEN
+            || count * len < LEAST_BYTES
+            || count < 2 * self.arena.homes.count()
+        {
+            return Move::None;
+        }
+        let start = self.arena.allocate_lines(count * len);
+        Move::Preparing(Homes { start, len, taken: vec![0; count] }, start)
+    }
+
+    /// A record can move for as long as it waits for its order, since no leaf refers to it yet.
+    fn move_home(&mut self, done: usize) -> Move {
+        const STEP: usize = 8192;
+        const PREFETCHED: usize = 32;
+        let Self { arena, index, order, .. } = self;
+        let rest = order.waiting().get_mut(done..).unwrap_or_default();
+        let step = rest.len().min(STEP);
+        for records in rest[..step].chunks_mut(PREFETCHED) {
+            let mut hashes = [KeyHash::default(); PREFETCHED];
+            for (hash, &record) in hashes.iter_mut().zip(&*records) {
+                *hash = KeyHash::of(arena.key(record));
+                index.prefetch(*hash);
+                arena.prefetch_home(*hash);
+            }
+            for (hash, record) in hashes.into_iter().zip(records) {
+                if let Some(moved) = arena.copy_home(*record, hash) {
+                    index.replace(hash, std::mem::replace(record, moved), moved);
+                }
+            }
+        }
+        if step < STEP { Move::None } else { Move::Underway(done + step) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::key::KeyRange;
+    use crate::value::{NEVER, Value};
+
+    fn share_at_home(memtable: &Memtable, keys: impl ExactSizeIterator<Item = [u8; 4]>) -> f64 {
+        let len = keys.len();
+        let is_at_home = |key: &[u8; 4]| {
+            let record = memtable.record_of(key, KeyHash::of(key)).unwrap();
+            memtable.arena.homes.of(KeyHash::of(key)).contains(&(record as usize * 8))
+        };
+        keys.filter(is_at_home).count() as f64 / len as f64
+    }
+
+    #[test]
+    fn nine_in_ten_records_get_home_whether_they_come_before_or_after() {
+        let (mut memtable, keys) = (Memtable::new(None), || (0..40_000u32).map(u32::to_be_bytes));
+        for (at, key) in keys().enumerate() {
+            memtable.write(&key, Value::put(&[7; 16], NEVER), None);
+            if at > 20_000 && at % 1000 == 0 {
+                memtable.step_toward_homes(40_000, usize::MAX);
+            }
+        }
+        assert!(share_at_home(&memtable, keys()) > 0.88);
+    }
+
+    #[test]
+    fn homes_keep_to_their_memory() {
+        for (most_bytes, value_len, homes) in
+            [(3 << 20, 16, 49_152), (1 << 20, 16, 0), (1 << 30, 90, 0)]
+        {
+            let mut memtable = Memtable::new(None);
+            memtable.write(b"key", Value::put(&vec![7; value_len], NEVER), None);
+            (0..20).for_each(|_| memtable.step_toward_homes(1 << 20, most_bytes));
+            assert_eq!(memtable.arena.homes.count(), homes);
+        }
+    }
+
+    #[test]
+    fn no_value_changes_while_records_move_among_writes_scans_and_range_deletes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut memtable, mut model) = (Memtable::new(None), BTreeMap::new());
+        for round in 0..40 {
+            for _ in 0..3000 {
+                let (number, most_len) = (rng.u32(..60_000), [20, 20, 20, 200][rng.usize(..4)]);
+                let (key, bytes) = (number.to_be_bytes(), vec![rng.u8(..); rng.usize(..most_len)]);
+                let expiry = [NEVER, 5][rng.usize(..2)];
+                memtable.write(&key, Value::put(&bytes, expiry), None);
+                model.insert(key, (bytes, expiry));
+            }
+            // A second, larger set of homes follows the first.
+            memtable.step_toward_homes(if round < 18 { 33_000 } else { 66_000 }, usize::MAX);
+            if round % 11 == 10 {
+                let [start, end] = [round * 1000u32, round * 1100].map(u32::to_be_bytes);
+                memtable.delete_range(&KeyRange::new(&start, &end), false);
+                model.retain(|key, _| !(start..end).contains(key));
+            }
+        }
+        assert_eq!(memtable.arena.homes.count(), 66_000);
+        assert!(share_at_home(&memtable, model.keys().copied()) > 0.2);
+        let mut expected = model.iter();
+        memtable.for_each(|key, value| {
+            let (expected_key, (bytes, expiry)) = expected.next().unwrap();
+            assert_eq!((key, value), (&expected_key[..], Value::put(bytes, *expiry)));
+            assert_eq!(memtable.get(key, KeyHash::of(key)), Some(value));
+        });
+        assert_eq!(expected.next(), None);
+    }
+}
