@@ -181,7 +181,7 @@ impl KeyedBuffer {
         let (has_older, rule) = (!self.base.layers.is_empty(), self.rule);
         if self.memtable.is_worth_reclaiming(has_older) {
             self.memtable().reclaim(has_older, rule);
-            self.staged = None;
+            (self.staged, self.hits, self.hot_records) = (None, 0, 0);
         }
     }
 
@@ -189,11 +189,8 @@ impl KeyedBuffer {
     /// memory out of `room`.
     pub(super) fn favor_lookups(&mut self, room: &mut usize) {
         let (records, before) = (self.memtable.records(), self.memtable.record_bytes());
-        let expected = match self.hot_records {
-            hot if self.hits >= 4 * records => (records / 4 * 5).max(hot),
-            hot if records >= hot / 64 => hot,
-            _ => 0,
-        };
+        let own = if self.hits >= 4 * records { records / 4 * 5 } else { 0 };
+        let expected = own.max(if records >= self.hot_records / 64 { self.hot_records } else { 0 });
         self.memtable.step_toward_homes(expected, (self.base.buffer_limit / 4).min(*room));
         *room = room.saturating_sub(self.memtable.record_bytes() - before);
     }

@@ -48,10 +48,7 @@ impl Store {
         }
         self.check_writable()?;
         self.warm_up.note_calls(self.write_count.min(self.shared.gauges.filter_checks.get()));
-        // Homes must not be what fills the write buffer.
-        let spare = (self.shared.settings.write_buffer / 2)
-            .saturating_sub(self.shared.gauges.unsealed_bytes.get() as usize);
-        let mut spare = spare.min(self.account.budget().room() / 4);
+        let mut spare = self.spare_memory();
         let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, .. }| {
             if buffer.memory().written >= MOST_HEADROOM {
                 buffer.reclaim();
@@ -97,6 +94,17 @@ impl Store {
         }
         self.shared.state().check()?;
         self.finish_opening()
+    }
+
+    /// What may go to faster lookups: only what leaves the write buffer half empty, and nothing once
+    /// that has been full.
+    fn spare_memory(&self) -> usize {
+        if self.lean_checkpoints > 0 {
+            return 0;
+        }
+        let unsealed = self.shared.gauges.unsealed_bytes.get() as usize;
+        let spare = (self.shared.settings.write_buffer / 2).saturating_sub(unsealed);
+        spare.min(self.account.budget().room() / 4)
     }
 
     fn is_full(&self, usage: Usage, len: usize) -> bool {

@@ -1,7 +1,9 @@
 //! When memtables are flushed, and how a writer waits for that.
 
 use slackwater_engine::testing::{CallKind, Calls, SimDisk};
-use slackwater_engine::{Access, Durability, Keyspace, Options, Resources, Store, Update};
+use slackwater_engine::{
+    Access, Durability, KeyRange, Keyspace, Options, Resources, Store, Update,
+};
 
 use crate::rig::{KIB, MIB, assert_filled, fill, key, must_finish, open_as, options, resources};
 
@@ -120,5 +122,25 @@ fn hot_keys_take_more_memory_for_faster_lookups_only_while_the_write_buffer_has_
         store.checkpoint(b"").unwrap().wait().unwrap();
         assert!(count_up(&mut store, data, 12..14) > cold, "as the memtable before was hot");
         assert_eq!(store.stats().flushes, 1);
+    }
+}
+
+#[test]
+fn hot_keys_take_no_more_memory_after_they_were_cleared_or_the_write_buffer_was_full() {
+    for is_cleared in [true, false] {
+        let resources = resources(4 * BUDGET, 0);
+        let (mut store, data) = open_as(&unlogged(&SimDisk::new(), &resources), Access::Point);
+        let other = store.keyspace("other", Access::Point).unwrap();
+        let cold = count_up(&mut store, data, 0..2);
+        assert!(count_up(&mut store, data, 2..12) > cold);
+        if is_cleared {
+            store.delete_range(data, &KeyRange::all()).unwrap();
+            fill(&mut store, other, 0..1024, KIB);
+        } else {
+            fill(&mut store, other, 0..96 * 1024, KIB);
+            store.flush().unwrap();
+        }
+        let rounds = if is_cleared { 0..2 } else { 12..24 };
+        assert!(count_up(&mut store, data, rounds) <= cold);
     }
 }
