@@ -1,9 +1,12 @@
 //! The write buffer of point and prefix keyspaces: a memtable, and the work that it has yet to hear of.
 
+use std::sync::Arc;
+
 use super::staged::StagedWrites;
 use super::{Base, BufferMemory};
 use crate::key::{KeyRange, PrefixRule};
 use crate::memtable::{KeyHash, Memtable, Place};
+use crate::raw::Prefault;
 use crate::read::{Cleanup, Cleanups, Frozen, Hint, Hints, View};
 use crate::table::Reading;
 use crate::value::{Kind, Value};
@@ -193,6 +196,10 @@ impl KeyedBuffer {
         let expected = own.max(if records >= self.hot_records / 64 { self.hot_records } else { 0 });
         self.memtable.step_toward_homes(expected, (self.base.buffer_limit / 4).min(*room));
         *room = room.saturating_sub(self.memtable.record_bytes() - before);
+    }
+
+    pub(super) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
+        self.memtable.next_prefault()
     }
 
     pub(super) fn memory(&self) -> BufferMemory {

@@ -8,6 +8,8 @@ mod base;
 mod keyed;
 mod staged;
 
+use std::sync::{Arc, Weak};
+
 pub(crate) use self::base::Base;
 pub(crate) use self::keyed::KeyedBuffer;
 use crate::key::{KeyRange, PrefixRule};
@@ -15,6 +17,7 @@ use crate::keyspace::Access;
 use crate::memtable::{KeyHash, Place};
 use crate::queue::{QueueBuffer, QueueCache};
 use crate::read::{Cleanups, View};
+use crate::resources::{Priority, Work, WorkQueue};
 use crate::table::Reading;
 use crate::value::Value;
 
@@ -166,6 +169,14 @@ impl WriteBuffer {
 
     pub(crate) fn favor_lookups(&mut self, room: &mut usize) {
         self.keyed.favor_lookups(room);
+    }
+
+    /// Fresh pages can cost a fast writer a quarter of its time, so a worker gets them ahead of it.
+    pub(crate) fn prefault(&mut self, workers: &WorkQueue) {
+        let timers = self.queue.as_mut().and_then(|queue| queue.next_prefault());
+        for prefault in timers.into_iter().chain(self.keyed.next_prefault()) {
+            workers.ask_for_turn(Arc::downgrade(prefault) as Weak<dyn Work>, Priority::Flush);
+        }
     }
 
     /// Applies the deletes that polls have deferred, so that there is more to reclaim.

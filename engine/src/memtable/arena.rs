@@ -12,11 +12,12 @@
 //! slack, counted in units of the alignment, so that a key that is deleted and put again stays in place.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::hash_index::KeyHash;
 use super::homes::{Homes, LINE_LEN};
 use crate::key;
-use crate::raw::{self, Region};
+use crate::raw::{self, Prefault, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 
 /// A record's offset, in units of the alignment. Never 0.
@@ -123,6 +124,10 @@ impl Arena {
     /// As `allocate`, at the start of a cache line.
     pub(super) fn allocate_lines(&mut self, len: usize) -> usize {
         self.allocate(len + LINE_LEN).next_multiple_of(LINE_LEN)
+    }
+
+    pub(super) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
+        self.bytes.next_prefault(self.used)
     }
 
     /// Has the system supply the pages of an unused range.

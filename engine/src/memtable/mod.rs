@@ -10,6 +10,8 @@ mod list;
 mod order;
 mod range_deletes;
 
+use std::sync::Arc;
+
 pub(crate) use arena::Place;
 pub(crate) use cursor::MemtableCursor;
 pub(crate) use hash_index::KeyHash;
@@ -20,6 +22,7 @@ use self::homes::Move;
 use self::order::Order;
 use self::range_deletes::RangeDeletes;
 use crate::key::{self, KeyRange, PrefixRule};
+use crate::raw::Prefault;
 use crate::read::BATCH_LEN;
 use crate::value::{Kind, Merge, NEVER, Part, Value};
 
@@ -80,6 +83,10 @@ impl Memtable {
     #[inline]
     pub(crate) fn record_bytes(&self) -> usize {
         self.arena.used()
+    }
+
+    pub(crate) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
+        self.arena.next_prefault()
     }
 
     pub(crate) fn last_expiry(&self) -> Option<i64> {

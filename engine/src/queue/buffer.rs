@@ -10,6 +10,7 @@ use crate::buffer::{Base, BufferMemory, KeyedBuffer};
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::keyspace::Access;
+use crate::raw::Prefault;
 use crate::read::{Cleanups, Frozen, Hint};
 use crate::table::Reading;
 use crate::value::{Kind, MergeBuffer, Value};
@@ -167,6 +168,10 @@ impl QueueBuffer {
 
     pub(crate) fn reclaim(&mut self) {
         self.timers.iter_mut().for_each(TimerBuffer::reclaim);
+    }
+
+    pub(crate) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
+        self.timers.as_mut()?.next_prefault()
     }
 
     pub(crate) fn add_memory_to(&self, memory: &mut BufferMemory) {

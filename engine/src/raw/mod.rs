@@ -13,7 +13,7 @@ use memmap2::MmapMut;
 
 pub(crate) use medium::Medium;
 pub(crate) use published::{Publisher, Subscriber};
-pub(crate) use region::{HUGE_PAGE, Region};
+pub(crate) use region::{HUGE_PAGE, Prefault, Region};
 
 /// Maps a file that is never written or truncated again.
 pub(crate) fn map_immutable(file: &File) -> io::Result<Bytes> {

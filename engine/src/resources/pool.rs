@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::raw::Prefault;
 use crate::sync::{self, Condvar, Mutex, thread};
 
 /// A store does one thing at a time at each priority.
@@ -23,6 +24,12 @@ pub(crate) trait Work: Send + Sync {
     /// Does one bounded piece of work, and asks for another turn if there is more.
     fn take_turn(&self, priority: Priority);
     fn shut_down(&self) {}
+}
+
+impl Work for Prefault {
+    fn take_turn(&self, _: Priority) {
+        self.run();
+    }
 }
 
 /// Joins its threads when it is dropped. They hold only the queue, so none ever joins itself.

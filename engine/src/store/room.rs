@@ -49,10 +49,14 @@ impl Store {
         self.check_writable()?;
         self.warm_up.note_calls(self.write_count.min(self.shared.gauges.filter_checks.get()));
         let mut spare = self.spare_memory();
+        // Once flushes fall behind, the workers' time is worth more than the writer's.
+        let workers = Some(self.shared.background().workers)
+            .filter(|it| it.workers() > 0 && self.shared.state().sealed.len() <= 1);
         let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, .. }| {
             if buffer.memory().written >= MOST_HEADROOM {
                 buffer.reclaim();
                 buffer.favor_lookups(&mut spare);
+                workers.inspect(|workers| buffer.prefault(workers));
             }
         });
         if self.is_full(usage, len) {

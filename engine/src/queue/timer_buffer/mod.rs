@@ -16,12 +16,14 @@ mod partitioner;
 mod split;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub(crate) use frozen::{FrozenTimers, TimerCursor};
 
 use self::fences::Fences;
 use self::pages::{Bucket, Offset, Pages};
 use crate::key::{Bound, Position};
+use crate::raw::Prefault;
 use crate::value::{Kind, NEVER, Value};
 
 #[derive(Debug)]
@@ -83,6 +85,10 @@ impl TimerBuffer {
             + self.fences.memory()
             + size_of_val(&self.buckets[..])
             + 2 * self.records * size_of::<Offset>()
+    }
+
+    pub(super) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
+        self.pages.next_prefault()
     }
 
     #[inline(always)]

@@ -3,10 +3,11 @@
 //! A record is an entry as tables store it, with a key whose length takes one byte.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::fences::Fences;
 use super::partitioner::Partitioner;
-use crate::raw::{self, Region};
+use crate::raw::{self, Prefault, Region};
 use crate::value::{Kind, NEVER, Value};
 
 /// Where a record starts.
@@ -109,6 +110,10 @@ impl Pages {
     pub(super) fn memory(&self) -> usize {
         const BOOKKEEPING_PER_PAGE: usize = 2 * size_of::<Range<Offset>>();
         self.bytes.resident(self.used) + self.used / self.page_len * BOOKKEEPING_PER_PAGE
+    }
+
+    pub(super) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
+        self.bytes.next_prefault(self.used)
     }
 
     /// The bytes of the pages that buckets hold, and of those that are free.
