@@ -55,8 +55,12 @@ impl KeyedBuffer {
     pub(super) fn order_by(&mut self, rule: Option<PrefixRule>) {
         self.rule = rule;
         if self.memtable().is_empty() {
-            self.memtable = self.memtable.successor(rule);
+            self.memtable = self.next_memtable();
         }
+    }
+
+    fn next_memtable(&self) -> Memtable {
+        self.memtable.successor(self.rule, self.base.buffer_limit)
     }
 
     /// The one way to a memtable that is up to date.
@@ -173,17 +177,22 @@ impl KeyedBuffer {
         }
         let records = self.memtable.records();
         self.hot_records = if std::mem::take(&mut self.hits) >= records { records } else { 0 };
-        let fresh = self.memtable.successor(self.rule);
+        let fresh = self.next_memtable();
         let full = std::mem::replace(&mut self.memtable, fresh);
         self.base.push(|charge| Frozen::memtable(full, charge));
         self.staged = None;
         true
     }
 
+    /// As [`Memtable::is_worth_reclaiming`].
+    pub(crate) fn is_worth_reclaiming(&self, doomed: usize) -> bool {
+        self.memtable.is_worth_reclaiming(!self.base.layers.is_empty(), doomed)
+    }
+
     pub(super) fn reclaim(&mut self) {
-        let (has_older, rule) = (!self.base.layers.is_empty(), self.rule);
-        if self.memtable.is_worth_reclaiming(has_older) {
-            self.memtable().reclaim(has_older, rule);
+        if self.is_worth_reclaiming(0) {
+            let (has_older, fresh) = (!self.base.layers.is_empty(), self.next_memtable());
+            self.memtable().reclaim(has_older, fresh);
             (self.staged, self.hits, self.hot_records) = (None, 0, 0);
         }
     }
@@ -206,7 +215,7 @@ impl KeyedBuffer {
         BufferMemory {
             written: self.memtable.memory(),
             reserved: self.memtable.reserved_memory(),
-            records: self.memtable.records(),
+            additions: self.memtable.additions(),
             working: self.staged.as_ref().map_or(0, |_| StagedWrites::MEMORY),
         }
     }

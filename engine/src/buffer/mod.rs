@@ -30,8 +30,8 @@ pub(crate) struct BufferMemory {
     pub(crate) reserved: usize,
     /// What stays with the buffer.
     pub(crate) working: usize,
-    /// The number of records that freezing would hand on.
-    pub(crate) records: usize,
+    /// The number of writes that have added to it, as opposed to changing what was there.
+    pub(crate) additions: usize,
 }
 
 #[derive(Debug)]
@@ -163,8 +163,8 @@ impl WriteBuffer {
 
     /// Frees what deletes and polls have emptied, if that is cheap.
     pub(crate) fn reclaim(&mut self) {
+        self.queue.iter_mut().for_each(|queue| queue.reclaim(&mut self.keyed));
         self.keyed.reclaim();
-        self.queue.iter_mut().for_each(|queue| queue.reclaim());
     }
 
     pub(crate) fn favor_lookups(&mut self, room: &mut usize) {

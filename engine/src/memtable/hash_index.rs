@@ -76,9 +76,11 @@ fn has_room(line: &Line) -> bool {
 }
 
 impl HashIndex {
-    /// An empty one that will skip most steps of growing to this one's size.
-    pub(super) fn successor(&self) -> Self {
-        let expected = (self.len * 3 / 2).next_power_of_two() * ENTRY_LEN;
+    /// An empty one that will skip most steps of growing to this one's size, or to `most` bytes. The
+    /// budget hears of the skip only afterwards, so a long one could make the writer wait for a whole flush.
+    pub(super) fn successor(&self, most: usize) -> Self {
+        let wanted = (self.len * 3 / 2).next_power_of_two() * ENTRY_LEN;
+        let expected = wanted.min(most.checked_ilog2().map_or(0, |bits| 1 << bits));
         Self { expected, ..Self::default() }
     }
 
@@ -235,6 +237,17 @@ mod tests {
         let keys = (0u32..).map(u32::to_le_bytes).filter(|key| key::hash(key) >> 56 == 0);
         let homes = keys.take(1000).map(|key| KeyHash::of(&key).0 >> 24);
         assert!(homes.collect::<std::collections::BTreeSet<_>>().len() > 200);
+    }
+
+    #[test]
+    fn a_successor_skips_to_the_same_size_but_not_past_its_limit() {
+        let filled = |mut index: HashIndex, len: u32| {
+            (1..=len).for_each(|it| index.insert(KeyHash::of(&it.to_le_bytes()), it));
+            index
+        };
+        let full = filled(HashIndex::default(), 20_000);
+        let len_under = |most| filled(full.successor(most), 2_000).lines.len();
+        assert_eq!([len_under(usize::MAX), len_under(100_000)], [full.lines.len(), 64 << 10]);
     }
 
     #[test]

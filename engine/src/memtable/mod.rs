@@ -36,6 +36,7 @@ pub(crate) struct Memtable {
     range_deletes: RangeDeletes,
     /// The point deletes in the order.
     deletes: usize,
+    appends: usize,
     /// The latest expiry written, leaving out what never expires.
     last_expiry: Option<i64>,
     scratch: Vec<u8>,
@@ -47,9 +48,10 @@ impl Memtable {
         Self { order: Order::new(rule), ..Self::default() }
     }
 
-    /// An empty one that expects to grow as large.
-    pub(crate) fn successor(&self, rule: Option<PrefixRule>) -> Self {
-        Self { arena: self.arena.successor(), index: self.index.successor(), ..Self::new(rule) }
+    /// An empty one that expects to grow as large, but not beyond `limit` bytes.
+    pub(crate) fn successor(&self, rule: Option<PrefixRule>, limit: usize) -> Self {
+        let (arena, index) = (self.arena.successor(), self.index.successor(limit / 4));
+        Self { arena, index, ..Self::new(rule) }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -77,6 +79,11 @@ impl Memtable {
 
     pub(crate) fn records(&self) -> usize {
         self.arena.records()
+    }
+
+    /// The writes that have taken more memory, as opposed to changing what was there.
+    pub(crate) fn additions(&self) -> usize {
+        self.records() + self.appends
     }
 
     /// The bytes of its records: a quick measure of its size.
@@ -237,6 +244,7 @@ impl Memtable {
         }
         let can_fold = !old.kind.has_many_parts() && old.expiry == part.expiry;
         if can_fold && merge.is_some_and(Merge::is_append) {
+            self.appends += 1;
             return self.arena.extend_value(record, part.bytes, part.expiry);
         }
 
@@ -284,17 +292,16 @@ impl Memtable {
     }
 
     /// Whether most of it is dead, and copying the rest would be a short pause. More than that is for a
-    /// flush to sort out.
-    pub(crate) fn is_worth_reclaiming(&self, has_older: bool) -> bool {
+    /// flush to sort out. It takes `doomed` entries to be gone already.
+    pub(crate) fn is_worth_reclaiming(&self, has_older: bool, doomed: usize) -> bool {
         const MOST_COPIED: usize = 1 << 16;
-        let walked = self.order.len() + self.range_deletes.cleared_len;
-        let left = walked - if has_older { 0 } else { self.deletes };
+        let walked = self.order.len().saturating_sub(doomed) + self.range_deletes.cleared_len;
+        let left = walked.saturating_sub(if has_older { 0 } else { self.deletes });
         left <= MOST_COPIED && walked <= 2 * MOST_COPIED && left * 4 < self.arena.records()
     }
 
-    /// Gives back the space of closed windows and drained queues, by copying what is left.
-    pub(crate) fn reclaim(&mut self, has_older: bool, rule: Option<PrefixRule>) {
-        let mut fresh = self.successor(rule);
+    /// Gives back the space of closed windows and drained queues, by copying what is left to `fresh`.
+    pub(crate) fn reclaim(&mut self, has_older: bool, mut fresh: Self) {
         self.for_each(|key, value| {
             if has_older || value.kind != Kind::Delete {
                 fresh.write(key, value, None);

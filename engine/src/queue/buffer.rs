@@ -142,7 +142,7 @@ impl QueueBuffer {
         self.apply_pending_deletes(keyed);
         // Unlike timer buffers, small memtables can be merged.
         self.move_timers(1, keyed);
-        self.reclaim();
+        self.reclaim(keyed);
         if keyed.freeze() {
             self.cache.note_new_layer();
         }
@@ -166,7 +166,11 @@ impl QueueBuffer {
         }
     }
 
-    pub(crate) fn reclaim(&mut self) {
+    /// It applies the pending deletes if `keyed` can then be reclaimed, since the next poll may come too late.
+    pub(crate) fn reclaim(&mut self, keyed: &mut KeyedBuffer) {
+        if keyed.is_worth_reclaiming(self.cache.taken_count) {
+            self.apply_pending_deletes(keyed);
+        }
         self.timers.iter_mut().for_each(TimerBuffer::reclaim);
     }
 
@@ -176,7 +180,7 @@ impl QueueBuffer {
 
     pub(crate) fn add_memory_to(&self, memory: &mut BufferMemory) {
         memory.written += self.timers.as_ref().map_or(0, TimerBuffer::memory);
-        memory.records += self.timers.as_ref().map_or(0, TimerBuffer::records);
+        memory.additions += self.timers.as_ref().map_or(0, TimerBuffer::records);
         memory.working += self.cache.memory();
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct QueueCache {
     /// The latest entry that is consumed and still in the memtable or below.
     last_taken: Option<Record>,
     /// The number of such entries, and those that were polled, until a pass over the groups is cheaper.
-    taken_count: usize,
+    pub(super) taken_count: usize,
     taken: Vec<Record>,
     /// The frozen layers have no live entry below this.
     pub(super) floor: Option<Bound>,

@@ -39,9 +39,11 @@ pub(crate) struct Prefault {
 impl Prefault {
     /// Only a hint: Linux before 5.14 refuses it.
     pub(crate) fn run(&self) {
-        let (_map, _start) = (self.map.lock(), self.end - PREFAULTED);
         #[cfg(target_os = "linux")]
-        let _ = _map.advise_range(memmap2::Advice::PopulateWrite, _start, PREFAULTED);
+        let advice = memmap2::Advice::PopulateWrite;
+        #[cfg(not(target_os = "linux"))]
+        let advice = memmap2::Advice::WillNeed;
+        let _ = self.map.lock().advise_range(advice, self.end - PREFAULTED, PREFAULTED);
     }
 }
 

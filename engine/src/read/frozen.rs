@@ -36,9 +36,9 @@ impl Frozen {
         self.charge.bytes()
     }
 
-    pub(crate) fn records(&self) -> usize {
+    pub(crate) fn additions(&self) -> usize {
         match &self.contents {
-            Contents::Memtable(memtable) => memtable.records(),
+            Contents::Memtable(memtable) => memtable.additions(),
             Contents::TimerBuffer(frozen) => frozen.timers.records(),
         }
     }

@@ -42,8 +42,8 @@ pub(super) struct Usage {
     /// The bytes that sealing would hand to the flush, and those of them that are only set aside.
     pub(super) unsealed: usize,
     pub(super) reserved: usize,
-    /// The number of records that sealing would hand on.
-    pub(super) records: usize,
+    /// The number of writes that have added to that, as opposed to changing what was there.
+    pub(super) additions: usize,
     /// The bytes that polls have consumed in keyspaces with tables.
     pub(super) consumed: usize,
     /// The keyspaces that snapshots have left with so many memtables that reads get slow.
@@ -53,12 +53,12 @@ pub(super) struct Usage {
 impl Usage {
     fn of(data: &KeyspaceData) -> Self {
         const MOST_UNSEALED_MEMTABLES: usize = 12;
-        let BufferMemory { reserved, records, .. } = data.buffer.memory();
+        let BufferMemory { reserved, additions, .. } = data.buffer.memory();
         let frozen = data.base().unsealed_memtables().iter();
         Self {
             unsealed: data.unsealed_memory(),
             reserved,
-            records: records + frozen.map(|it| it.records()).sum::<usize>(),
+            additions: additions + frozen.map(|it| it.additions()).sum::<usize>(),
             consumed: if data.base().layers.runs.is_empty() { 0 } else { data.consumed },
             fragmented: usize::from(data.base().unsealed > MOST_UNSEALED_MEMTABLES),
         }
@@ -68,7 +68,7 @@ impl Usage {
         *self = Self {
             unsealed: combine(self.unsealed, other.unsealed),
             reserved: combine(self.reserved, other.reserved),
-            records: combine(self.records, other.records),
+            additions: combine(self.additions, other.additions),
             consumed: combine(self.consumed, other.consumed),
             fragmented: combine(self.fragmented, other.fragmented),
         };

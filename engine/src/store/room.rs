@@ -117,7 +117,7 @@ impl Store {
         // smaller generations let the writer go on during their flush.
         let may_borrow = || {
             self.lean_checkpoints == 0
-                && self.write_count - self.writes_when_sealed > usage.records as u64 / 4 * 5
+                && self.write_count - self.writes_when_sealed > usage.additions as u64 / 4 * 5
                 && memory + len <= self.shared.settings.most_buffered
                 && !self.account.budget().is_tight()
         };

@@ -2,7 +2,8 @@
 
 use slackwater_engine::testing::{CallKind, Calls, SimDisk};
 use slackwater_engine::{
-    Access, Durability, KeyRange, Keyspace, Options, Resources, Store, Update,
+    Access, Durability, KeyRange, Keyspace, KeyspaceOptions, Merge, Options, Resources, Store,
+    Update,
 };
 
 use crate::rig::{KIB, MIB, assert_filled, fill, key, must_finish, open_as, options, resources};
@@ -49,6 +50,15 @@ fn after_new_keys_have_filled_the_write_buffer_it_stays_small_until_a_checkpoint
     assert!(overwrite(&mut store, data, 16, &resources));
     store.checkpoint(b"").unwrap().wait().unwrap();
     assert!(!overwrite(&mut store, data, 16, &resources));
+}
+
+#[test]
+fn appending_to_the_same_keys_does_not_pass_for_overwriting() {
+    let (mut store, _) = open_as(&unlogged(&SimDisk::new(), &resources(BUDGET, 0)), Access::Point);
+    let lists = KeyspaceOptions::new(Access::Point).merge(Merge::append());
+    let lists = store.keyspace("lists", lists).unwrap();
+    (0..3 * 1024).for_each(|number| store.merge(lists, &key(number % 64), &[7; KIB]).unwrap());
+    assert_eq!(store.stats().pending_flushes, 1);
 }
 
 /// One wait for the whole flush would never end here.

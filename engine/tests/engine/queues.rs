@@ -362,6 +362,25 @@ fn timers_that_fire_before_a_flush_is_due_never_reach_a_table() {
 }
 
 #[test]
+fn a_drained_window_is_freed_without_another_poll() {
+    let resources = resources(320 * MIB, 0);
+    let options = options(&SimDisk::new()).resources(&resources).durability(Durability::Checkpoint);
+    let (mut store, windows) = open_as(&options, Access::Point);
+    let put = |store: &mut Store, number: u64| {
+        store.put(windows, &[&[number as u8 % 16], &key(number)[..]].concat(), b"sum").unwrap();
+    };
+    let memory = |store: &mut Store| store.keyspaces()[0].memtable_bytes;
+    // The next window has nearly as many entries as are ever copied.
+    let (closed, all) = (250_000, 315_000);
+    (0..all).for_each(|number| put(&mut store, number));
+    let before = memory(&mut store);
+    assert_eq!(store.consume(Queue::new(windows, 1), closed as usize).unwrap(), closed as usize);
+    (all - 10_000..all).for_each(|number| put(&mut store, number));
+    assert!(memory(&mut store) < before / 2);
+    assert_eq!(store.consume(Queue::new(windows, 1), usize::MAX).unwrap() as u64, all - closed);
+}
+
+#[test]
 fn a_timer_that_is_set_again_and_again_takes_no_more_room() {
     let (mut store, timers) = open_as(&unlogged(0).write_buffer(MIB), TIMERS);
     (0..300_000).for_each(|number| set(&mut store, timers, number % 40));
