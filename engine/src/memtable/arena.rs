@@ -382,6 +382,17 @@ impl Arena {
         raw::prefetch(&self.bytes, record as usize * ALIGN + 5 * ALIGN - 1);
     }
 
+    /// As much as the usual record has, up to four cache lines.
+    #[inline(always)]
+    pub(super) fn prefetch_whole(&self, record: Record) {
+        self.prefetch(record);
+        for reach in [5 * ALIGN, 5 * ALIGN + LINE_LEN] {
+            if self.pushed > reach * self.records {
+                raw::prefetch(&self.bytes, record as usize * ALIGN + reach + LINE_LEN - 1);
+            }
+        }
+    }
+
     #[inline(always)]
     pub(super) fn prefetch_home(&self, hash: KeyHash) {
         let home = self.homes.of(hash);

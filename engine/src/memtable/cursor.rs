@@ -49,7 +49,7 @@ impl<'a> ListCursor<'a> {
     #[inline(always)]
     fn prefetch(&self, distance: usize) {
         if let Some(slot) = self.slots.get(self.ahead(self.at, distance)) {
-            self.keys.arena.prefetch(slot.reference());
+            self.keys.arena.prefetch_whole(slot.reference());
         }
     }
 
