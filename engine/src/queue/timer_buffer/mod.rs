@@ -11,6 +11,7 @@
 
 mod fences;
 mod frozen;
+mod guide;
 mod pages;
 mod partitioner;
 mod split;

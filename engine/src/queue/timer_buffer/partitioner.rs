@@ -32,7 +32,7 @@ impl Partitioner {
     #[inline(never)]
     pub(super) fn assign(&mut self, page: &[u8], fences: &Fences, prefix_len: usize) {
         self.page[..page.len()].copy_from_slice(page);
-        let (guide, prefix_len) = (fences.guide(), prefix_len.min(MOST_PAGE_LEN));
+        let (guide, prefix_len) = (&fences.guides().by_head, prefix_len.min(MOST_PAGE_LEN));
         let (mut record, mut count) = (0, 0);
         while record < page.len() {
             let Shape { header_len, key_len, len } = Shape::of(self.at(record));
@@ -73,5 +73,7 @@ impl Partitioner {
 
 #[inline(never)]
 fn search(fences: &Fences, page: &[u8], key: usize, key_len: usize, prefix_len: usize) -> u32 {
-    fences.search(Position::of(&page[key..key + key_len], prefix_len)) as u32
+    let position = Position::of(&page[key..key + key_len], prefix_len);
+    let guided = fences.guides().bucket_within_head(position.suffix);
+    guided.unwrap_or_else(|| fences.search(position) as u32)
 }
