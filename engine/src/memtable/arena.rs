@@ -410,7 +410,9 @@ impl Arena {
     #[inline(always)]
     pub(super) fn prefetch_cell(&self, record: Record) {
         if self.flags(record) & IN_CELL != 0 {
-            raw::prefetch(&self.bytes, (self.header(record) >> SLACK_SHIFT) as usize * ALIGN);
+            let cell = (self.header(record) >> SLACK_SHIFT) as usize * ALIGN;
+            raw::prefetch(&self.bytes, cell);
+            raw::prefetch(&self.bytes, cell + LINE_LEN - 1);
         }
     }
 

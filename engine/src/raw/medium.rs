@@ -37,7 +37,8 @@ impl Medium {
         /// The processor follows a longer stretch by itself.
         const MOST_LEN: usize = 1024;
         if self == Self::Disk {
-            return map.get(offset..offset + len).into_iter().for_each(super::will_need);
+            let end = map.len().min(offset + len);
+            return map.get(offset..end).into_iter().for_each(super::will_need);
         }
         let (mut at, end) = (offset / LINE_LEN * LINE_LEN, offset + len.min(MOST_LEN));
         while at < end {

@@ -236,7 +236,7 @@ impl TableReader {
     #[inline(always)]
     pub(crate) fn prefetch_prefix(&self, hash: u64) {
         if let Filter::Prefixes { prefixes, .. } = self.filter {
-            prefixes.prefetch_line(&self.body, hash);
+            prefixes.prefetch(&self.body, hash, Medium::Memory);
         }
     }
 

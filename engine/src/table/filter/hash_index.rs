@@ -188,8 +188,9 @@ impl HashIndex {
         Ok(self.find(body, hash, reading, |_| Ok(Some(())))?.is_some())
     }
 
+    /// With the next line, which about one hash in eight needs.
     #[inline(always)]
-    pub(in crate::table) fn prefetch_line(self, body: &Body, hash: u64) {
-        self.0.prefetch(body, hash, Medium::Memory);
+    pub(in crate::table) fn prefetch(self, body: &Body, hash: u64, medium: Medium) {
+        self.0.prefetch(body, hash, 2, medium);
     }
 }

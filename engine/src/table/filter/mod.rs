@@ -79,8 +79,8 @@ impl Lines {
     }
 
     #[inline(always)]
-    fn prefetch(self, body: &Body, hash: u64, medium: Medium) {
-        medium.prefetch(body.unchecked(), self.offset_of(self.home(hash)), 1);
+    fn prefetch(self, body: &Body, hash: u64, count: usize, medium: Medium) {
+        medium.prefetch(body.unchecked(), self.offset_of(self.home(hash)), count * LINE_LEN);
     }
 }
 
@@ -103,9 +103,10 @@ impl Filter {
     pub(super) fn prefetch(&self, body: &Body, hash: u64, medium: Medium) {
         match self {
             Self::None => {}
-            Self::Keys(HashIndex(lines))
-            | Self::Bloom(Bloom(lines))
-            | Self::Prefixes { keys: Bloom(lines), .. } => lines.prefetch(body, hash, medium),
+            Self::Keys(index) => index.prefetch(body, hash, medium),
+            Self::Bloom(Bloom(lines)) | Self::Prefixes { keys: Bloom(lines), .. } => {
+                lines.prefetch(body, hash, 1, medium);
+            }
         }
     }
 
