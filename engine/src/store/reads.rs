@@ -95,7 +95,7 @@ impl Store {
         Ok(Some((self.keyspaces.get_mut(keyspace)?.buffer.plain_value(place), NEVER)))
     }
 
-    pub(super) fn find_anywhere(
+    fn find_anywhere(
         &mut self,
         keyspace: Keyspace,
         key: &[u8],

@@ -1,11 +1,12 @@
 //! Reading, changing and writing a key in one call.
 
 use super::Store;
-use super::writes::check_entry;
+use super::writes::{check_entry, write};
 use crate::error::Result;
 use crate::key;
 use crate::keyspace::Keyspace;
 use crate::read::{BATCH_LEN, Hint};
+use crate::table::Reading;
 use crate::value::{NEVER, Value};
 
 /// What [`Store::update`] does once its closure has seen the old value.
@@ -99,30 +100,30 @@ impl Store {
             // So that a full disk is found before `change` has run, unless the entry is over 1 KiB.
             self.shared.watch(log.reserve(1 << 10))?;
         }
-        let mut new = std::mem::take(&mut self.new_value);
-        new.clear();
-        let old = self.find_anywhere(keyspace, key, hint)?.map(|(value, _)| value);
-        let update = change(old, &mut new);
+        let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
+        let (view, cleanups) = buffer.view_of(key, Reading::Writer(&self.shared.gauges));
+        let found = view.find(key, hint, &mut self.merge_buffer, cleanups)?;
+        let old = found.as_ref().map(|found| found.bytes(&self.merge_buffer));
+        self.new_value.clear();
+        let update = change(old, &mut self.new_value);
         let is_idle = update == Update::Delete && old.is_none();
-        self.new_value = new;
-        if is_idle { Ok(()) } else { self.finish_update(keyspace, key, update) }
+        drop(found);
+        self.finish_update(keyspace, key, if is_idle { Update::Keep } else { update })
     }
 
     #[inline(never)]
     fn finish_update(&mut self, keyspace: Keyspace, key: &[u8], update: Update) -> Result<()> {
-        let new = std::mem::take(&mut self.new_value);
         let value = match update {
-            Update::Put => Some(Value::put(&new, NEVER)),
-            Update::PutUntil(expiry) => Some(Value::put(&new, expiry)),
-            Update::Delete => Some(Value::DELETE),
-            Update::Keep => None,
+            Update::Put => Value::put(&self.new_value, NEVER),
+            Update::PutUntil(expiry) => Value::put(&self.new_value, expiry),
+            Update::Delete => Value::DELETE,
+            Update::Keep => return Ok(()),
         };
-        let outcome = value.map_or(Ok(()), |value| {
-            check_entry(key, value.bytes)?;
-            self.headroom = self.headroom.saturating_sub(value.bytes.len());
-            self.set_admitted(keyspace, key, value)
-        });
-        self.new_value = new;
-        outcome
+        check_entry(key, value.bytes)?;
+        self.headroom = self.headroom.saturating_sub(value.bytes.len());
+        let data = self.keyspaces.get_mut(keyspace)?;
+        write(data, (&mut self.log, &self.shared), keyspace, key, value)?;
+        self.write_count += 1;
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The write path: check the sizes, make room, append to the log, change the write buffer.
 //! The last step cannot fail, and the others change nothing if they do.
 
-use super::Store;
+use super::{KeyspaceData, Store};
 use crate::background::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::KeyRange;
@@ -31,6 +31,22 @@ pub(super) fn record(
 ) -> Result<()> {
     let Some(log) = log else { return Ok(()) };
     shared.watch(log.append(encode))
+}
+
+/// Logs and applies a write that has been given room.
+#[inline(always)]
+pub(super) fn write(
+    data: &mut KeyspaceData,
+    (log, shared): (&mut Option<Log>, &Shared),
+    keyspace: Keyspace,
+    key: &[u8],
+    value: Value<'_>,
+) -> Result<()> {
+    // Borrowing the value would keep it out of registers, also where there is no log.
+    record(log, shared, move |out| Op::encode_write(keyspace.id, key, value, out))?;
+    data.buffer.write(key, value);
+    data.changes += 1;
+    Ok(())
 }
 
 impl Store {
@@ -150,22 +166,8 @@ impl Store {
     fn set(&mut self, keyspace: Keyspace, key: &[u8], value: Value<'_>) -> Result<()> {
         check_entry(key, value.bytes)?;
         self.admit(key.len() + value.bytes.len())?;
-        self.set_admitted(keyspace, key, value)
-    }
-
-    #[inline(always)]
-    pub(super) fn set_admitted(
-        &mut self,
-        keyspace: Keyspace,
-        key: &[u8],
-        value: Value<'_>,
-    ) -> Result<()> {
         let data = self.keyspaces.get_mut(keyspace)?;
-        // Borrowing the value would keep it out of registers, also where there is no log.
-        let encode = move |out: &mut _| Op::encode_write(keyspace.id, key, value, out);
-        record(&mut self.log, &self.shared, encode)?;
-        data.buffer.write(key, value);
-        data.changes += 1;
+        write(data, (&mut self.log, &self.shared), keyspace, key, value)?;
         self.write_count += 1;
         Ok(())
     }
