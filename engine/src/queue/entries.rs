@@ -93,10 +93,20 @@ impl Entries {
         self.has_removed && self.bytes[self.tag_at(record)] & KIND != Kind::Put as u8
     }
 
-    /// Turns a put into a delete.
-    pub(super) fn remove(&mut self, record: Record) {
+    #[inline(always)]
+    pub(super) fn kind(&self, record: Record) -> Kind {
+        let kind = Kind::from_tag(self.bytes[self.tag_at(record)]);
+        kind.unwrap_or_else(|| unreachable!("the entry was decoded when it was added"))
+    }
+
+    #[inline(always)]
+    pub(super) fn set_kind(&mut self, record: Record, kind: Kind) {
         let at = self.tag_at(record);
-        self.bytes[at] |= Kind::Delete as u8;
+        self.bytes[at] = self.bytes[at] & !KIND | kind as u8;
+    }
+
+    pub(super) fn remove(&mut self, record: Record) {
+        self.set_kind(record, Kind::Delete);
         self.has_removed = true;
     }
 

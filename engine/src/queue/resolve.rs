@@ -49,11 +49,9 @@ impl HeadBatch {
                 self.end_before(oldest, resolved);
                 break;
             }
-            key.clear();
-            key.extend_from_slice(self.entries.key(oldest.reference()));
-            let is_newer = |slot: &&Slot| {
-                slot.ties(oldest) && key::equal(self.entries.key(slot.reference()), &key)
-            };
+            let key_of = |slot: Slot| self.entries.key(slot.reference());
+            let is_newer =
+                |&&slot: &&Slot| slot.ties(oldest) && key::equal(key_of(slot), key_of(oldest));
             let newer = self.slots[next + 1..].iter().take_while(is_newer).count();
             let versions = &self.slots[next..=next + newer];
             for ahead in self.slots[next..].iter().skip(PREFETCH_DISTANCE).take(versions.len()) {
@@ -62,7 +60,13 @@ impl HeadBatch {
             next += versions.len();
 
             let mut record = versions[newer].reference();
-            if !matches!(self.entries.get(record).1.kind, Kind::Put | Kind::Delete) {
+            let kind = self.entries.kind(record);
+            if kind == Kind::Operand && newer == 0 && !self.traits.has_stand_ins {
+                // Merging into an absent value gives the operand.
+                self.entries.set_kind(record, Kind::Put);
+            } else if !matches!(kind, Kind::Put | Kind::Delete) {
+                key.clear();
+                key.extend_from_slice(self.entries.key(record));
                 let found = if self.traits.has_stand_ins {
                     view.find(&key, Hint::of(&key), &mut merge_buffer, Cleanups::Unwanted)
                 } else {

@@ -132,8 +132,12 @@ pub(crate) fn update_many<V: Codec>(
 }
 
 /// Removes the first `count` entries of a queue, and says how many there were.
-#[inline]
+#[inline(always)]
 pub(crate) fn consume(backend: &mut Backend, keyspace: Keyspace, count: usize) -> Result<usize> {
     let queue = Queue::new(keyspace, GROUP_LEN);
+    // One entry goes whole or not at all.
+    if count == 1 {
+        return Ok(backend.store.consume(queue, 1)?);
+    }
     backend.as_one_change(keyspace, |backend| Ok(backend.store.consume(queue, count)?))
 }

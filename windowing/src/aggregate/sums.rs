@@ -32,12 +32,12 @@ impl sealed::Sum for i128 {
         self as f64
     }
 
-    #[inline]
+    #[inline(always)]
     fn put(self, out: &mut Vec<u8>) {
         varint::put_signed(self, out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> state::Result<Self> {
         varint::take_signed(input)
     }

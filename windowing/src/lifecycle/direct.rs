@@ -29,15 +29,15 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         backend: &mut Backend,
         name: &str,
         usual_size: i64,
-        merger: Merger<A>,
+        merger: Merger<impl Fn(&mut A, A) + Send + Sync + 'static>,
     ) -> Result<Self> {
         let Merger { merge, is_exact: merges_exactly } = merger;
         let name = format!("{name}/open");
-        let table = backend.folding_time_table(&name, move |older, newer| merge(older, newer))?;
+        let table = backend.folding_time_table(&name, merge)?;
         Ok(Self { table, name, usual_size, merges_exactly, is_large: false, rows: 0 })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         backend: &mut Backend,

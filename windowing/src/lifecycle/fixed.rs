@@ -1,6 +1,8 @@
 //! Windows that never merge. Until it closes, a window is in one of two layouts; after that, if
 //! lateness is allowed, its accumulator waits in a table of its own for the time to discard it.
 
+use std::sync::Arc;
+
 use slackwater_state::Namespaced;
 
 use super::closed::Closed;
@@ -25,10 +27,12 @@ impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
         backend: &mut Backend,
         name: &str,
         windows: &Windows,
-        merger: Merger<A>,
+        merger: Merger<impl Fn(&mut A, A) + Send + Sync + 'static>,
     ) -> Result<Self> {
         let open = match &windows.grid {
-            Some(grid) => Open::Paned(Paned::open(backend, name, grid.clone(), merger.merge)?),
+            Some(grid) => {
+                Open::Paned(Paned::open(backend, name, grid.clone(), Arc::new(merger.merge))?)
+            }
             None => Open::Direct(Direct::open(backend, name, windows.tumbling_size, merger)?),
         };
         let closed = Closed {
@@ -38,7 +42,7 @@ impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
         Ok(Self { open, closed })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         backend: &mut Backend,

@@ -63,6 +63,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
         Ok(ends.get(backend, key)?.is_some_and(|(end, _)| time <= end.0))
     }
 
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         backend: &mut Backend,
@@ -72,9 +73,9 @@ impl<K: Codec, A: Codec> Merging<K, A> {
         watermark: i64,
         add: impl FnOnce(Option<A>) -> A,
     ) -> Result<()> {
-        shared.windows.assign(at, &mut shared.assigned)?;
+        let window = shared.windows.session_of(at, &mut shared.assigned)?;
         // At the end, sessions that are yet to be taken are closed all the same.
-        let Some(&window) = shared.assigned.first().filter(|_| watermark != i64::MAX) else {
+        let Some(window) = window.filter(|_| watermark != i64::MAX) else {
             return Ok(());
         };
         shared.core.begin(backend)?;

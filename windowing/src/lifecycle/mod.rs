@@ -12,26 +12,31 @@ mod paned;
 mod session;
 mod session_index;
 
+use std::sync::Arc;
+
 use self::fixed::Fixed;
 use self::merging::Merging;
 use crate::inspect::Visit;
 use crate::operator_core::OperatorCore;
-use crate::storage::{Entries, Merge, RowEntries, Stride, Tiebreak, TimeSlot, TimeSlots};
+use crate::storage::{Entries, RowEntries, Stride, Tiebreak, TimeSlot, TimeSlots};
 use crate::{
     Arrival, Backend, Codec, EncodeAs, Error, EventTime, Held, Result, Timestamp, Window,
     WindowResult, Windows,
 };
 
 /// How accumulators combine.
-pub(crate) struct Merger<A> {
-    pub(crate) merge: Merge<A>,
+pub(crate) struct Merger<F> {
+    pub(crate) merge: F,
     /// Whether any grouping gives the same result, so that partial ones may be written blindly.
     pub(crate) is_exact: bool,
 }
 
-impl<A> Merger<A> {
-    pub(crate) fn new(is_exact: bool, merge: impl Fn(&mut A, A) + Send + Sync + 'static) -> Self {
-        Self { merge: std::sync::Arc::new(merge), is_exact }
+impl<F> Merger<F> {
+    pub(crate) fn new<A>(is_exact: bool, merge: F) -> Self
+    where
+        F: Fn(&mut A, A),
+    {
+        Self { merge, is_exact }
     }
 }
 
@@ -97,13 +102,13 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         name: &str,
         what: &str,
         windows: Windows,
-        merger: Merger<A>,
+        merger: Merger<impl Fn(&mut A, A) + Send + Sync + 'static>,
         parts: impl FnOnce(&mut Backend, Self) -> Result<T>,
     ) -> Result<T> {
         let settings = format!("{what}, {}, over {windows}", windows.layout());
         OperatorCore::open(backend, name, &settings, windows.lateness, |backend, core| {
             let layout = if windows.merge() {
-                Layout::Merging(Merging::open(backend, name, &windows, merger.merge)?)
+                Layout::Merging(Merging::open(backend, name, &windows, Arc::new(merger.merge))?)
             } else {
                 Layout::Fixed(Fixed::open(backend, name, &windows, merger)?)
             };
@@ -154,7 +159,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
     }
 
     /// As `push`, for a row with entries. The change ends once those are written.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start_push(
         &mut self,
         backend: &mut Backend,

@@ -100,7 +100,7 @@ impl<A> Session<A> {
         Self { window, fired: 0, tombstones, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn with_row(
         old: Option<Self>,
         row: Window,
@@ -164,9 +164,30 @@ impl<A> Head<A> {
         self.floor != i64::MAX && self.newest.first().is_some_and(starts_later)
     }
 
+    /// As `place_among`. Most rows extend the last session or follow it, and then no other moves.
+    #[inline(always)]
+    pub(super) fn place(
+        &mut self,
+        row: Window,
+        add: impl FnOnce(Option<A>) -> A,
+        merge: &Merge<A>,
+    ) -> Placed {
+        let start = row.bounds().start;
+        let extended = match self.newest.last() {
+            Some(last) if start < last.window.bounds().start => {
+                return self.place_among(None, row, add, merge);
+            }
+            Some(last) if start <= last.window.bounds().end => self.newest.pop(),
+            _ => None,
+        };
+        let (session, placed) = Session::with_row(extended, row, add);
+        self.newest.push(session);
+        placed
+    }
+
     /// Joins the row with `joined` and the sessions here that it touches, under the last one's anchor.
     #[inline]
-    pub(super) fn place(
+    pub(super) fn place_among(
         &mut self,
         mut joined: Option<Session<A>>,
         row: Window,

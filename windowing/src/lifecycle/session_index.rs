@@ -32,6 +32,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
 
     /// Merges a row's window with the sessions it touches. If there are none, it opens a session
     /// only if `may_open`.
+    #[inline(always)]
     pub(super) fn place(
         &mut self,
         backend: &mut Backend,
@@ -47,7 +48,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
                     head.clear();
                 }
                 if let Some(add) = add.take_if(|_| !head.may_reach_earlier(window)) {
-                    placed = Some(head.place(None, window, add, &self.merge));
+                    placed = Some(head.place(window, add, &self.merge));
                     surplus = head.take_surplus();
                 }
             })?;
@@ -77,7 +78,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
             if let Some(joined) = &mut joined {
                 self.unlist(backend, key, joined)?;
             }
-            let placed = head.place(joined, window, add, &self.merge);
+            let placed = head.place_among(joined, window, add, &self.merge);
             for session in &mut head.newest {
                 self.sweep_tombstones(backend, key, session)?;
             }

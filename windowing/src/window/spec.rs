@@ -118,17 +118,34 @@ impl Windows {
         }
     }
 
+    /// The one window that merging ones give a row, if any. `windows` is as for `assign`.
+    #[inline(always)]
+    pub(crate) fn session_of(
+        &self,
+        at: EventTime,
+        windows: &mut Vec<Window>,
+    ) -> Result<Option<Window>> {
+        match &self.sessions {
+            Some(sessions) if at.gap.is_none() => sessions.window_of(at.time).map(Some),
+            _ => self.assign(at, windows).map(|()| windows.first().copied()),
+        }
+    }
+
     /// Replaces `windows`, which are those of the last call, and holds the assigner to its contract.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn assign(&self, at: EventTime, windows: &mut Vec<Window>) -> Result<()> {
-        let (time, gap) = (at.time.millis, at.gap);
         // Tumbling windows do not overlap, and most rows are in that of the row before.
         if self.tumbling_size > 0
-            && gap.is_none()
-            && matches!(windows[..], [last] if last.contains(time))
+            && at.gap.is_none()
+            && matches!(windows[..], [last] if last.contains(at.time.millis))
         {
             return Ok(());
         }
+        self.assign_anew(at, windows)
+    }
+
+    fn assign_anew(&self, at: EventTime, windows: &mut Vec<Window>) -> Result<()> {
+        let (time, gap) = (at.time.millis, at.gap);
         windows.clear();
         match (gap, &self.sessions) {
             (Some(gap), _) => windows.push(Sessions::new(gap)?.window_of(at.time)?),
