@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::staged::StagedWrites;
 use super::{Base, BufferMemory};
+use crate::error::Result;
 use crate::key::{KeyRange, PrefixRule};
 use crate::memtable::{KeyHash, Memtable, Place};
 use crate::raw::Prefault;
-use crate::read::{Cleanup, Cleanups, Frozen, Hint, Hints, View};
+use crate::read::{Cleanup, Cleanups, Found, Frozen, Hint, Hints, View};
 use crate::table::Reading;
-use crate::value::{Kind, Value};
+use crate::value::{Kind, MergeBuffer, Value};
 
 const HITS_IN_A_ROW: u8 = 8;
 
@@ -127,18 +128,23 @@ impl KeyedBuffer {
         self.memtable().delete_range(range, has_older);
     }
 
-    /// As [`Memtable::find_plain`]. No cleanup concerns such a value.
+    /// As [`Memtable::find_plain`], but it looks only if the key is probably there. No cleanup concerns
+    /// such a value.
     #[inline(always)]
-    pub(super) fn find_plain(&mut self, key: &[u8], hash: KeyHash) -> Option<Place> {
+    pub(super) fn find_hot(
+        &mut self,
+        key: &[u8],
+        hash: KeyHash,
+        hint: Option<Hint<'_>>,
+    ) -> Option<Place> {
+        if !hint.map_or(self.hits_wanted == 0, Hint::is_hot) {
+            return None;
+        }
         if !self.was_read {
             self.memtable();
         }
-        // In two branches, so that the next lookup need not wait for this one's cache misses.
-        let Some(place) = self.memtable.find_plain(key, hash) else {
-            self.hits_wanted = HITS_IN_A_ROW;
-            return None;
-        };
-        (self.hits_wanted, self.hits) = (self.hits_wanted.saturating_sub(1), self.hits + 1);
+        let place = self.memtable.find_plain(key, hash)?;
+        self.hits += 1;
         Some(place)
     }
 
@@ -147,15 +153,28 @@ impl KeyedBuffer {
         self.memtable.plain_value(place)
     }
 
-    /// It may start loading what each layer's index has for the key.
+    /// As [`View::find`].
     #[inline(always)]
-    pub(crate) fn prefetch_key(&self, key: &[u8]) -> Hint {
-        let hint = Hint::of(key);
-        if self.hits_wanted > 0 && !self.base.layers.is_empty() {
-            self.memtable.prefetch_index(hint.hash);
-            self.base.layers.prefetch_indexes(key, hint.hash);
+    pub(super) fn find<'a>(
+        &'a mut self,
+        (key, hash, hint): (&[u8], KeyHash, Option<Hint<'_>>),
+        merge_buffer: &mut MergeBuffer,
+        reading: Reading<'a>,
+    ) -> Result<Option<Found<'a>>> {
+        self.memtable();
+        let view = self.base.view(&self.memtable, reading);
+        if let Some(hint) = hint
+            && let Some(found) = view.follow(hint, key)?
+        {
+            return Ok(found);
         }
-        hint
+        let found = view.find(key, hash, merge_buffer, Cleanups::Writer(&mut self.cleanups))?;
+        if found.as_ref().is_some_and(|found| found.is_hot) {
+            (self.hits_wanted, self.hits) = (self.hits_wanted.saturating_sub(1), self.hits + 1);
+        } else {
+            self.hits_wanted = if view.layers.is_empty() { 0 } else { HITS_IN_A_ROW };
+        }
+        Ok(found)
     }
 
     #[inline]

@@ -12,14 +12,15 @@ use std::sync::{Arc, Weak};
 
 pub(crate) use self::base::Base;
 pub(crate) use self::keyed::KeyedBuffer;
+use crate::error::Result;
 use crate::key::{KeyRange, PrefixRule};
 use crate::keyspace::Access;
 use crate::memtable::{KeyHash, Place};
 use crate::queue::{QueueBuffer, QueueCache};
-use crate::read::{Cleanups, View};
+use crate::read::{Cleanups, Found, Hint, View};
 use crate::resources::{Priority, Work, WorkQueue};
 use crate::table::Reading;
-use crate::value::Value;
+use crate::value::{MergeBuffer, Value};
 
 /// A buffer's bytes.
 #[derive(Debug, Clone, Copy, Default)]
@@ -74,13 +75,31 @@ impl WriteBuffer {
         self.keyed.delete_range(range);
     }
 
-    /// Where the key's value is, if it is in the memtable, never expires, and can be changed with no one told.
+    /// Where the key's value is, if it was expected in the memtable, is there, never expires, and can be
+    /// changed with no one told.
     #[inline(always)]
-    pub(crate) fn find_plain(&mut self, key: &[u8], hash: KeyHash) -> Option<Place> {
+    pub(crate) fn find_hot(
+        &mut self,
+        key: &[u8],
+        hash: KeyHash,
+        hint: Option<Hint<'_>>,
+    ) -> Option<Place> {
         if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(key)) {
             return None;
         }
-        self.keyed.find_plain(key, hash)
+        self.keyed.find_hot(key, hash, hint)
+    }
+
+    /// The key's value, from any layer.
+    #[inline(always)]
+    pub(crate) fn find<'a>(
+        &'a mut self,
+        sought @ (key, ..): (&[u8], KeyHash, Option<Hint<'_>>),
+        merge_buffer: &mut MergeBuffer,
+        reading: Reading<'a>,
+    ) -> Result<Option<Found<'a>>> {
+        self.queue.iter_mut().for_each(|queue| queue.hand_down(key, &mut self.keyed));
+        self.keyed.find(sought, merge_buffer, reading)
     }
 
     #[inline(always)]

@@ -89,20 +89,24 @@ pub(crate) fn starts_with(key: &[u8], prefix: &[u8]) -> bool {
 /// Copies into a slice of the same length, without a call to `memcpy` for the usual lengths.
 #[inline(always)]
 pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
-    #[inline(always)]
-    fn by_ends<const N: usize>(from: &[u8], to: &mut [u8]) {
-        let last = from.len() - N;
-        to[..N].copy_from_slice(&from[..N]);
-        to[last..][..N].copy_from_slice(&from[last..][..N]);
+    // Through numbers, since the compiler would join the arms' copies of slices into one such call.
+    macro_rules! words_at {
+        ($word:ty: $($at:expr),*) => {{
+            const LEN: usize = size_of::<$word>();
+            $(if let (Some(from), Some(to)) = (from[$at..].first_chunk(), to[$at..].first_chunk_mut::<LEN>()) {
+                *to = <$word>::from_ne_bytes(*from).to_ne_bytes();
+            })*
+        }};
     }
-    match from.len() {
+    let len = from.len();
+    let to = &mut to[..len];
+    match len {
         0 => {}
-        8..=16 => by_ends::<8>(from, to),
-        17..=32 => by_ends::<16>(from, to),
-        33..=64 => by_ends::<32>(from, to),
-        4..=7 => by_ends::<4>(from, to),
-        2..=3 => by_ends::<2>(from, to),
-        1 => to[0] = from[0],
+        8..=16 => words_at!(u64: 0, len - 8),
+        17..=32 => words_at!(u128: 0, len - 16),
+        33..=64 => words_at!(u128: 0, 16, len - 32, len - 16),
+        4..=7 => words_at!(u32: 0, len - 4),
+        1..=3 => words_at!(u8: 0, len / 2, len - 1),
         _ => to.copy_from_slice(from),
     }
 }

@@ -226,7 +226,9 @@ impl Arena {
 
     #[inline(always)]
     pub(super) fn has_key(&self, record: Record, key: &[u8]) -> bool {
-        key::equal(self.key(record), key)
+        let start = record as usize * ALIGN + HEADER_LEN;
+        key_len(self.header(record)) == key.len()
+            && key::equal(&self.bytes[start..start + key.len()], key)
     }
 
     #[inline(always)]
@@ -395,8 +397,8 @@ impl Arena {
 
     #[inline(always)]
     pub(super) fn prefetch_home(&self, hash: KeyHash) {
-        let home = self.homes.of(hash);
-        for at in [home.start, home.start + home.len() / 2, home.end.wrapping_sub(1)] {
+        let Range { start, end } = self.homes.of(hash);
+        for at in [start, (start + end) / 2, end.wrapping_sub(1)] {
             raw::prefetch(&self.bytes, at);
         }
     }

@@ -137,6 +137,13 @@ impl Memtable {
         self.index.prefetch(hash);
     }
 
+    /// Starts loading the index word of `hash`, and its home.
+    #[inline(always)]
+    pub(crate) fn prefetch_lookup(&self, hash: KeyHash) {
+        self.index.prefetch(hash);
+        self.arena.prefetch_home(hash);
+    }
+
     /// Starts loading the record that `hash` probably belongs to, and says whether there is one.
     #[inline]
     pub(crate) fn prefetch_record(&self, hash: KeyHash) -> bool {

@@ -10,8 +10,9 @@ use crate::buffer::{Base, BufferMemory, KeyedBuffer};
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::keyspace::Access;
+use crate::memtable::KeyHash;
 use crate::raw::Prefault;
-use crate::read::{Cleanups, Frozen, Hint};
+use crate::read::{Cleanups, Frozen};
 use crate::table::Reading;
 use crate::value::{Kind, MergeBuffer, Value};
 
@@ -71,7 +72,7 @@ impl QueueBuffer {
             Kind::Operand | Kind::Operands | Kind::Parts => {
                 let (view, _) = keyed.view(Reading::Quiet);
                 let merged = &mut MergeBuffer::default();
-                match view.find(key, Hint::of(key), merged, Cleanups::Unwanted) {
+                match view.find(key, KeyHash::of(key), merged, Cleanups::Unwanted) {
                     Ok(Some(found)) => {
                         let value = Value::put(found.bytes(merged), found.expiry);
                         self.cache.note_put(key, value, found.first_expiry(merged));

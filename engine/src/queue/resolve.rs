@@ -4,7 +4,8 @@ use super::entries::{MOST_POLLED_LEN, Record};
 use super::head_batch::HeadBatch;
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::{self, Bound, Key};
-use crate::read::{Cleanups, Hint, View};
+use crate::memtable::KeyHash;
+use crate::read::{Cleanups, View};
 use crate::sort::Slot;
 use crate::value::{Kind, MergeBuffer, NEVER, Value};
 
@@ -68,7 +69,7 @@ impl HeadBatch {
                 key.clear();
                 key.extend_from_slice(self.entries.key(record));
                 let found = if self.traits.has_stand_ins {
-                    view.find(&key, Hint::of(&key), &mut merge_buffer, Cleanups::Unwanted)
+                    view.find(&key, KeyHash::of(&key), &mut merge_buffer, Cleanups::Unwanted)
                 } else {
                     let values =
                         versions.iter().rev().map(|slot| self.entries.get(slot.reference()).1);

@@ -1,11 +1,11 @@
 //! Reading one key.
 
-use super::{Cleanup, Cleanups, Hint, Layer, Layers, View};
+use super::{Cleanup, Cleanups, Layer, View};
 use crate::error::{Error, Result};
 use crate::key::{self, Key};
 use crate::memtable::KeyHash;
 use crate::raw::Medium;
-use crate::table::{Pinned, Stored, TableReader};
+use crate::table::{Pinned, Stored, Table};
 use crate::value::{FoldError, Kind, MergeBuffer, Value};
 
 /// A key's value.
@@ -14,6 +14,8 @@ pub(crate) struct Found<'a> {
     /// None if the value is in the merge buffer.
     pub(crate) stored: Option<Pinned<'a>>,
     pub(crate) expiry: i64,
+    /// Whether the active memtable had all of it.
+    pub(crate) is_hot: bool,
 }
 
 impl Found<'_> {
@@ -28,49 +30,81 @@ impl Found<'_> {
     }
 }
 
+/// The newest runs, whose indexes a lookup loads together.
+const PREFETCHED_RUNS: usize = 8;
+
 /// A search for one key, from layer to layer.
-struct Probe<'k> {
+struct Probe<'a, 'k> {
     key: &'k [u8],
     hash: KeyHash,
-    /// The layers that need not be asked after the first.
-    skipped: usize,
-    /// Tables have another hash, which is found when the first one is reached.
-    table_hash: Option<u64>,
-    /// Of the next layer. None once a range delete hides the rest.
-    age: Option<usize>,
+    /// Tables have another hash.
+    table_hash: u64,
+    /// The table that each of the newest runs has for the key.
+    tables: [Option<&'a Table>; PREFETCHED_RUNS],
+    /// Of the next layer.
+    age: usize,
+    /// Whether a layer has hidden the rest.
+    is_over: bool,
     /// Otherwise the bytes of a long value may be left out.
     wants_value: bool,
 }
 
 impl<'a> View<'a> {
+    /// Starts loading what each layer's index has for the key, so that the lookup waits for memory once
+    /// and not once for each layer.
     #[inline(always)]
-    fn probe<'k>(&self, key: &'k [u8], hint: Hint, wants_value: bool) -> Probe<'k> {
-        let skipped = hint.skipped_in(self.layers);
-        Probe { key, hash: hint.hash, skipped, table_hash: None, age: Some(0), wants_value }
+    fn probe<'k>(&self, key: &'k [u8], hash: KeyHash, wants_value: bool) -> Probe<'a, 'k> {
+        self.active.inspect(|active| active.prefetch_lookup(hash));
+        for frozen in &self.layers.memtables {
+            if let Layer::Memtable(memtable) = frozen.layer() {
+                memtable.prefetch_lookup(hash);
+            }
+        }
+        let (runs, mut tables) = (&self.layers.runs, [None; PREFETCHED_RUNS]);
+        let table_hash = if runs.is_empty() { 0 } else { key::hash(key) };
+        let abbreviation = key::abbreviate(key);
+        for (table, run) in tables.iter_mut().zip(runs.iter().rev()) {
+            *table = run.position_of(key, abbreviation).map(|at| &*run.tables[at].physical);
+            let open = table.and_then(Table::if_open);
+            open.inspect(|open| open.prefetch_filter(table_hash, Medium::Memory));
+        }
+        Probe { key, hash, table_hash, tables, age: 0, is_over: false, wants_value }
     }
 
     #[inline]
     pub(crate) fn find(
         &self,
         key: &[u8],
-        hint: Hint,
+        hash: KeyHash,
         merge_buffer: &mut MergeBuffer,
         cleanups: Cleanups<'_>,
     ) -> Result<Option<Found<'a>>> {
-        let mut probe = self.probe(key, hint, true);
+        let mut probe = self.probe(key, hash, true);
         let Some(newest) = self.next_stored(&mut probe)? else { return Ok(None) };
         match newest.kind {
-            Kind::Put if !self.header.clock.has_expired(key, newest.expiry) => {
-                Ok(Some(Found { stored: Some(newest.bytes), expiry: newest.expiry }))
-            }
-            Kind::Put | Kind::Delete => Ok(None),
-            _ => self.fold(probe, newest, merge_buffer, cleanups),
+            Kind::Put | Kind::Delete => Ok(self.found_if_live(key, newest, probe.age == 1)),
+            _ => self.fold(&mut probe, newest, merge_buffer, cleanups),
         }
     }
 
+    /// For a put or a delete.
+    #[inline(always)]
+    pub(super) fn found_if_live(
+        &self,
+        key: &[u8],
+        Stored { kind, expiry, bytes }: Stored<'a>,
+        is_hot: bool,
+    ) -> Option<Found<'a>> {
+        (kind == Kind::Put && !self.header.clock.has_expired(key, expiry)).then_some(Found {
+            stored: Some(bytes),
+            expiry,
+            is_hot,
+        })
+    }
+
     /// It folds nothing, and reads no long value.
-    pub(crate) fn contains(&self, key: &[u8], hint: Hint) -> Result<bool> {
-        let mut probe = self.probe(key, hint, false);
+    pub(crate) fn contains(&self, key: &[u8]) -> Result<bool> {
+        let mut probe = self.probe(key, KeyHash::of(key), false);
         while let Some(Stored { kind, expiry, .. }) = self.next_stored(&mut probe)? {
             let is_live = kind != Kind::Delete && !self.header.clock.has_expired(key, expiry);
             if is_live || kind.hides_older() {
@@ -83,7 +117,7 @@ impl<'a> View<'a> {
     #[inline(never)]
     fn fold(
         &self,
-        mut probe: Probe<'_>,
+        probe: &mut Probe<'a, '_>,
         mut stored: Stored<'a>,
         merge_buffer: &mut MergeBuffer,
         mut cleanups: Cleanups<'_>,
@@ -91,7 +125,7 @@ impl<'a> View<'a> {
         let now = self.header.clock.at(probe.key);
         merge_buffer.clear();
         while merge_buffer.push_older(stored.value(), now)
-            && let Some(older) = self.next_stored(&mut probe)?
+            && let Some(older) = self.next_stored(probe)?
         {
             stored = older;
         }
@@ -118,60 +152,44 @@ impl<'a> View<'a> {
             FoldError::Missing => definition.missing_fold(),
             FoldError::Failed(cause) => Error::failed_fold(&definition.name, key, &cause),
         })?;
-        Ok(expiry.map(|expiry| Found { stored: None, expiry }))
+        Ok(expiry.map(|expiry| Found { stored: None, expiry, is_hot: false }))
     }
 
     /// What the next layer holds that has the key.
     #[inline(always)]
-    fn next_stored(&self, probe: &mut Probe<'_>) -> Result<Option<Stored<'a>>> {
+    fn next_stored(&self, probe: &mut Probe<'a, '_>) -> Result<Option<Stored<'a>>> {
         let key = probe.key;
+        let first_run = usize::from(self.active.is_some()) + self.layers.memtables.len();
         let hides_older =
             |it: &Option<Stored<'_>>| it.as_ref().is_some_and(|it| it.kind.hides_older());
-        while let Some(age) = probe.age
-            && let Some(layer) = self.layer(age)
+        while !probe.is_over
+            && let Some(layer) = self.layer(probe.age)
         {
             // A filter knows nothing of range deletes, so they are asked after a miss too.
-            let (is_last, stored) = match layer {
+            let stored;
+            (probe.is_over, stored) = match layer {
                 Layer::Memtable(memtable) => {
                     let stored = memtable.get(key, probe.hash).map(Stored::borrowed);
                     (hides_older(&stored) || memtable.hides(key), stored)
                 }
                 Layer::TimerBuffer(timers) => (false, timers.get(key).map(Stored::borrowed)),
-                Layer::Run(run) => match run.table_for(key) {
-                    None => (false, None),
-                    Some(table) => {
-                        let table = table.open()?;
-                        let hash = *probe.table_hash.get_or_insert_with(|| key::hash(key));
-                        let stored = table.get(key, hash, probe.wants_value, self.reading)?;
-                        (hides_older(&stored) || table.range_deletes.covers(key), stored)
+                Layer::Run(run) => {
+                    let known = probe.tables.get(probe.age - first_run).copied();
+                    match known.unwrap_or_else(|| run.table_for(key)) {
+                        None => (false, None),
+                        Some(table) => {
+                            let (table, hash) = (table.open()?, probe.table_hash);
+                            let stored = table.get(key, hash, probe.wants_value, self.reading)?;
+                            (hides_older(&stored) || table.range_deletes.covers(key), stored)
+                        }
                     }
-                },
+                }
             };
-            probe.age = (!is_last).then_some(age + 1 + std::mem::take(&mut probe.skipped));
+            probe.age += 1;
             if stored.is_some() {
                 return Ok(stored);
             }
         }
         Ok(None)
-    }
-}
-
-impl Layers {
-    /// Starts loading what each layer's index has for the key, so that a lookup waits for memory once
-    /// and not once for each layer.
-    pub(crate) fn prefetch_indexes(&self, key: &[u8], hash: KeyHash) {
-        for frozen in &self.memtables {
-            if let Layer::Memtable(memtable) = frozen.layer() {
-                memtable.prefetch_index(hash);
-            }
-        }
-        let (hash, tables) = (key::hash(key), self.likely_tables(key::abbreviate(key)));
-        tables.for_each(|table| table.prefetch_filter(hash, Medium::Memory));
-    }
-
-    /// Those that are open, newest first.
-    #[inline(always)]
-    pub(super) fn likely_tables(&self, abbreviation: u128) -> impl Iterator<Item = &TableReader> {
-        self.runs.iter().rev().filter_map(move |run| run.likely_table_for(abbreviation)?.if_open())
     }
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::key::{self, Key, KeyRange, PrefixRule};
 use crate::keyspace::Access;
 use crate::memtable::{Memtable, MemtableCursor};
-use crate::table::{Copied, TableReader, UnderPrefix};
+use crate::table::{Copied, Table, TableReader, UnderPrefix};
 use crate::value::{Kind, Value};
 
 /// Who has entries in a range.
@@ -43,7 +43,8 @@ impl<'a> View<'a> {
             return Ok(Holder::Several);
         };
         let (hash, abbreviation) = (key::hash(prefix), key::abbreviate(prefix));
-        self.layers.likely_tables(abbreviation).for_each(|table| table.prefetch_prefix(hash));
+        let likely = self.layers.runs.iter().filter_map(|run| run.likely_table_for(abbreviation));
+        likely.filter_map(Table::if_open).for_each(|table| table.prefetch_prefix(hash));
 
         let (mut holder, mut checks, mut skips) = (Holder::Nobody, 0, 0);
         for layer in self.each_layer() {

@@ -27,7 +27,6 @@ use std::sync::Arc;
 
 pub use batch::Batch;
 pub use bulk_poll::BulkPoll;
-use bytes::Bytes;
 pub use cursor::Cursor;
 pub use keyspaces::KeyspaceInfo;
 pub use reader::Reader;
@@ -44,7 +43,6 @@ use crate::log::Log;
 use crate::options::Options;
 use crate::resources::{Account, Charge, Priority, Resources};
 use crate::table::WarmUp;
-use crate::value::MergeBuffer;
 
 /// Keyspaces of sorted byte keys in one directory, with one writer.
 ///
@@ -92,9 +90,8 @@ pub struct Store {
     warm_up: Arc<WarmUp>,
     retired: Arc<retired::Retired>,
 
-    /// What the last read borrows from, and the buffer of the last update.
-    merge_buffer: MergeBuffer,
-    pinned: Bytes,
+    last_read: reads::LastRead,
+    /// The buffer of the last update.
     new_value: Vec<u8>,
 
     /// None once the store is closed.

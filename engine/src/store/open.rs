@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
-
+use super::reads::LastRead;
 use super::{KeyspaceSet, Store};
 use crate::background::{FileTracker, Retained, Shared, State};
 use crate::checkpoint::Checkpoint;
@@ -19,7 +18,6 @@ use crate::read::Layers;
 use crate::resources::{Priority, Resources};
 use crate::table::{TableStore, WarmUp};
 use crate::tree::{TreeRecord, Version};
-use crate::value::MergeBuffer;
 
 impl Options {
     /// Opens the store in `dir`, or creates it if the directory is empty or missing.
@@ -186,8 +184,7 @@ impl Opening {
             retired: Arc::default(),
             dropped_bytes: 0,
             published: None,
-            merge_buffer: MergeBuffer::default(),
-            pinned: Bytes::new(),
+            last_read: LastRead::default(),
             new_value: Vec::new(),
             lock: Some(lock),
             _resources: self.resources,

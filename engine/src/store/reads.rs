@@ -1,19 +1,53 @@
 //! Reads of the live store. They take `&mut` because they put the memtable in order as they go.
 
+use bytes::Bytes;
+
 use super::Store;
+use crate::buffer::WriteBuffer;
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
-use crate::read::{BATCH_LEN, Entry, Hint, Hints, Scan};
+use crate::memtable::KeyHash;
+use crate::read::{BATCH_LEN, Entry, Found, Hint, Hints, Scan};
+use crate::stats::Gauges;
 use crate::table::{Pinned, Reading};
-use crate::value::NEVER;
+use crate::value::{MergeBuffer, NEVER};
+
+/// What the last read borrows from, unless that is a memtable or a mapped table.
+#[derive(Debug, Default)]
+pub(super) struct LastRead {
+    merge_buffer: MergeBuffer,
+    pinned: Bytes,
+}
+
+impl LastRead {
+    /// The key's value and its expiry, from any layer.
+    #[inline(never)]
+    pub(super) fn find<'a>(
+        &'a mut self,
+        buffer: &'a mut WriteBuffer,
+        sought: (&[u8], KeyHash, Option<Hint<'_>>),
+        gauges: &'a Gauges,
+    ) -> Result<Option<(&'a [u8], i64)>> {
+        let found = buffer.find(sought, &mut self.merge_buffer, Reading::Writer(gauges))?;
+        let Some(Found { stored, expiry, .. }) = found else { return Ok(None) };
+        let value = match stored {
+            Some(Pinned::Borrowed(value)) => value,
+            Some(Pinned::Shared(value)) => {
+                self.pinned = value;
+                &self.pinned
+            }
+            None => self.merge_buffer.folded(),
+        };
+        Ok(Some((value, expiry)))
+    }
+}
 
 impl Store {
     /// The key's value, borrowed from where it is stored.
     #[inline]
     pub fn get(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<Option<&[u8]>> {
-        let hint = self.begin_lookup(keyspace, key)?;
-        Ok(self.find(keyspace, key, hint)?.map(|(value, _)| value))
+        Ok(self.find(keyspace, key, None)?.map(|(value, _)| value))
     }
 
     /// As [`get`](Self::get), with the time at which the value expires.
@@ -23,8 +57,7 @@ impl Store {
         keyspace: Keyspace,
         key: &'a [u8],
     ) -> Result<Option<Entry<'a>>> {
-        let hint = self.begin_lookup(keyspace, key)?;
-        Ok(self.find(keyspace, key, hint)?.map(|(value, expiry)| Entry::new(key, value, expiry)))
+        Ok(self.find(keyspace, key, None)?.map(|(value, expiry)| Entry::new(key, value, expiry)))
     }
 
     /// Whether a [`get`](Self::get) would now be answered from the write buffer, and so cannot wait.
@@ -38,10 +71,9 @@ impl Store {
     /// Whether the key has a value. Unlike [`get`](Self::get) it folds nothing, and takes no longer for
     /// a long value.
     pub fn contains(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<bool> {
-        let hint = self.begin_lookup(keyspace, key)?;
         self.refresh();
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
-        buffer.view_of(key, Reading::Writer(&self.shared.gauges)).0.contains(key, hint)
+        buffer.view_of(key, Reading::Writer(&self.shared.gauges)).0.contains(key)
     }
 
     /// Calls `visit` with each key's index and value in turn, with their memory accesses overlapped.
@@ -55,7 +87,7 @@ impl Store {
         for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
             let hints = self.begin_lookups(keyspace, chunk)?;
             for (at, key) in chunk.iter().enumerate() {
-                let found = self.find(keyspace, key.as_ref(), hints.get(at))?;
+                let found = self.find(keyspace, key.as_ref(), Some(hints.get(at)))?;
                 visit(first + at, found.map(|(value, _)| value));
             }
         }
@@ -81,40 +113,19 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(super) fn begin_lookup(&self, keyspace: Keyspace, key: &[u8]) -> Result<Hint> {
-        Ok(self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_key(key))
-    }
-
-    #[inline(always)]
-    fn find(&mut self, keyspace: Keyspace, key: &[u8], hint: Hint) -> Result<Option<(&[u8], i64)>> {
-        self.refresh();
-        let Some(place) = self.keyspaces.get_mut(keyspace)?.buffer.find_plain(key, hint.hash)
-        else {
-            return self.find_anywhere(keyspace, key, hint);
-        };
-        Ok(Some((self.keyspaces.get_mut(keyspace)?.buffer.plain_value(place), NEVER)))
-    }
-
-    fn find_anywhere(
+    fn find(
         &mut self,
         keyspace: Keyspace,
         key: &[u8],
-        hint: Hint,
+        hint: Option<Hint<'_>>,
     ) -> Result<Option<(&[u8], i64)>> {
+        self.refresh();
+        let hash = hint.map_or_else(|| KeyHash::of(key), Hint::hash);
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
-        let (view, cleanups) = buffer.view_of(key, Reading::Writer(&self.shared.gauges));
-        let Some(found) = view.find(key, hint, &mut self.merge_buffer, cleanups)? else {
-            return Ok(None);
-        };
-        let value = match found.stored {
-            Some(Pinned::Borrowed(value)) => value,
-            Some(Pinned::Shared(value)) => {
-                self.pinned = value;
-                &self.pinned
-            }
-            None => self.merge_buffer.folded(),
-        };
-        Ok(Some((value, found.expiry)))
+        match buffer.find_hot(key, hash, hint) {
+            Some(place) => Ok(Some((buffer.plain_value(place), NEVER))),
+            None => self.last_read.find(buffer, (key, hash, hint), &self.shared.gauges),
+        }
     }
 
     /// The entries of `range` in key order.

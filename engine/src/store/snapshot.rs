@@ -10,7 +10,8 @@ use super::Store;
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::KeyRange;
 use crate::keyspace::{Header, Keyspace};
-use crate::read::{Cleanups, Hint, Layers, Scan, SharedCleanups, View};
+use crate::memtable::KeyHash;
+use crate::read::{Cleanups, Layers, Scan, SharedCleanups, View};
 use crate::table::{Pinned, Reading};
 use crate::value::MergeBuffer;
 
@@ -85,7 +86,7 @@ impl Snapshot {
     /// The key's value, which stays valid after the snapshot is gone.
     pub fn get(&self, keyspace: Keyspace, key: &[u8]) -> Result<Option<Bytes>> {
         let ((view, cleanups), mut merge_buffer) = (self.view(keyspace)?, MergeBuffer::default());
-        let found = view.find(key, Hint::of(key), &mut merge_buffer, cleanups)?;
+        let found = view.find(key, KeyHash::of(key), &mut merge_buffer, cleanups)?;
         Ok(found.map(|found| match found.stored {
             Some(Pinned::Borrowed(value)) => Bytes::copy_from_slice(value),
             Some(Pinned::Shared(value)) => value,

@@ -5,8 +5,8 @@ use super::writes::{check_entry, write};
 use crate::error::Result;
 use crate::key;
 use crate::keyspace::Keyspace;
+use crate::memtable::KeyHash;
 use crate::read::{BATCH_LEN, Hint};
-use crate::table::Reading;
 use crate::value::{NEVER, Value};
 
 /// What [`Store::update`] does once its closure has seen the old value.
@@ -23,6 +23,22 @@ pub enum Update {
     Delete,
 }
 
+/// The value that an update replaces.
+enum Old<'a> {
+    InPlace(&'a mut [u8]),
+    Elsewhere(Option<&'a [u8]>),
+}
+
+impl Old<'_> {
+    #[inline(always)]
+    fn bytes(&self) -> Option<&[u8]> {
+        match self {
+            Self::InPlace(value) => Some(value),
+            Self::Elsewhere(value) => *value,
+        }
+    }
+}
+
 impl Store {
     /// Reads, changes and writes one key, in place if it is in the memtable. `change` gets the old
     /// value and an empty buffer for the new one. If it panics, nothing has changed.
@@ -33,8 +49,7 @@ impl Store {
         key: &[u8],
         change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
-        let hint = self.begin_lookup(keyspace, key)?;
-        self.update_hinted(keyspace, key, hint, change)
+        self.update_hinted(keyspace, key, None, change)
     }
 
     /// As [`update`](Self::update) for each key in turn, with their memory accesses overlapped.
@@ -49,7 +64,7 @@ impl Store {
         for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
             let hints = self.begin_lookups(keyspace, chunk)?;
             for (at, key) in chunk.iter().enumerate() {
-                self.update_hinted(keyspace, key.as_ref(), hints.get(at), |old, new| {
+                self.update_hinted(keyspace, key.as_ref(), Some(hints.get(at)), |old, new| {
                     change(first + at, old, new)
                 })?;
             }
@@ -64,36 +79,42 @@ impl Store {
         &mut self,
         keyspace: Keyspace,
         key: &[u8],
-        hint: Hint,
+        hint: Option<Hint<'_>>,
         change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
-        let is_at_once = self.can_write_at_once(1, 0);
-        let data = self.keyspaces.get_mut(keyspace)?;
-        let Some(place) = data.buffer.find_plain(key, hint.hash).filter(|_| is_at_once) else {
-            return self.update_anywhere(keyspace, key, hint, change);
+        let hash = hint.map_or_else(|| KeyHash::of(key), Hint::hash);
+        let (old, new) = if self.can_write_at_once(1, 0)
+            && let data = self.keyspaces.get_mut(keyspace)?
+            && let Some(place) = data.buffer.find_hot(key, hash, hint)
+        {
+            data.changes += 1;
+            (Old::InPlace(data.buffer.plain_value(place)), &mut self.new_value)
+        } else {
+            let (old, new) = self.begin_update(keyspace, (key, hash, hint))?;
+            (Old::Elsewhere(old), new)
         };
-        let value = data.buffer.plain_value(place);
-        self.new_value.clear();
-        let update = change(Some(value), &mut self.new_value);
-        if update != Update::Put || self.new_value.len() != value.len() {
-            return self.finish_update(keyspace, key, update);
+        new.clear();
+        let update = change(old.bytes(), new);
+        match old {
+            Old::InPlace(value) if update == Update::Put && new.len() == value.len() => {
+                key::copy(new, value);
+                // It takes no memory, but upkeep must come round now and then.
+                self.headroom -= Self::WRITE_OVERHEAD / 4;
+                self.write_count += 1;
+                Ok(())
+            }
+            Old::Elsewhere(None) if update == Update::Delete => Ok(()),
+            _ => self.finish_update(keyspace, key, update),
         }
-        key::copy(&self.new_value, value);
-        data.changes += 1;
-        self.write_count += 1;
-        // It takes no memory, but upkeep must come round now and then.
-        self.headroom -= Self::WRITE_OVERHEAD / 4;
-        Ok(())
     }
 
+    /// Makes room, and gives the old value and the buffer for the new one.
     #[inline(never)]
-    fn update_anywhere(
+    fn begin_update(
         &mut self,
         keyspace: Keyspace,
-        key: &[u8],
-        hint: Hint,
-        change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
-    ) -> Result<()> {
+        sought @ (key, ..): (&[u8], KeyHash, Option<Hint<'_>>),
+    ) -> Result<(Option<&[u8]>, &mut Vec<u8>)> {
         check_entry(key, &[])?;
         self.admit(key.len())?;
         if let Some(log) = &mut self.log {
@@ -101,14 +122,8 @@ impl Store {
             self.shared.watch(log.reserve(1 << 10))?;
         }
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
-        let (view, cleanups) = buffer.view_of(key, Reading::Writer(&self.shared.gauges));
-        let found = view.find(key, hint, &mut self.merge_buffer, cleanups)?;
-        let old = found.as_ref().map(|found| found.bytes(&self.merge_buffer));
-        self.new_value.clear();
-        let update = change(old, &mut self.new_value);
-        let is_idle = update == Update::Delete && old.is_none();
-        drop(found);
-        self.finish_update(keyspace, key, if is_idle { Update::Keep } else { update })
+        let old = self.last_read.find(buffer, sought, &self.shared.gauges)?;
+        Ok((old.map(|(value, _)| value), &mut self.new_value))
     }
 
     #[inline(never)]

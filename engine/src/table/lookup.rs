@@ -101,19 +101,28 @@ impl TableReader {
             hash,
             reading,
             #[inline(always)]
-            |extent| {
-                if !extent.is_known() {
-                    return self.search(key, wants_value, reading);
-                }
-                let bytes = self.read_extent(extent)?;
-                if extent.is_block() {
-                    let find = |entries: &[u8]| Some(value_in(entries, key)?.map(Stored::copied));
-                    return self.read_small_block(extent, bytes, reading, find);
-                }
-                let value = value_in(bytes, key).ok_or_else(|| self.malformed(extent.offset()))?;
-                Ok(value.map(Stored::borrowed))
+            |extent| match extent.is_known() {
+                true => self.get_at(extent, key, reading),
+                false => self.search(key, wants_value, reading),
             },
         )
+    }
+
+    /// The key's entry, if it is in this known extent.
+    #[inline(always)]
+    pub(crate) fn get_at<'a>(
+        &'a self,
+        extent: Extent,
+        key: &[u8],
+        reading: Reading<'a>,
+    ) -> Result<Option<Stored<'a>>> {
+        let bytes = self.read_extent(extent)?;
+        if extent.is_block() {
+            let find = |entries: &[u8]| Some(value_in(entries, key)?.map(Stored::copied));
+            return self.read_small_block(extent, bytes, reading, find);
+        }
+        let value = value_in(bytes, key).ok_or_else(|| self.malformed(extent.offset()))?;
+        Ok(value.map(Stored::borrowed))
     }
 
     #[inline(never)]
@@ -240,26 +249,29 @@ impl TableReader {
         }
     }
 
-    /// Starts loading the entry that `hash` probably belongs to. False only if there is none.
+    /// Starts loading the entry that `hash` probably belongs to, and gives its extent, which may be
+    /// unknown. None only if there is no such entry.
     #[inline(always)]
-    pub(crate) fn prefetch_entry(&self, hash: u64, medium: Medium, reading: Reading<'_>) -> bool {
-        let start = |extent: Extent| {
-            extent.prefetch(&self.body, medium);
-            Ok(Some(()))
-        };
-        let may_hold = match self.filter {
-            _ if !self.body.is_mapped() => return true,
-            Filter::Keys(index) => {
-                index.find(&self.body, hash, reading, start).map(|it| it.is_some())
+    pub(crate) fn prefetch_entry(
+        &self,
+        hash: u64,
+        medium: Medium,
+        reading: Reading<'_>,
+    ) -> Option<Extent> {
+        let found = match self.filter {
+            _ if !self.body.is_mapped() => return Some(Extent::UNKNOWN),
+            Filter::Keys(index) => index.find(&self.body, hash, reading, |it| Ok(Some(it))),
+            filter => {
+                let may_hold = filter.may_hold(&self.body, hash, Reading::Quiet);
+                may_hold.map(|may_hold| may_hold.then_some(Extent::UNKNOWN))
             }
-            filter => filter.may_hold(&self.body, hash, Reading::Quiet),
         };
-        // Otherwise the lookup comes here again, and counts or reports it.
-        let is_absent = may_hold.is_ok_and(|may_hold| !may_hold);
-        if is_absent {
-            reading.count_filter(false);
+        // The lookup comes here again for an unknown extent, and then counts it or reports the error.
+        let found = found.unwrap_or(Some(Extent::UNKNOWN));
+        if found.is_none_or(Extent::is_known) {
+            reading.count_filter(found.is_some());
         }
-        !is_absent
+        found.inspect(|extent| extent.prefetch(&self.body, medium))
     }
 }
 

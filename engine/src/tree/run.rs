@@ -131,22 +131,22 @@ impl Run {
         self.tables.get(self.count_surely_below(abbreviation)).map(|table| &*table.physical)
     }
 
-    #[inline(always)]
     pub(crate) fn table_for(&self, key: &[u8]) -> Option<&Table> {
-        let abbreviation = key::abbreviate(key);
+        self.position_of(key, key::abbreviate(key)).map(|at| &*self.tables[at].physical)
+    }
+
+    /// Which of the tables has `key` in its range.
+    #[inline(always)]
+    pub(crate) fn position_of(&self, key: &[u8], abbreviation: u128) -> Option<usize> {
         let at = self.count_surely_below(abbreviation);
         let [start, end] = *self.bounds.get(at)?;
-        if start < abbreviation && abbreviation < end {
-            Some(&self.tables[at].physical)
-        } else {
-            self.search_table_for(key)
-        }
+        if start < abbreviation && abbreviation < end { Some(at) } else { self.search_for(key) }
     }
 
     #[inline(never)]
-    fn search_table_for(&self, key: &[u8]) -> Option<&Table> {
-        let table = self.tables.get(self.count_below(key))?;
-        key::compare(table.range.start(), key).is_le().then_some(&table.physical)
+    fn search_for(&self, key: &[u8]) -> Option<usize> {
+        let at = self.count_below(key);
+        key::compare(self.tables.get(at)?.range.start(), key).is_le().then_some(at)
     }
 
     /// The table that has all that the run has in `range`, and hides nothing of it by clipping.

@@ -29,7 +29,7 @@ pub(in crate::table) struct HashIndex(pub(super) Lines);
 
 /// The bytes that hold all entries of a key or prefix: either just those, or their compressed block.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::table) struct Extent {
+pub(crate) struct Extent {
     offset: u32,
     length: u16,
     checksum: u32,
@@ -37,7 +37,7 @@ pub(in crate::table) struct Extent {
 
 impl Extent {
     /// For entries that are long, or in several blocks. They are found through the index blocks.
-    pub(super) const UNKNOWN: Self = Self { offset: 0, length: 0, checksum: 0 };
+    pub(in crate::table) const UNKNOWN: Self = Self { offset: 0, length: 0, checksum: 0 };
 
     #[inline(always)]
     pub(super) fn of_entries(offset: usize, len: usize) -> Self {
@@ -83,7 +83,7 @@ impl Extent {
     }
 
     #[inline(always)]
-    pub(in crate::table) fn is_known(self) -> bool {
+    pub(crate) fn is_known(self) -> bool {
         self.len() > 0
     }
 
@@ -188,7 +188,7 @@ impl HashIndex {
         Ok(self.find(body, hash, reading, |_| Ok(Some(())))?.is_some())
     }
 
-    /// With the next line, which about one hash in eight needs.
+    /// With the next line, which a hash needs if its own has overflowed.
     #[inline(always)]
     pub(in crate::table) fn prefetch(self, body: &Body, hash: u64, medium: Medium) {
         self.0.prefetch(body, hash, 2, medium);

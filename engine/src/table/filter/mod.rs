@@ -5,7 +5,8 @@ mod builder;
 mod hash_index;
 
 pub(super) use builder::FilterBuilder;
-pub(super) use hash_index::{Extent, HashIndex};
+pub(crate) use hash_index::Extent;
+pub(super) use hash_index::HashIndex;
 
 use self::bloom::Bloom;
 use super::body::Body;
