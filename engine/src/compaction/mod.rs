@@ -1,6 +1,7 @@
 //! Merging runs: when it pays, and how. Flushes write their tables here too.
 
 mod job;
+mod older;
 mod output;
 mod policy;
 mod range_deletes;

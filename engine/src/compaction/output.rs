@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use super::Policy;
+use super::older::OlderKeys;
 use super::range_deletes::RangeDeletes;
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::{Key, KeyRange};
@@ -44,6 +45,7 @@ impl Output<'_, '_> {
             RangeDeletes::new(views, start, self.policy.most_deleted_keys(self.input))?;
         let mut merger = Merger::new(self.input, KeyRange::starting_at(start), false)?;
         let (mut builder, mut merge_buffer) = (None::<TableBuilder>, MergeBuffer::default());
+        let older = &mut OlderKeys::new(&self.older.runs);
         let end = loop {
             self.check_not_cancelled()?;
             let deleted = if deletes.has_keys() { deletes.take_key(merger.key())? } else { None };
@@ -56,7 +58,7 @@ impl Output<'_, '_> {
             }
             let is_in_input = deleted.is_none() || merger.key() == Some(key);
             let kept = match is_in_input {
-                true => self.merged(&merger, key, deleted.is_some(), &mut merge_buffer),
+                true => self.merged(&merger, key, deleted.is_some(), older, &mut merge_buffer),
                 false => Some(Value::DELETE),
             };
             if let Some(value) = kept
@@ -68,7 +70,7 @@ impl Output<'_, '_> {
                 merger.step()?;
             }
             if let Some(builder) = builder.as_mut().filter(|_| !deletes.has_keys()) {
-                self.copy_while_alone(&mut merger, builder)?;
+                self.copy_while_alone(&mut merger, older, builder)?;
             }
         };
 
@@ -89,15 +91,19 @@ impl Output<'_, '_> {
         merger: &'v Merger<'_>,
         key: &[u8],
         is_deleted: bool,
+        older: &mut OlderKeys<'_>,
         merge_buffer: &'v mut MergeBuffer,
     ) -> Option<Value<'v>> {
         let (header, newest) = (self.input.header, merger.newest());
-        if self.stays_as_it_is(key, newest) {
+        if self.is_live_put(key, newest) {
             return Some(newest);
+        }
+        if newest.kind == Kind::Delete {
+            return older.may_hold(key).then_some(newest);
         }
         let values = merger.values().chain(is_deleted.then_some(Value::DELETE));
         merge_buffer.gather(values, header.clock.at(key));
-        merge_buffer.stored(header.merge(), self.older.is_empty())
+        merge_buffer.stored(header.merge(), !older.may_hold(key))
     }
 
     #[inline(always)]
@@ -109,19 +115,27 @@ impl Output<'_, '_> {
     }
 
     #[inline(always)]
-    fn stays_as_it_is(&self, key: &[u8], value: Value<'_>) -> bool {
+    fn is_live_put(&self, key: &[u8], value: Value<'_>) -> bool {
         value.kind == Kind::Put && !self.input.header.clock.has_expired(key, value.expiry)
-            || value.kind == Kind::Delete && !self.older.is_empty()
     }
 
     /// The usual flush has one layer, whose entries need no more than copying.
     #[inline(always)]
-    fn copy_while_alone(&self, merger: &mut Merger<'_>, builder: &mut TableBuilder) -> Result<()> {
+    fn copy_while_alone(
+        &self,
+        merger: &mut Merger<'_>,
+        older: &mut OlderKeys<'_>,
+        builder: &mut TableBuilder,
+    ) -> Result<()> {
         let mut outcome = Ok(());
         merger.take_while_alone(
             #[inline(always)]
             |key, value| {
-                self.stays_as_it_is(key, value)
+                let is_delete = value.kind == Kind::Delete;
+                if is_delete && !older.may_hold(key) {
+                    return true;
+                }
+                (is_delete || self.is_live_put(key, value))
                     && !builder.is_at_end_of_block()
                     && builder.add(key, value).map_err(|error| outcome = Err(error)) == Ok(true)
             },

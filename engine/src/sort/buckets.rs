@@ -28,8 +28,11 @@ thread_local! {
 /// spread costs a few extra passes.
 pub(super) fn sort_numerically(slots: &mut [Slot]) {
     let len = slots.len();
-    if !(64..=1 << INDEX_BITS).contains(&len) {
+    if len < 64 {
         return slots.sort_unstable();
+    }
+    if len > 1 << INDEX_BITS {
+        return sort_in_parts(slots);
     }
     let Scratch { mut offsets, mut words } = SCRATCH.take();
     words.reserve_exact((2 * len).saturating_sub(words.len()));
@@ -51,6 +54,34 @@ pub(super) fn sort_numerically(slots: &mut [Slot]) {
     }
     SCRATCH.set(Scratch { offsets, words });
     insertion_sort(slots);
+}
+
+/// Partitions in place, since buffers for so many slots would be too large.
+fn sort_in_parts(slots: &mut [Slot]) {
+    const PART_BITS: u32 = 8;
+    let (least, most) = extremes(slots, |slot| slot);
+    let shift = (128 - (most - least).leading_zeros()).saturating_sub(PART_BITS);
+    let part_of = |slot: Slot| usize::from(((slot.0 - least) >> shift) as u8);
+    let (mut starts, mut ends) = ([0; 1 << PART_BITS], [0; 1 << PART_BITS]);
+    slots.iter().for_each(|&slot| ends[part_of(slot)] += 1);
+    for part in 1..ends.len() {
+        starts[part] = ends[part - 1];
+        ends[part] += starts[part];
+    }
+    // Each swap puts one slot in its part. It does not follow the other, so swaps overlap.
+    let mut unfilled = starts;
+    while unfilled != ends {
+        for part in 0..ends.len() {
+            for at in unfilled[part]..ends[part] {
+                let place = &mut unfilled[part_of(slots[at])];
+                slots.swap(at, *place);
+                *place += 1;
+            }
+        }
+    }
+    for (start, end) in starts.into_iter().zip(ends).filter(|_| shift > 0) {
+        sort_numerically(&mut slots[start..end]);
+    }
 }
 
 #[inline(always)]
@@ -157,7 +188,7 @@ mod tests {
             let shared = rng.u128(..);
             let mut bits = || u128::MAX.unbounded_shr(rng.u32(..=128)) << rng.u32(..128);
             let differing = bits() | [0, bits()][round % 2];
-            let len = if round == 0 { 1 << INDEX_BITS } else { rng.usize(..3000) };
+            let len = if round < 6 { (1 << INDEX_BITS) + round } else { rng.usize(..3000) };
             let mut slots: Vec<_> =
                 (0..len).map(|_| Slot(shared ^ rng.u128(..) & differing)).collect();
             let mut expected = slots.clone();

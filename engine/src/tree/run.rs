@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::fs::FileName;
 use crate::key::{self, KeyRange};
-use crate::table::Table;
+use crate::table::{Table, TableReader};
 
 /// The part of a table that is visible. Narrowing it is how a rescale or a step of a compaction
 /// takes keys away without rewriting anything.
@@ -165,6 +165,18 @@ impl Run {
     pub(crate) fn overlapping(&self, range: &KeyRange) -> &[VirtualTable] {
         let rest = &self.tables[self.count_below(range.start())..];
         &rest[..rest.partition_point(|table| key::is_before(table.range.start(), range.end()))]
+    }
+
+    /// The first stretch of `range` in which the run may have entries, as far as the open tables tell.
+    pub(crate) fn first_span(&self, range: &KeyRange) -> Option<KeyRange> {
+        self.overlapping(range).iter().find_map(|table| {
+            let visible = table.range.intersection(range);
+            let Some(TableReader { spans, .. }) = table.physical.if_open() else {
+                return Some(visible);
+            };
+            let passed = spans.partition_point(|span| !key::is_before(visible.start(), span.end()));
+            Some(spans.get(passed)?.intersection(&visible)).filter(|span| !span.is_empty())
+        })
     }
 
     /// The first stretch of `range` that the run's range deletes hide, or in reverse the last.

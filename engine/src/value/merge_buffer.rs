@@ -101,7 +101,7 @@ impl MergeBuffer {
     }
 
     /// What a layer that replaces the folded ones must hold, if anything. `is_oldest` says that no
-    /// older layer exists.
+    /// older layer has the key.
     pub(crate) fn stored(&mut self, merge: Option<&Merge>, is_oldest: bool) -> Option<Value<'_>> {
         let Some(expiry) = self.last_expiry() else {
             // What has expired still hides the older value that it replaced.
