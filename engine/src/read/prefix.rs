@@ -33,7 +33,16 @@ pub(super) struct Stretch<'a> {
 }
 
 impl<'a> View<'a> {
+    /// Starts loading what the tables' indexes have for `prefix`, and gives its hash.
     #[inline(always)]
+    pub(crate) fn prefetch_prefix(&self, prefix: &[u8]) -> u64 {
+        let (hash, abbreviation) = (key::hash(prefix), key::abbreviate(prefix));
+        let likely = self.layers.runs.iter().filter_map(|run| run.likely_table_for(abbreviation));
+        likely.filter_map(Table::if_open).for_each(|table| table.prefetch_prefix(hash));
+        hash
+    }
+
+    #[inline(never)]
     pub(super) fn holder_of(&self, range: &KeyRange) -> Result<Holder<'a>> {
         let definition = &*self.header.definition;
         let (Access::Prefix(rule), None) = (definition.access, &definition.merge) else {
@@ -42,10 +51,7 @@ impl<'a> View<'a> {
         let Some(prefix) = range.sole_prefix(rule).filter(|_| !range.is_empty()) else {
             return Ok(Holder::Several);
         };
-        let (hash, abbreviation) = (key::hash(prefix), key::abbreviate(prefix));
-        let likely = self.layers.runs.iter().filter_map(|run| run.likely_table_for(abbreviation));
-        likely.filter_map(Table::if_open).for_each(|table| table.prefetch_prefix(hash));
-
+        let hash = self.prefetch_prefix(prefix);
         let (mut holder, mut checks, mut skips) = (Holder::Nobody, 0, 0);
         for layer in self.each_layer() {
             let own = match layer {

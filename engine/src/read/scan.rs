@@ -49,7 +49,47 @@ impl<'a> Scan<'a> {
         reverse: bool,
         cleanups: Cleanups<'a>,
     ) -> Result<Self> {
-        let walk = match view.holder_of(&range)? {
+        Self::of(view.holder_of(&range)?, view, range, reverse, cleanups)
+    }
+
+    /// Shows the entries under `prefix`.
+    #[inline(always)]
+    pub(crate) fn for_each<E: From<Error>>(
+        view: View<'a>,
+        prefix: &[u8],
+        cleanups: Cleanups<'a>,
+        mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // The rest is set up while the indexes are on their way.
+        view.prefetch_prefix(prefix);
+        let range = KeyRange::prefix(prefix);
+        match view.holder_of(&range)? {
+            Holder::Nobody => {}
+            Holder::Table(stretch) => {
+                let mut stretch = stretch.within(&range)?;
+                while let Some(entry) = stretch.next(&view)? {
+                    visit(entry)?;
+                }
+            }
+            holder => {
+                let mut scan = Self::of(holder, view, range, false, cleanups)?;
+                while let Some(entry) = scan.next()? {
+                    visit(entry)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn of(
+        holder: Holder<'a>,
+        view: View<'a>,
+        range: KeyRange,
+        reverse: bool,
+        cleanups: Cleanups<'a>,
+    ) -> Result<Self> {
+        let walk = match holder {
             Holder::Nobody => Walk::Empty,
             Holder::Table(stretch) if !reverse => Walk::Table(stretch.within(&range)?),
             Holder::Memtable(memtable) => {

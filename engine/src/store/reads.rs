@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::Store;
 use crate::buffer::WriteBuffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
 use crate::memtable::KeyHash;
@@ -132,6 +132,21 @@ impl Store {
     #[inline]
     pub fn scan(&mut self, keyspace: Keyspace, range: KeyRange) -> Result<Scan<'_>> {
         self.scan_either_way(keyspace, range, false)
+    }
+
+    /// Shows the entries whose keys start with `prefix`, in order, until `visit` fails. For a few
+    /// entries, that is faster than a [`scan`](Self::scan).
+    #[inline]
+    pub fn for_each<E: From<Error>>(
+        &mut self,
+        keyspace: Keyspace,
+        prefix: &[u8],
+        visit: impl FnMut(Entry<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.refresh();
+        let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
+        let (view, cleanups) = buffer.view(Reading::Writer(&self.shared.gauges));
+        Scan::for_each(view, prefix, cleanups, visit)
     }
 
     /// The entries of `range`, from the last to the first.

@@ -61,14 +61,9 @@ impl Kind {
 
     #[inline(always)]
     pub(crate) fn from_tag(tag: u8) -> Option<Self> {
-        Some(match tag & 7 {
-            0 => Self::Put,
-            1 => Self::Delete,
-            2 => Self::Operand,
-            3 => Self::Operands,
-            4 => Self::Parts,
-            _ => return None,
-        })
+        // A table, since a match would become a jump.
+        use Kind::{Delete, Operand, Operands, Parts, Put};
+        const { &[Put, Delete, Operand, Operands, Parts] }.get(usize::from(tag & 7)).copied()
     }
 }
 
@@ -123,14 +118,6 @@ impl<'a> Value<'a> {
         out.truncate(start + len);
     }
 
-    /// The two bytes that the entry starts with, if they are all of its header.
-    #[inline(always)]
-    fn short_header(self, key: &[u8]) -> Option<[u8; 2]> {
-        let len_and_tag = self.bytes.len() << 4 | self.kind as usize;
-        (key.len() | len_and_tag < 0x80 && self.expiry == NEVER)
-            .then_some([key.len() as u8, len_and_tag as u8])
-    }
-
     /// No entry is longer.
     #[inline(always)]
     pub(crate) fn most_entry_len(self, key: &[u8]) -> usize {
@@ -141,8 +128,13 @@ impl<'a> Value<'a> {
     /// As [`Self::encode_entry`], at the start of `room`. It gives the entry's length.
     #[inline(always)]
     pub(crate) fn write_entry(self, key: &[u8], room: &mut [u8]) -> usize {
-        let mut len = 2;
-        if let Some(header) = self.short_header(key) {
+        let len_and_tag = self.bytes.len() << 4 | self.kind as usize;
+        let (is_usual, mut len) = (key.len() < 0x80 && self.expiry == NEVER, 2);
+        if is_usual && len_and_tag < 1 << 7 {
+            room[..len].copy_from_slice(&[key.len() as u8, len_and_tag as u8]);
+        } else if is_usual && len_and_tag < 1 << 14 {
+            let header = [key.len() as u8, len_and_tag as u8 | 0x80, (len_and_tag >> 7) as u8];
+            len = header.len();
             room[..len].copy_from_slice(&header);
         } else {
             len = varint::write(key.len() as u64, room);
@@ -175,15 +167,16 @@ impl<'a> Value<'a> {
 
     #[inline(always)]
     pub(crate) fn decode_entry(input: &mut Decoder<'a>) -> Option<(&'a [u8], Self)> {
-        // The usual entry: a short put or delete that never expires.
+        // The usual entry: a put or delete that never expires, with a short key and under 1 KiB of value.
         let mut rest = input.clone();
-        if let Some([key_len, len_and_tag]) = rest.array()
-            && u16::from_le_bytes([key_len, len_and_tag]) & 0x8e80 == 0
+        if let Some([key_len, low]) = rest.array()
+            && u16::from_le_bytes([key_len, low]) & 0x0e80 == 0
+            && let Some(high @ ..0x80) = if low < 0x80 { Some(0) } else { rest.u8() }
         {
-            let (key, bytes) =
-                (rest.take(key_len.into())?, rest.take(usize::from(len_and_tag >> 4))?);
+            let value_len = usize::from(low >> 4 & 7) | usize::from(high) << 3;
+            let (key, bytes) = (rest.take(key_len.into())?, rest.take(value_len)?);
             *input = rest;
-            let kind = if len_and_tag & 1 == 0 { Kind::Put } else { Kind::Delete };
+            let kind = if low & 1 == 0 { Kind::Put } else { Kind::Delete };
             return Some((key, Self { kind, expiry: NEVER, bytes }));
         }
         let (key_len, len_and_tag) = (input.len()?, input.varint()?);

@@ -149,17 +149,40 @@ impl<K: Codec, M: Codec, V: Codec> MapState<K, M, V> {
         range: impl RangeBounds<M>,
         mut visit: impl FnMut(&M, &V),
     ) -> Result<()> {
-        let range = self.stored_range(backend, key, range)?;
+        let mut reused: Option<(M, V)> = None;
+        self.for_each_stored(backend, key, range, |entry, prefix_len| {
+            let (map_key, value) = match &mut reused {
+                Some(pair) => {
+                    whole::<M, _>(&entry.key[prefix_len..], |input| pair.0.decode_into(input))?;
+                    whole::<V, _>(entry.value, |input| pair.1.decode_value_into(input))?;
+                    pair
+                }
+                None => reused.insert(decode_entry(entry, prefix_len)?),
+            };
+            visit(map_key, value);
+            Ok(())
+        })
+    }
+
+    /// `visit` also gets the length of the map's prefix.
+    #[inline(always)]
+    fn for_each_stored(
+        &self,
+        backend: &mut Backend,
+        key: &(impl EncodeAs<K> + ?Sized),
+        range: impl RangeBounds<M>,
+        mut visit: impl FnMut(Entry<'_>, usize) -> Result<()>,
+    ) -> Result<()> {
+        layout::map_prefix(&mut backend.key, backend.groups, key)?;
         backend.before_read(&self.declared)?;
-        let prefix_len = backend.key.len();
-        let mut scan = backend.store.scan(self.declared.keyspace, range)?;
-        let Some(first) = scan.next()? else { return Ok(()) };
-        let (mut map_key, mut value) = decode_entry::<M, V>(first, prefix_len)?;
-        visit(&map_key, &value);
+        let (Backend { store, key: prefix, value, .. }, keyspace) =
+            (backend, self.declared.keyspace);
+        if let (Bound::Unbounded, Bound::Unbounded) = (range.start_bound(), range.end_bound()) {
+            return store.for_each(keyspace, prefix, |entry| visit(entry, prefix.len()));
+        }
+        let mut scan = store.scan(keyspace, range_under(prefix, value, range)?)?;
         while let Some(entry) = scan.next()? {
-            whole::<M, _>(&entry.key[prefix_len..], |input| map_key.decode_into(input))?;
-            whole::<V, _>(entry.value, |input| value.decode_value_into(input))?;
-            visit(&map_key, &value);
+            visit(entry, prefix.len())?;
         }
         Ok(())
     }
@@ -171,13 +194,10 @@ impl<K: Codec, M: Codec, V: Codec> MapState<K, M, V> {
         key: &(impl EncodeAs<K> + ?Sized),
         range: impl RangeBounds<M>,
     ) -> Result<Vec<(M, V)>> {
-        let range = self.stored_range(backend, key, range)?;
-        backend.before_read(&self.declared)?;
-        let mut scan = backend.store.scan(self.declared.keyspace, range)?;
         let mut entries = Vec::new();
-        while let Some(entry) = scan.next()? {
-            entries.push(decode_entry(entry, backend.key.len())?);
-        }
+        self.for_each_stored(backend, key, range, |entry, prefix_len| {
+            decode_entry(entry, prefix_len).map(|entry| entries.push(entry))
+        })?;
         Ok(entries)
     }
 
