@@ -23,6 +23,15 @@ pub(super) enum Combine {
     Compose,
 }
 
+impl Combine {
+    pub(super) fn fold(self, value: &mut Vec<u8>, operand: &[u8]) {
+        match self {
+            Self::Compose => compose(value, operand),
+            Self::Append | Self::Refuse => value.extend_from_slice(operand),
+        }
+    }
+}
+
 /// Reads any bytes as a map `x -> a * x + b` and composes two. That is associative, and an operand
 /// that is lost, repeated or out of order changes the result.
 pub(super) fn compose(accumulator: &mut Vec<u8>, operand: &[u8]) {
@@ -110,11 +119,7 @@ impl Space {
         let (first, mut longest) = live.next()?.clone();
         let mut folded = None;
         for (operand, until) in live {
-            let value = folded.get_or_insert_with(|| first.to_vec());
-            match self.combine {
-                Combine::Compose => compose(value, operand),
-                Combine::Append | Combine::Refuse => value.extend_from_slice(operand),
-            }
+            self.combine.fold(folded.get_or_insert_with(|| first.to_vec()), operand);
             longest = longest.max(*until);
         }
         let value = folded.map_or(first, Bytes::from);

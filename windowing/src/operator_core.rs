@@ -84,7 +84,7 @@ impl OperatorCore {
     }
 
     /// Checks a row before anything is written, and gives the watermark that holds for its key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit<K>(
         &mut self,
         backend: &mut Backend,
@@ -93,9 +93,7 @@ impl OperatorCore {
     ) -> Result<i64> {
         self.check_intact(backend)?;
         if self.is_due() && self.watermark != i64::MAX {
-            let name = self.state.name();
-            let message = format!("{name:?} has results due: call `next` until it gives `None`");
-            return Err(Error::invalid(message));
+            return Err(self.out_of_turn());
         }
         // As watermarks, these two stand for the beginning and the end.
         if time == i64::MIN || time == i64::MAX {
@@ -112,6 +110,12 @@ impl OperatorCore {
             return Ok(self.watermark);
         }
         self.watermark_for(backend, key)
+    }
+
+    #[cold]
+    fn out_of_turn(&self) -> Error {
+        let name = self.state.name();
+        Error::invalid(format!("{name:?} has results due: call `next` until it gives `None`"))
     }
 
     /// As `admit`, for operators in which a row at or below the watermark is late. If it is not

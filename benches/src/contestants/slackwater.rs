@@ -8,7 +8,9 @@ use slackwater_state::{
     Backend, InGroup, ListState, MapState, Options, PendingCheckpoint, TimerQueue, ValueState,
 };
 use slackwater_windowing::aggregate::{Aggregate, count, sum};
-use slackwater_windowing::{self as windowing, Operator as _, Sessions, Tumbling, WindowAggregate};
+use slackwater_windowing::{
+    self as windowing, Arrival, Operator as _, Sessions, Tumbling, WindowAggregate,
+};
 
 use super::{CACHE_BYTES, Contestant, Open, WRITE_BUFFER_BYTES};
 use crate::roles::{
@@ -257,23 +259,38 @@ impl Records for Operator<ValueState<RecordKey, Vec<u8>>> {
     }
 }
 
-/// For `--against` a revision whose operators have no `prefetch`. Their own comes first.
+/// For `--against` a revision whose operators have no `push_many`. Their own comes first.
 #[allow(dead_code, reason = "only older revisions use it")]
-trait Prefetch {
-    fn prefetch(&mut self, _: &mut Backend, _: impl Iterator) {}
+trait PushMany {
+    fn push_many<'r>(
+        &mut self,
+        backend: &mut Backend,
+        rows: impl Iterator<Item = (&'r u64, i64, &'r u64)>,
+        arrived: impl FnMut(Arrival),
+    ) -> Result<()>;
 }
 
-impl<A: Aggregate<u64>> Prefetch for WindowAggregate<u64, u64, A> {}
+impl<A: Aggregate<u64>> PushMany for WindowAggregate<u64, u64, A> {
+    fn push_many<'r>(
+        &mut self,
+        backend: &mut Backend,
+        mut rows: impl Iterator<Item = (&'r u64, i64, &'r u64)>,
+        mut arrived: impl FnMut(Arrival),
+    ) -> Result<()> {
+        Ok(rows.try_for_each(|(key, time, row)| {
+            self.push(backend, key, time, row).map(&mut arrived)
+        })?)
+    }
+}
 
 impl<A> Windows for Operator<WindowAggregate<u64, u64, A>>
 where
     A: Aggregate<u64, Output = (u64, Option<i128>)>,
 {
     fn push(&mut self, events: &[Event]) -> Result<()> {
-        self.state.prefetch(&mut self.backend, events.iter().map(|it| (&it.key, it.time)));
-        for Event { key, time, amount } in events {
-            ensure!(!self.state.push(&mut self.backend, key, *time, amount)?.is_late());
-        }
+        let (rows, mut late) = (events.iter().map(|it| (&it.key, it.time, &it.amount)), false);
+        self.state.push_many(&mut self.backend, rows, |arrival| late |= arrival.is_late())?;
+        ensure!(!late, "an event was late");
         Ok(())
     }
 

@@ -67,6 +67,13 @@ impl KeyedBuffer {
     /// The one way to a memtable that is up to date.
     #[inline(always)]
     pub(crate) fn memtable(&mut self) -> &mut Memtable {
+        self.by_key().list_all();
+        &mut self.memtable
+    }
+
+    /// A memtable that is up to date for reads and writes of single keys.
+    #[inline(always)]
+    pub(super) fn by_key(&mut self) -> &mut Memtable {
         self.was_read = true;
         if let Some(staged) = self.staged.as_mut().filter(|staged| !staged.is_empty()) {
             staged.apply(&mut self.memtable, self.base.header.merge());
@@ -109,7 +116,7 @@ impl KeyedBuffer {
     #[inline(never)]
     fn write_through(&mut self, key: &[u8], (kind, expiry, bytes): (Kind, i64, &[u8])) {
         const CACHED: usize = 1 << 20;
-        self.memtable();
+        self.by_key();
         let Self { base, memtable, staged, .. } = self;
         memtable.write_hashed(
             key,
@@ -128,29 +135,38 @@ impl KeyedBuffer {
         self.memtable().delete_range(range, has_older);
     }
 
-    /// As [`Memtable::find_plain`], but it looks only if the key is probably there. No cleanup concerns
-    /// such a value.
+    /// As [`Memtable::find_plain`], but it looks only if the key is probably there.
     #[inline(always)]
     pub(super) fn find_hot(
         &mut self,
         key: &[u8],
         hash: KeyHash,
         hint: Option<Hint<'_>>,
+        may_be_part: bool,
     ) -> Option<Place> {
-        if !hint.map_or(self.hits_wanted == 0, Hint::is_hot) {
+        if hint.is_none() && self.hits_wanted > 0 {
             return None;
         }
-        if !self.was_read {
-            self.memtable();
+        // A cleanup may concern an operand, but no put that never expires.
+        if !self.was_read || may_be_part {
+            self.by_key();
         }
-        let place = self.memtable.find_plain(key, hash)?;
+        let place = match hint {
+            Some(hint) => self.memtable.find_guessed(key, hint.guess(), may_be_part)?,
+            None => self.memtable.find_plain(key, hash, may_be_part)?,
+        };
         self.hits += 1;
         Some(place)
     }
 
     #[inline(always)]
-    pub(super) fn plain_value(&mut self, place: Place) -> &mut [u8] {
+    pub(crate) fn plain_value(&self, place: Place) -> &[u8] {
         self.memtable.plain_value(place)
+    }
+
+    #[inline(always)]
+    pub(super) fn replace_plain(&mut self, place: Place, bytes: &[u8]) {
+        self.memtable.replace_plain(place, bytes);
     }
 
     /// As [`View::find`].
@@ -161,7 +177,7 @@ impl KeyedBuffer {
         merge_buffer: &mut MergeBuffer,
         reading: Reading<'a>,
     ) -> Result<Option<Found<'a>>> {
-        self.memtable();
+        self.by_key();
         let view = self.base.view(&self.memtable, reading);
         if let Some(hint) = hint
             && let Some(found) = view.follow(hint, key)?
@@ -178,8 +194,14 @@ impl KeyedBuffer {
     }
 
     #[inline]
-    pub(crate) fn prefetch_keys(&self, keys: &[impl AsRef<[u8]>], reading: Reading<'_>) -> Hints {
-        self.base.view(&self.memtable, reading).prefetch(keys, &self.base.layers)
+    pub(crate) fn prefetch_keys(&self, keys: &[impl AsRef<[u8]>]) -> Hints {
+        Hints::of_layers(&self.memtable, &self.base.layers, keys)
+    }
+
+    /// As `prefetch_keys`, in the memtable alone.
+    #[inline]
+    pub(crate) fn prefetch_hot_keys(&self, keys: &[impl AsRef<[u8]>]) -> Hints {
+        Hints::of_memtable(&self.memtable, keys)
     }
 
     /// The bytes that a flush would free at the time `now`, as far as that is known.
@@ -224,6 +246,10 @@ impl KeyedBuffer {
         let expected = own.max(if records >= self.hot_records / 64 { self.hot_records } else { 0 });
         self.memtable.step_toward_homes(expected, (self.base.buffer_limit / 4).min(*room));
         *room = room.saturating_sub(self.memtable.record_bytes() - before);
+    }
+
+    pub(super) fn list_if_many(&mut self) {
+        self.memtable.list_if_many();
     }
 
     pub(super) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {

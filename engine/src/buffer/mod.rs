@@ -83,11 +83,12 @@ impl WriteBuffer {
         key: &[u8],
         hash: KeyHash,
         hint: Option<Hint<'_>>,
+        may_be_part: bool,
     ) -> Option<Place> {
         if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(key)) {
             return None;
         }
-        self.keyed.find_hot(key, hash, hint)
+        self.keyed.find_hot(key, hash, hint, may_be_part)
     }
 
     /// The key's value, from any layer.
@@ -103,8 +104,8 @@ impl WriteBuffer {
     }
 
     #[inline(always)]
-    pub(crate) fn plain_value(&mut self, place: Place) -> &mut [u8] {
-        self.keyed.plain_value(place)
+    pub(crate) fn replace_plain(&mut self, place: Place, bytes: &[u8]) {
+        self.keyed.replace_plain(place, bytes);
     }
 
     /// Whether reading `key` takes no layer, and moves no timers.
@@ -113,8 +114,7 @@ impl WriteBuffer {
         let has_all = self.base().layers.is_empty();
         let hides_older = |value: Value<'_>| value.kind.hides_older();
         self.queue.is_none()
-            && (has_all
-                || self.keyed.memtable().get(key, KeyHash::of(key)).is_some_and(hides_older))
+            && (has_all || self.keyed.by_key().get(key, KeyHash::of(key)).is_some_and(hides_older))
     }
 
     /// For reading only `key`.
@@ -211,6 +211,7 @@ impl WriteBuffer {
 
     /// Charges the budget with what it takes now.
     pub(crate) fn recount(&mut self) {
+        self.keyed.list_if_many();
         let BufferMemory { written, working, .. } = self.memory();
         self.keyed.base.charge.resize(written + working);
     }

@@ -86,7 +86,7 @@ pub(crate) fn starts_with(key: &[u8], prefix: &[u8]) -> bool {
     key.get(..prefix.len()).is_some_and(|start| equal(start, prefix))
 }
 
-/// Copies into a slice of the same length, without a call to `memcpy` for the usual lengths.
+/// Copies to the start of `to`, without a call to `memcpy` for the usual lengths.
 #[inline(always)]
 pub(crate) fn copy(from: &[u8], to: &mut [u8]) {
     // Through numbers, since the compiler would join the arms' copies of slices into one such call.
@@ -119,6 +119,19 @@ pub(crate) fn copy_key(from: &[u8], to: &mut [u8]) {
     }
     to[..2].copy_from_slice(&from[..2]);
     copy(&from[2..], &mut to[2..]);
+}
+
+/// As [`copy`], for a value that was encoded a moment ago. A short one was stored byte by byte, and a
+/// wider load would [wait](split_group) for those stores.
+#[inline(always)]
+pub(crate) fn copy_fresh(from: &[u8], to: &mut [u8]) {
+    if !(1..=7).contains(&from.len()) {
+        return copy(from, to);
+    }
+    let (len, to) = (from.len(), &mut to[..from.len()]);
+    for at in (0..7).map(|at| at.min(len - 1)) {
+        to[at] = from[at];
+    }
 }
 
 /// As `extend_from_slice`, without a call to `memcpy` for a few bytes.

@@ -65,8 +65,16 @@ pub(super) struct Arena {
 /// Where a value is, until the memtable is next written.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Place {
+    record: Record,
     start: usize,
     len: usize,
+}
+
+impl Place {
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
 }
 
 /// Where a payload is.
@@ -286,16 +294,35 @@ impl Arena {
         self.entry(record).1
     }
 
-    /// Where the value is, if it is a put that never expires.
+    /// Where the value is, if it never expires and is a put, or an operand where that `may_be_part`.
     #[inline(always)]
-    pub(super) fn find_plain(&self, record: Record) -> Option<Place> {
+    pub(super) fn find_plain(&self, record: Record, may_be_part: bool) -> Option<Place> {
         let Payload { start, len, .. } = self.payload(record);
-        (self.header(record) as u8 & !IN_CELL == Kind::Put as u8).then_some(Place { start, len })
+        let ignored = IN_CELL | if may_be_part { Kind::Operand as u8 } else { 0 };
+        (self.header(record) as u8 & !ignored == Kind::Put as u8).then_some(Place {
+            record,
+            start,
+            len,
+        })
     }
 
     #[inline(always)]
-    pub(super) fn plain_value(&mut self, Place { start, len }: Place) -> &mut [u8] {
-        &mut self.bytes[start..][..len]
+    pub(super) fn plain_value(&self, Place { start, len, .. }: Place) -> &[u8] {
+        &self.bytes[start..][..len]
+    }
+
+    #[inline(always)]
+    pub(super) fn replace_plain(&mut self, Place { record, start, len }: Place, bytes: &[u8]) {
+        match bytes.len() == len {
+            true => key::copy_fresh(bytes, &mut self.bytes[start..][..len]),
+            false => self.replace_resized(record, bytes),
+        }
+    }
+
+    #[inline(never)]
+    fn replace_resized(&mut self, record: Record, bytes: &[u8]) {
+        let start = self.resize(record, bytes.len(), 0);
+        key::copy(bytes, &mut self.bytes[start..]);
     }
 
     /// Gives the payload the length `len`, keeping its first `kept` bytes, and says where it starts.

@@ -6,8 +6,8 @@
 
 use std::ops::Range;
 
-use super::Memtable;
 use super::hash_index::KeyHash;
+use super::{Memtable, Stamp};
 use crate::raw::HUGE_PAGE;
 
 pub(super) const LINE_LEN: usize = 64;
@@ -98,6 +98,7 @@ impl Memtable {
     fn move_home(&mut self, done: usize) -> Move {
         const STEP: usize = 8192;
         const PREFETCHED: usize = 32;
+        self.stamp = Stamp::default();
         let Self { arena, index, order, .. } = self;
         let rest = order.waiting().get_mut(done..).unwrap_or_default();
         let step = rest.len().min(STEP);

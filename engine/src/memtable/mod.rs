@@ -11,6 +11,7 @@ mod order;
 mod range_deletes;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use arena::Place;
 pub(crate) use cursor::MemtableCursor;
@@ -40,6 +41,32 @@ pub(crate) struct Memtable {
     /// The latest expiry written, leaving out what never expires.
     last_expiry: Option<i64>,
     scratch: Vec<u8>,
+    stamp: Stamp,
+}
+
+/// Tells a memtable from all others, and from itself once its records have moved.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Stamp(u64);
+
+impl Default for Stamp {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// The record that each key of a batch probably has, or 0.
+#[derive(Debug)]
+pub(crate) struct Guesses {
+    records: [Record; BATCH_LEN],
+    stamp: Stamp,
+}
+
+impl Guesses {
+    #[inline(always)]
+    pub(crate) fn has(&self, at: usize) -> bool {
+        self.records[at] != 0
+    }
 }
 
 impl Memtable {
@@ -119,16 +146,36 @@ impl Memtable {
         record.map(|record| self.arena.value(record))
     }
 
-    /// Where the key's value is, if it is a put that never expires.
+    /// Where the key's value is, if it never expires and is a put, or an operand where that `may_be_part`.
     #[inline(always)]
-    pub(crate) fn find_plain(&self, key: &[u8], hash: KeyHash) -> Option<Place> {
+    pub(crate) fn find_plain(&self, key: &[u8], hash: KeyHash, may_be_part: bool) -> Option<Place> {
         self.arena.prefetch_home(hash);
-        self.arena.find_plain(self.record_of(key, hash)?)
+        self.arena.find_plain(self.record_of(key, hash)?, may_be_part)
+    }
+
+    /// As [`Self::find_plain`], if the guess for this key of a batch is right.
+    #[inline(always)]
+    pub(crate) fn find_guessed(
+        &self,
+        key: &[u8],
+        (guesses, at): (&Guesses, usize),
+        may_be_part: bool,
+    ) -> Option<Place> {
+        let record = guesses.records[at];
+        let is_right =
+            record != 0 && guesses.stamp == self.stamp && self.arena.has_key(record, key);
+        self.arena.find_plain(is_right.then_some(record)?, may_be_part)
     }
 
     #[inline(always)]
-    pub(crate) fn plain_value(&mut self, place: Place) -> &mut [u8] {
+    pub(crate) fn plain_value(&self, place: Place) -> &[u8] {
         self.arena.plain_value(place)
+    }
+
+    /// The value keeps its kind.
+    #[inline(always)]
+    pub(crate) fn replace_plain(&mut self, place: Place, bytes: &[u8]) {
+        self.arena.replace_plain(place, bytes);
     }
 
     /// Starts loading the index word of `hash`.
@@ -152,27 +199,26 @@ impl Memtable {
     }
 
     /// Starts loading the records of at most [`BATCH_LEN`] hashes whose index lines are on the way, and
-    /// then the values that have outgrown them. It gives a bit for each hash that seems to have one.
+    /// then the values that have outgrown them.
     #[inline]
     pub(crate) fn prefetch_values(
         &self,
         hashes: impl Iterator<Item = KeyHash>,
         appends: bool,
-    ) -> u64 {
-        let (mut records, mut len, mut found) = ([0; BATCH_LEN], 0, 0);
-        for (at, hash) in hashes.enumerate() {
-            records[len] = self.index.guess(hash);
-            self.arena.prefetch(records[len]);
-            found |= u64::from(records[len] != 0) << at;
-            len += usize::from(records[len] != 0);
+    ) -> Guesses {
+        let (mut records, mut len) = ([0; BATCH_LEN], 0);
+        for (record, hash) in records.iter_mut().zip(hashes) {
+            (*record, len) = (self.index.guess(hash), len + 1);
+            self.arena.prefetch(*record);
         }
+        let found = records[..len].iter().filter(|&&record| record != 0);
         if self.arena.has_many_cells() {
-            records[..len].iter().for_each(|&record| self.arena.prefetch_cell(record));
+            found.clone().for_each(|&record| self.arena.prefetch_cell(record));
         }
         if appends {
-            records[..len].iter().for_each(|&record| self.arena.prefetch_end_of_value(record));
+            found.for_each(|&record| self.arena.prefetch_end_of_value(record));
         }
-        found
+        Guesses { records, stamp: self.stamp }
     }
 
     /// Whether it has keys under `prefix`. None if it has another rule.
@@ -188,6 +234,20 @@ impl Memtable {
     /// Applies a value that is newer than all here. An operand is folded in if `merge` can do that.
     pub(crate) fn write(&mut self, key: &[u8], value: Value<'_>, merge: Option<&Merge>) {
         self.write_hashed(key, KeyHash::of(key), value, merge);
+        self.list_all();
+    }
+
+    /// Must come between [`Self::write_hashed`] and any read in order.
+    #[inline(always)]
+    pub(crate) fn list_all(&mut self) {
+        self.order.list_all(&mut self.arena);
+    }
+
+    /// Must precede a count of its memory.
+    pub(crate) fn list_if_many(&mut self) {
+        if !self.order.has_few_unlisted() {
+            self.list_all();
+        }
     }
 
     #[inline(always)]
@@ -226,7 +286,7 @@ impl Memtable {
         };
         self.deletes += usize::from(value.kind == Kind::Delete);
         self.note_expiry(value.expiry);
-        self.order.insert(&mut self.arena, key, record);
+        self.order.insert(record);
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::hash_index::{HashIndex, KeyHash};
 use super::lazy::Lazy;
 use super::leaf::Keys;
 use super::list::List;
-use crate::key::{self, KeyRange, PrefixRule};
+use crate::key::{self, Key, KeyRange, PrefixRule};
 
 #[derive(Debug, Default)]
 pub(super) struct Order {
@@ -17,6 +17,8 @@ pub(super) struct Order {
     groups: Vec<List>,
     group_index: HashIndex,
     top: Lazy<Top>,
+    /// Records that are to go to their lists together, which keeps the lists in the processor's cache.
+    unlisted: Vec<Record>,
     /// The records in the order, with groups.
     len: usize,
 }
@@ -49,6 +51,7 @@ impl Top {
 
 /// As many waiting records as gather between two polls of a busy queue.
 const MOST_KEPT: usize = 1024;
+const MOST_UNLISTED: usize = 8192;
 /// A record's slot, with its share of the spare room in leaves.
 const MEMORY_PER_RECORD: usize = 24;
 
@@ -60,12 +63,13 @@ impl Order {
         Self { rule, ..Self::default() }
     }
 
-    /// Includes what sorting the top list will need.
+    /// Includes what sorting the top list will need, but no group that is yet to be listed.
     pub(super) fn memory(&self, arena: &Arena) -> usize {
         const LEAST_LEAF: usize = 40;
         arena.records() * MEMORY_PER_RECORD
             + self.groups.capacity() * size_of::<List>()
             + self.groups.len() * LEAST_LEAF
+            + self.unlisted.capacity() * size_of::<Record>()
             + self.group_index.memory()
     }
 
@@ -109,6 +113,7 @@ impl Order {
     }
 
     pub(super) fn group(&self, arena: &Arena, prefix: &[u8]) -> Option<&List> {
+        assert!(self.unlisted.is_empty(), "all records are listed before a read in order");
         Some(self.numbered(number_of(arena, self.group_record(arena, prefix)?)))
     }
 
@@ -117,21 +122,56 @@ impl Order {
     }
 
     pub(super) fn top(&self, arena: &Arena) -> &List {
+        assert!(self.unlisted.is_empty(), "all records are listed before a read in order");
         &self.top.get(|top| top.settle(arena)).list
     }
 
-    #[inline]
-    pub(super) fn insert(&mut self, arena: &mut Arena, key: &[u8], record: Record) {
+    /// No list may be read before [`Self::list_all`].
+    #[inline(always)]
+    pub(super) fn insert(&mut self, record: Record) {
         self.len += 1;
-        let Some(prefix) = self.prefix_of(key) else {
+        match self.rule {
+            None => self.top.get_mut().waiting.push(record),
+            Some(_) => self.unlisted.push(record),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn list_all(&mut self, arena: &mut Arena) {
+        if !self.unlisted.is_empty() {
+            self.list_unlisted(arena);
+        }
+    }
+
+    /// Whether they are few enough to wait: listing them is a short pause, and their new groups would
+    /// add little to the memory.
+    pub(super) fn has_few_unlisted(&self) -> bool {
+        self.unlisted.len() < MOST_UNLISTED.min(self.len / 64)
+    }
+
+    #[inline(never)]
+    fn list_unlisted(&mut self, arena: &mut Arena) {
+        let mut unlisted = std::mem::take(&mut self.unlisted);
+        unlisted.drain(..).for_each(|record| self.list(arena, record));
+        unlisted.shrink_to(2 * MOST_UNLISTED);
+        self.unlisted = unlisted;
+    }
+
+    #[inline(always)]
+    fn list(&mut self, arena: &mut Arena, record: Record) {
+        let Some(prefix) = self.prefix_of(arena.key(record)) else {
             return self.top.get_mut().waiting.push(record);
         };
-        let group = self.group_or_new(arena, prefix);
+        let skip = prefix.len();
+        let group = match self.group_record(arena, prefix) {
+            Some(group) => group,
+            None => self.add_group(arena, &Key::from_slice(&arena.key(record)[..skip])),
+        };
         if arena.is_removed(group) {
             self.enter_group(arena, group);
         }
-        let keys = Keys { arena, skip: prefix.len() };
-        self.groups[number_of(arena, group)].insert(keys, &key[prefix.len()..], record);
+        let keys = Keys { arena, skip };
+        self.groups[number_of(arena, group)].insert(keys, keys.of(record), record);
     }
 
     /// The group's record. One that is outside the top list is marked as removed.

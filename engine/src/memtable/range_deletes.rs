@@ -25,6 +25,7 @@ impl Memtable {
         if range.is_empty() {
             return;
         }
+        self.list_all();
         let removed = self.order.remove(&self.arena, range);
         for (at, &record) in removed.iter().enumerate() {
             removed.get(at + PREFETCH_DISTANCE).inspect(|&&ahead| self.arena.prefetch(ahead));

@@ -90,7 +90,7 @@ impl Entries {
     /// For what was a put.
     #[inline(always)]
     pub(super) fn is_removed(&self, record: Record) -> bool {
-        self.has_removed && self.bytes[self.tag_at(record)] & KIND != Kind::Put as u8
+        self.has_removed && self.kind(record) != Kind::Put
     }
 
     #[inline(always)]

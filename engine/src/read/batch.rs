@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use super::{Found, Layer, Layers, View};
 use crate::error::Result;
 use crate::key;
-use crate::memtable::KeyHash;
+use crate::memtable::{Guesses, KeyHash, Memtable};
 use crate::raw::Medium;
-use crate::table::{Extent, TableReader};
+use crate::table::{Extent, Stored, TableReader};
 use crate::tree::Run;
 use crate::value::Kind;
 
@@ -21,49 +21,27 @@ pub(crate) const BATCH_LEN: usize = 64;
 #[derive(Debug)]
 pub(crate) struct Hints {
     hashes: [KeyHash; BATCH_LEN],
-    /// A bit for each key that the active memtable seemed to have.
-    hot: u64,
-    addresses: [Address; BATCH_LEN],
+    /// In the active memtable.
+    guesses: Guesses,
+    /// None unless the frozen layers were searched.
+    addresses: Vec<Option<Address>>,
     /// While this is held, no other layers can get their address, and changing them moves them.
     layers: Weak<Layers>,
 }
 
 /// Where the frozen layers have a key's newest entry.
 #[derive(Debug, Clone, Copy)]
-enum Address {
-    Unknown,
-    Nowhere,
-    /// Unless another key has the same tag.
-    Table {
-        run: u8,
-        table: u32,
-        extent: Extent,
-    },
+struct Address {
+    /// The filters that do not have the key.
+    skips: u16,
+    /// The run, the table in it and the extent, unless another key has the same tag. None if no layer
+    /// has the key.
+    entry: Option<(u16, u32, Extent)>,
 }
 
 /// One key of a batch.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Hint<'h>(&'h Hints, usize);
-
-impl Hints {
-    #[inline(always)]
-    pub(crate) fn get(&self, at: usize) -> Hint<'_> {
-        Hint(self, at % BATCH_LEN)
-    }
-}
-
-impl Hint<'_> {
-    #[inline(always)]
-    pub(crate) fn hash(self) -> KeyHash {
-        self.0.hashes[self.1]
-    }
-
-    /// Whether the active memtable probably has the key.
-    #[inline(always)]
-    pub(crate) fn is_hot(self) -> bool {
-        self.0.hot >> self.1 & 1 != 0
-    }
-}
 
 /// A key that no layer so far seems to have.
 #[derive(Clone, Copy)]
@@ -71,8 +49,109 @@ struct Missing<'a> {
     at: usize,
     key: &'a [u8],
     table_hash: u64,
+    skips: u16,
     /// The table whose filter is on its way, with its place in its run.
     table: Option<(u32, &'a TableReader)>,
+}
+
+impl Hints {
+    /// Starts loading what the active memtable has of at most [`BATCH_LEN`] keys.
+    #[inline(always)]
+    pub(crate) fn of_memtable(active: &Memtable, keys: &[impl AsRef<[u8]>]) -> Self {
+        let mut hashes = [KeyHash::default(); _];
+        for (key, hash) in keys.iter().zip(&mut hashes) {
+            *hash = KeyHash::of(key.as_ref());
+            active.prefetch_index(*hash);
+        }
+        let guesses = active.prefetch_values(hashes[..keys.len()].iter().copied(), false);
+        Self { hashes, guesses, addresses: Vec::new(), layers: Weak::new() }
+    }
+
+    /// Starts loading all that finding at most [`BATCH_LEN`] keys will touch.
+    #[inline]
+    pub(crate) fn of_layers(
+        active: &Memtable,
+        layers: &Arc<Layers>,
+        keys: &[impl AsRef<[u8]>],
+    ) -> Self {
+        let mut hints = Self::of_memtable(active, keys);
+        if layers.is_empty() {
+            return hints;
+        }
+        let mut missing = SmallVec::<[_; BATCH_LEN]>::new();
+        for (at, key) in keys.iter().map(AsRef::as_ref).enumerate() {
+            if !hints.guesses.has(at) {
+                missing.push(Missing {
+                    at,
+                    key,
+                    table_hash: key::hash(key),
+                    skips: 0,
+                    table: None,
+                });
+            }
+        }
+        if !missing.is_empty() {
+            (hints.layers, hints.addresses) = (Arc::downgrade(layers), vec![None; BATCH_LEN]);
+            hints.search(layers, &mut missing);
+        }
+        hints
+    }
+
+    fn search<'a>(
+        &mut self,
+        Layers { memtables, runs }: &'a Layers,
+        mut missing: &mut [Missing<'a>],
+    ) {
+        let (medium, mut may_be_hidden) = (Medium::of_late(), false);
+        for layer in memtables.iter().map(|frozen| frozen.layer()) {
+            let Layer::Memtable(memtable) = layer else { return };
+            missing.iter().for_each(|it| memtable.prefetch_index(self.hashes[it.at]));
+            missing = retain(missing, |it| !memtable.prefetch_record(self.hashes[it.at]));
+            may_be_hidden |= layer.has_range_deletes();
+        }
+        if let Some(newest) = runs.last() {
+            missing = retain(missing, |it| it.enter(newest, medium));
+        }
+        for (position, run) in runs.iter().enumerate().rev() {
+            let next = runs[..position].last();
+            let position = u16::try_from(position).ok().filter(|_| !may_be_hidden);
+            // Each key asks for its next line at once, so that memory is busy while the others are checked.
+            missing = retain(missing, |it| {
+                if let Some((table, reader)) = it.table {
+                    if let Some(extent) = reader.prefetch_entry(it.table_hash, medium) {
+                        let entry = position.map(|run| (run, table, extent));
+                        let is_usable = entry.is_some() && extent.is_known();
+                        self.addresses[it.at] =
+                            is_usable.then_some(Address { skips: it.skips, entry });
+                        return false;
+                    }
+                    it.skips = it.skips.saturating_add(1);
+                }
+                next.is_none_or(|next| it.enter(next, medium))
+            });
+            may_be_hidden |= run.has_range_deletes;
+        }
+        for &mut Missing { at, skips, .. } in missing {
+            self.addresses[at] = Some(Address { skips, entry: None });
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, at: usize) -> Hint<'_> {
+        Hint(self, at % BATCH_LEN)
+    }
+}
+
+impl<'h> Hint<'h> {
+    #[inline(always)]
+    pub(crate) fn hash(self) -> KeyHash {
+        self.0.hashes[self.1]
+    }
+
+    #[inline(always)]
+    pub(crate) fn guess(self) -> (&'h Guesses, usize) {
+        (&self.0.guesses, self.1)
+    }
 }
 
 impl<'a> Missing<'a> {
@@ -89,61 +168,6 @@ impl<'a> Missing<'a> {
 }
 
 impl<'a> View<'a> {
-    /// Starts loading what finding at most [`BATCH_LEN`] keys will touch. `layers` are the view's.
-    #[inline]
-    pub(crate) fn prefetch(&self, keys: &[impl AsRef<[u8]>], layers: &Arc<Layers>) -> Hints {
-        let (hashes, addresses) = ([KeyHash::default(); _], [Address::Unknown; _]);
-        let mut hints = Hints { hashes, hot: 0, addresses, layers: Weak::new() };
-        let Some(active) = self.active else { unreachable!("only the writer reads in batches") };
-        for (key, hash) in keys.iter().zip(&mut hints.hashes) {
-            *hash = KeyHash::of(key.as_ref());
-            active.prefetch_index(*hash);
-        }
-        let hot = active.prefetch_values(hints.hashes[..keys.len()].iter().copied(), false);
-        hints.hot = hot;
-        if !layers.is_empty() && (hot.count_ones() as usize) < keys.len() {
-            let keys =
-                keys.iter().map(AsRef::as_ref).enumerate().filter(|(at, _)| hot >> at & 1 == 0);
-            let missing =
-                keys.map(|(at, key)| Missing { at, key, table_hash: key::hash(key), table: None });
-            hints.layers = Arc::downgrade(layers);
-            self.prefetch_missing(&mut SmallVec::<[_; BATCH_LEN]>::from_iter(missing), &mut hints);
-        }
-        hints
-    }
-
-    fn prefetch_missing<'k>(&'k self, mut missing: &mut [Missing<'k>], hints: &mut Hints) {
-        let (medium, mut may_be_hidden) = (Medium::of_late(), false);
-        for layer in self.layers.memtables.iter().map(|frozen| frozen.layer()) {
-            let Layer::Memtable(memtable) = layer else { return };
-            missing.iter().for_each(|it| memtable.prefetch_index(hints.hashes[it.at]));
-            missing = retain(missing, |it| !memtable.prefetch_record(hints.hashes[it.at]));
-            may_be_hidden |= layer.has_range_deletes();
-        }
-        let runs = &self.layers.runs;
-        if let Some(newest) = runs.last() {
-            missing = retain(missing, |it| it.enter(newest, medium));
-        }
-        for (age, run) in runs.iter().enumerate().rev() {
-            let next = runs[..age].last();
-            let number = u8::try_from(age).ok().filter(|_| !may_be_hidden);
-            // Each key asks for its next line at once, so that memory is busy while the others are checked.
-            missing = retain(missing, |it| {
-                if let Some((table, reader)) = it.table
-                    && let Some(extent) = reader.prefetch_entry(it.table_hash, medium, self.reading)
-                {
-                    if let Some(run) = number.filter(|_| extent.is_known()) {
-                        hints.addresses[it.at] = Address::Table { run, table, extent };
-                    }
-                    return false;
-                }
-                next.is_none_or(|next| it.enter(next, medium))
-            });
-            may_be_hidden |= run.has_range_deletes;
-        }
-        missing.iter().for_each(|it| hints.addresses[it.at] = Address::Nowhere);
-    }
-
     /// What [`Self::find`] would give, if the hint leads straight to it.
     #[inline(always)]
     pub(crate) fn follow(
@@ -151,19 +175,31 @@ impl<'a> View<'a> {
         hint @ Hint(hints, at): Hint<'_>,
         key: &[u8],
     ) -> Result<Option<Option<Found<'a>>>> {
-        let is_outdated = !std::ptr::eq(hints.layers.as_ptr(), self.layers)
-            || self.active.is_some_and(|it| it.get(key, hint.hash()).is_some() || it.hides(key));
-        let stored = match hints.addresses[at] {
-            _ if is_outdated => None,
-            Address::Unknown => None,
-            Address::Nowhere => return Ok(Some(None)),
-            Address::Table { run, table, extent } => {
-                let table = &self.layers.runs[usize::from(run)].tables[table as usize];
-                table.physical.open()?.get_at(extent, key, self.reading)?
-            }
+        let is_outdated = || {
+            !std::ptr::eq(hints.layers.as_ptr(), self.layers)
+                || self.active.is_some_and(|it| it.get(key, hint.hash()).is_some() || it.hides(key))
         };
-        let whole = stored.filter(|stored| matches!(stored.kind, Kind::Put | Kind::Delete));
-        Ok(whole.map(|stored| self.found_if_live(key, stored, false)))
+        let Some(&Some(Address { skips, entry })) =
+            hints.addresses.get(at).filter(|_| !is_outdated())
+        else {
+            return Ok(None);
+        };
+        let mut found = None;
+        if let Some((run, table, extent)) = entry {
+            let table =
+                self.layers.runs[usize::from(run)].tables[table as usize].physical.open()?;
+            match table.get_at(extent, key, self.reading)? {
+                Some(whole @ Stored { kind: Kind::Put | Kind::Delete, .. }) => {
+                    found = self.found_if_live(key, whole, false);
+                }
+                _ => return Ok(None),
+            }
+        }
+        self.reading.count(|gauges| {
+            gauges.filter_checks.add(u64::from(skips) + u64::from(entry.is_some()));
+            gauges.filter_skips.add(skips.into());
+        });
+        Ok(Some(found))
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod buckets;
 mod positions;
+mod search;
 mod slot;
 
 pub(crate) use positions::{Versions, sort_by_position};
+pub(crate) use search::count_leading;
 pub(crate) use slot::{CommonPrefix, Slot, keep, sort_slots};

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
 use crate::memtable::KeyHash;
-use crate::read::{BATCH_LEN, Entry, Found, Hint, Hints, Scan};
+use crate::read::{BATCH_LEN, Entry, Found, Hint, Scan};
 use crate::stats::Gauges;
 use crate::table::{Pinned, Reading};
 use crate::value::{MergeBuffer, NEVER};
@@ -85,7 +85,7 @@ impl Store {
     ) -> Result<()> {
         self.keyspaces.get(keyspace)?;
         for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
-            let hints = self.begin_lookups(keyspace, chunk)?;
+            let hints = self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_keys(chunk);
             for (at, key) in chunk.iter().enumerate() {
                 let found = self.find(keyspace, key.as_ref(), Some(hints.get(at)))?;
                 visit(first + at, found.map(|(value, _)| value));
@@ -98,18 +98,8 @@ impl Store {
     /// as a batch. Some dozens at a time pay best.
     pub fn prefetch(&self, keyspace: Keyspace, keys: &[impl AsRef<[u8]>]) -> Result<()> {
         let keyed = self.keyspaces.get(keyspace)?.buffer.keyed();
-        keys.chunks(BATCH_LEN).for_each(|chunk| drop(keyed.prefetch_keys(chunk, Reading::Quiet)));
+        keys.chunks(BATCH_LEN).for_each(|chunk| drop(keyed.prefetch_keys(chunk)));
         Ok(())
-    }
-
-    #[inline]
-    pub(super) fn begin_lookups(
-        &self,
-        keyspace: Keyspace,
-        keys: &[impl AsRef<[u8]>],
-    ) -> Result<Hints> {
-        let keyed = self.keyspaces.get(keyspace)?.buffer.keyed();
-        Ok(keyed.prefetch_keys(keys, Reading::Writer(&self.shared.gauges)))
     }
 
     #[inline(always)]
@@ -122,8 +112,8 @@ impl Store {
         self.refresh();
         let hash = hint.map_or_else(|| KeyHash::of(key), Hint::hash);
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
-        match buffer.find_hot(key, hash, hint) {
-            Some(place) => Ok(Some((buffer.plain_value(place), NEVER))),
+        match buffer.find_hot(key, hash, hint, false) {
+            Some(place) => Ok(Some((buffer.keyed().plain_value(place), NEVER))),
             None => self.last_read.find(buffer, (key, hash, hint), &self.shared.gauges),
         }
     }

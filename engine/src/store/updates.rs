@@ -1,11 +1,10 @@
 //! Reading, changing and writing a key in one call.
 
-use super::Store;
 use super::writes::{check_entry, write};
+use super::{KeyspaceData, Store};
 use crate::error::Result;
-use crate::key;
 use crate::keyspace::Keyspace;
-use crate::memtable::KeyHash;
+use crate::memtable::{KeyHash, Place};
 use crate::read::{BATCH_LEN, Hint};
 use crate::value::{NEVER, Value};
 
@@ -25,7 +24,7 @@ pub enum Update {
 
 /// The value that an update replaces.
 enum Old<'a> {
-    InPlace(&'a mut [u8]),
+    Hot(&'a mut KeyspaceData, Place),
     Elsewhere(Option<&'a [u8]>),
 }
 
@@ -33,7 +32,7 @@ impl Old<'_> {
     #[inline(always)]
     fn bytes(&self) -> Option<&[u8]> {
         match self {
-            Self::InPlace(value) => Some(value),
+            Self::Hot(data, place) => Some(data.buffer.keyed().plain_value(*place)),
             Self::Elsewhere(value) => *value,
         }
     }
@@ -49,7 +48,7 @@ impl Store {
         key: &[u8],
         change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
-        self.update_hinted(keyspace, key, None, change)
+        self.update_hinted::<false>(keyspace, key, None, change)
     }
 
     /// As [`update`](Self::update) for each key in turn, with their memory accesses overlapped.
@@ -62,20 +61,51 @@ impl Store {
     ) -> Result<()> {
         self.keyspaces.get(keyspace)?;
         for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
-            let hints = self.begin_lookups(keyspace, chunk)?;
+            let hints = self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_keys(chunk);
             for (at, key) in chunk.iter().enumerate() {
-                self.update_hinted(keyspace, key.as_ref(), Some(hints.get(at)), |old, new| {
-                    change(first + at, old, new)
-                })?;
+                self.update_hinted::<false>(
+                    keyspace,
+                    key.as_ref(),
+                    Some(hints.get(at)),
+                    |old, new| change(first + at, old, new),
+                )?;
             }
         }
         Ok(())
     }
 
-    /// The usual update replaces a value in the memtable by one of its length. That takes so few
-    /// instructions that the processor overlaps the cache misses of several.
+    /// As [`merge`](Self::merge) for each key in turn, for a caller that folds faster by itself.
+    ///
+    /// `fold` gets the key's index, the newest part of its value if that is at hand, and an empty
+    /// buffer. There it writes that part with the new operand folded in, or the operand alone. No table
+    /// is read. If `fold` gives false, the key stays as it is.
+    pub fn merge_many(
+        &mut self,
+        keyspace: Keyspace,
+        keys: &[impl AsRef<[u8]>],
+        mut fold: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> bool,
+    ) -> Result<()> {
+        self.check_can_merge(keyspace)?;
+        for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
+            let hints = self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_hot_keys(chunk);
+            for (at, key) in chunk.iter().enumerate() {
+                self.update_hinted::<true>(
+                    keyspace,
+                    key.as_ref(),
+                    Some(hints.get(at)),
+                    |part, new| {
+                        if fold(first + at, part, new) { Update::Put } else { Update::Keep }
+                    },
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The usual update replaces a value in the memtable, and needs neither room nor a log. One that
+    /// `IS_MERGE` changes only the part that is there, or adds an operand.
     #[inline(always)]
-    fn update_hinted(
+    fn update_hinted<const IS_MERGE: bool>(
         &mut self,
         keyspace: Keyspace,
         key: &[u8],
@@ -85,35 +115,41 @@ impl Store {
         let hash = hint.map_or_else(|| KeyHash::of(key), Hint::hash);
         let (old, new) = if self.can_write_at_once(1, 0)
             && let data = self.keyspaces.get_mut(keyspace)?
-            && let Some(place) = data.buffer.find_hot(key, hash, hint)
+            && let Some(place) = data.buffer.find_hot(key, hash, hint, IS_MERGE)
         {
-            data.changes += 1;
-            (Old::InPlace(data.buffer.plain_value(place)), &mut self.new_value)
+            (Old::Hot(data, place), &mut self.new_value)
         } else {
-            let (old, new) = self.begin_update(keyspace, (key, hash, hint))?;
+            let (old, new) = self.begin_update(keyspace, (key, hash, hint), !IS_MERGE)?;
             (Old::Elsewhere(old), new)
         };
         new.clear();
         let update = change(old.bytes(), new);
         match old {
-            Old::InPlace(value) if update == Update::Put && new.len() == value.len() => {
-                key::copy(new, value);
-                // It takes no memory, but upkeep must come round now and then.
-                self.headroom -= Self::WRITE_OVERHEAD / 4;
+            Old::Hot(data, place) if update == Update::Put => {
+                // Upkeep must come round now and then, even if no value grows.
+                let mut taken = Self::WRITE_OVERHEAD / 4;
+                if new.len() > place.len() {
+                    check_entry(key, new)?;
+                    taken += 2 * new.len();
+                }
+                data.buffer.replace_plain(place, new);
+                data.changes += 1;
+                self.headroom = self.headroom.saturating_sub(taken);
                 self.write_count += 1;
                 Ok(())
             }
             Old::Elsewhere(None) if update == Update::Delete => Ok(()),
-            _ => self.finish_update(keyspace, key, update),
+            _ => self.finish_update(keyspace, key, update, IS_MERGE),
         }
     }
 
-    /// Makes room, and gives the old value and the buffer for the new one.
+    /// Makes room, and gives the old value, if it is wanted, and the buffer for the new one.
     #[inline(never)]
     fn begin_update(
         &mut self,
         keyspace: Keyspace,
         sought @ (key, ..): (&[u8], KeyHash, Option<Hint<'_>>),
+        wants_old: bool,
     ) -> Result<(Option<&[u8]>, &mut Vec<u8>)> {
         check_entry(key, &[])?;
         self.admit(key.len())?;
@@ -121,14 +157,24 @@ impl Store {
             // So that a full disk is found before `change` has run, unless the entry is over 1 KiB.
             self.shared.watch(log.reserve(1 << 10))?;
         }
+        if !wants_old {
+            return Ok((None, &mut self.new_value));
+        }
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
         let old = self.last_read.find(buffer, sought, &self.shared.gauges)?;
         Ok((old.map(|(value, _)| value), &mut self.new_value))
     }
 
     #[inline(never)]
-    fn finish_update(&mut self, keyspace: Keyspace, key: &[u8], update: Update) -> Result<()> {
+    fn finish_update(
+        &mut self,
+        keyspace: Keyspace,
+        key: &[u8],
+        update: Update,
+        is_merge: bool,
+    ) -> Result<()> {
         let value = match update {
+            Update::Put if is_merge => Value::operand(&self.new_value, NEVER),
             Update::Put => Value::put(&self.new_value, NEVER),
             Update::PutUntil(expiry) => Value::put(&self.new_value, expiry),
             Update::Delete => Value::DELETE,

@@ -252,26 +252,17 @@ impl TableReader {
     /// Starts loading the entry that `hash` probably belongs to, and gives its extent, which may be
     /// unknown. None only if there is no such entry.
     #[inline(always)]
-    pub(crate) fn prefetch_entry(
-        &self,
-        hash: u64,
-        medium: Medium,
-        reading: Reading<'_>,
-    ) -> Option<Extent> {
+    pub(crate) fn prefetch_entry(&self, hash: u64, medium: Medium) -> Option<Extent> {
         let found = match self.filter {
             _ if !self.body.is_mapped() => return Some(Extent::UNKNOWN),
-            Filter::Keys(index) => index.find(&self.body, hash, reading, |it| Ok(Some(it))),
+            Filter::Keys(index) => index.find(&self.body, hash, Reading::Quiet, |it| Ok(Some(it))),
             filter => {
                 let may_hold = filter.may_hold(&self.body, hash, Reading::Quiet);
                 may_hold.map(|may_hold| may_hold.then_some(Extent::UNKNOWN))
             }
         };
-        // The lookup comes here again for an unknown extent, and then counts it or reports the error.
-        let found = found.unwrap_or(Some(Extent::UNKNOWN));
-        if found.is_none_or(Extent::is_known) {
-            reading.count_filter(found.is_some());
-        }
-        found.inspect(|extent| extent.prefetch(&self.body, medium))
+        // The lookup comes here again for an unknown extent, and then reports the error.
+        found.unwrap_or(Some(Extent::UNKNOWN)).inspect(|extent| extent.prefetch(&self.body, medium))
     }
 }
 

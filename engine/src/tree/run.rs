@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use crate::error::Result;
 use crate::fs::FileName;
 use crate::key::{self, KeyRange};
+use crate::sort::count_leading;
 use crate::table::{Table, TableReader};
 
 /// The part of a table that is visible. Narrowing it is how a rescale or a step of a compaction
@@ -111,7 +112,7 @@ impl Run {
     /// How many tables surely end before any key of this abbreviation.
     #[inline(always)]
     fn count_surely_below(&self, abbreviation: u128) -> usize {
-        self.bounds.partition_point(|[_, end]| *end < abbreviation)
+        count_leading(&self.bounds, |[_, end]| *end < abbreviation)
     }
 
     /// How many tables end at or before `key`.

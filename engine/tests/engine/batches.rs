@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use slackwater_engine::testing::SimDisk;
-use slackwater_engine::{Access, Compression, KeyRange, ReadMode, Update};
+use slackwater_engine::{
+    Access, Compression, Durability, KeyRange, KeyspaceOptions, Merge, ReadMode, Update,
+};
 
-use crate::rig::{KIB, PATTERNS, fill, key, noise, open_as, options, seeds};
+use crate::rig::{DIR, KIB, PATTERNS, fill, key, noise, open_as, options, seeds};
 
 /// The write buffer is so small that many a batch seals it, and sees its layers change.
 #[test]
@@ -14,6 +16,7 @@ fn batches_equal_a_map_through_seals_range_deletes_and_compactions() {
     for seed in seeds(36) {
         let mut rng = Rng::with_seed(seed);
         let options = options(&SimDisk::new())
+            .durability([Durability::Checkpoint, Durability::Logged][rng.usize(..2)])
             .write_buffer(rng.usize(2..32) * KIB)
             .read_mode([ReadMode::Mapped, ReadMode::Mapped, ReadMode::Positional][rng.usize(..3)])
             .compression(
@@ -70,4 +73,22 @@ fn a_batch_asks_each_filter_as_often_as_single_gets_do() {
     store.get_many(data, &keys, |_, _| {}).unwrap();
     assert!(singly > 8000);
     assert_eq!(store.stats().filter_checks, 2 * singly);
+}
+
+#[test]
+fn a_batch_of_merges_outlasts_the_cleanup_of_the_read_before_it() {
+    let mut store = options(&SimDisk::new()).durability(Durability::Checkpoint).open(DIR).unwrap();
+    let appending = KeyspaceOptions::new(Access::Point).merge(Merge::append());
+    let lists = store.keyspace("lists", appending).unwrap();
+    (1..100).for_each(|until| store.merge_until(lists, b"key", b"expires", until).unwrap());
+    store.flush().unwrap();
+    store.advance_clock(lists, 100).unwrap();
+    store.merge(lists, b"key", b"a").unwrap();
+    assert_eq!(store.get(lists, b"key").unwrap(), Some(&b"a"[..]));
+    let append = |_, part: Option<&[u8]>, new: &mut Vec<u8>| {
+        *new = [part.expect("the part in memory"), b"b"].concat();
+        true
+    };
+    store.merge_many(lists, &[b"key"], append).unwrap();
+    assert_eq!(store.get(lists, b"key").unwrap(), Some(&b"ab"[..]));
 }

@@ -478,3 +478,27 @@ fn polls_match_a_sorted_map_when_groups_come_and_go_in_unsorted_layers() {
         assert_eq!(store.consume(queue, usize::MAX).unwrap(), model.len());
     }
 }
+
+#[test]
+fn a_flush_keeps_only_the_cancellations_that_reach_older_timers() {
+    let (mut store, timers) = open_as(&unlogged(0), TIMERS);
+    let cancel = |store: &mut Store, time: u64| {
+        store.delete(timers, &[&[time as u8 % 16], &key(time)[..]].concat()).unwrap();
+    };
+    (0..10_000).for_each(|time| set(&mut store, timers, time));
+    store.flush().unwrap();
+    // A poll opens the table, whose footer says what times each group has.
+    assert_eq!(first_time(&mut store, Queue::new(timers, 1)), Some(0));
+    let first = store.stats().flushed_bytes;
+    (10_000..20_000).for_each(|time| set(&mut store, timers, time));
+    (0..100).chain(9_900..19_999).for_each(|time| cancel(&mut store, time));
+    store.flush().unwrap();
+    assert!(store.stats().flushed_bytes - first < first / 20);
+
+    let (queue, mut left) = (Queue::new(timers, 1), Vec::new());
+    while let Some(time) = first_time(&mut store, queue) {
+        left.push(time);
+        store.consume(queue, 1).unwrap();
+    }
+    assert!(left.into_iter().eq((100..9_900).chain([19_999])));
+}

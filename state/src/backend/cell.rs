@@ -110,23 +110,30 @@ fn rewrite<R>(
 }
 
 /// Updates the first `len` of `backend.batch_keys`, in a state without a TTL. Nothing is applied
-/// from the first failure on.
+/// from the first failure on. One that `IS_MERGE` changes only the part of a value that is at hand.
 #[inline]
-pub(crate) fn update_many<V: Codec>(
+pub(crate) fn update_many<V: Codec, const IS_MERGE: bool>(
     backend: &mut Backend,
     declared: &DeclaredState,
     len: usize,
     mut change: impl FnMut(usize, Option<V>) -> V,
 ) -> Result<()> {
     backend.as_one_change(declared.keyspace, |Backend { store, batch_keys, .. }| {
-        let mut outcome = Ok(());
-        store.update_many(declared.keyspace, &batch_keys[..len], |index, old, out| {
+        let (mut outcome, keys) = (Ok(()), &batch_keys[..len]);
+        let mut rewrite = |index, old: Option<&[u8]>, out: &mut Vec<u8>| {
             if outcome.is_ok() {
                 let old = old.map(value_from).transpose();
                 outcome = old.and_then(|old| change(index, old).encode_value(out));
             }
-            if outcome.is_ok() { Update::Put } else { Update::Keep }
-        })?;
+            outcome.is_ok()
+        };
+        if IS_MERGE {
+            store.merge_many(declared.keyspace, keys, rewrite)?;
+        } else {
+            store.update_many(declared.keyspace, keys, |index, old, out| {
+                if rewrite(index, old, out) { Update::Put } else { Update::Keep }
+            })?;
+        }
         outcome
     })
 }

@@ -26,7 +26,7 @@ impl Due {
         self.below.as_ref().map(|time| &time[..])
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peek<'s>(&self, store: &'s mut Store) -> Result<Option<Entry<'s>>> {
         Ok(store.peek(self.queue, self.below())?)
     }

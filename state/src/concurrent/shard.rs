@@ -68,6 +68,15 @@ struct State<S> {
     thread: Thread,
 }
 
+impl<S> State<S> {
+    /// Has unlocking wake a thread that gathers jobs.
+    fn hurry(&mut self) {
+        if self.thread == Thread::Gathering && self.schedule.jobs() > 0 {
+            self.thread = Thread::Asleep;
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Thread {
     /// It has the store.
@@ -113,7 +122,19 @@ impl<S> Shard<S> {
         outcome
     }
 
-    fn unlock(&self, mut state: MutexGuard<'_, State<S>>) {
+    #[inline]
+    fn unlock(&self, state: MutexGuard<'_, State<S>>) {
+        let State { schedule, phase, .. } = &*state;
+        if schedule.jobs() > 0
+            || !schedule.signals.is_empty()
+            || schedule.has_drained
+            || *phase >= Phase::Stopping
+        {
+            self.unlock_and_wake(state);
+        }
+    }
+
+    fn unlock_and_wake(&self, mut state: MutexGuard<'_, State<S>>) {
         let signals = std::mem::take(&mut state.schedule.signals);
         let has_drained = std::mem::take(&mut state.schedule.has_drained);
         let has_jobs = state.schedule.jobs() > 0;
@@ -220,7 +241,7 @@ impl<S> Shard<S> {
             }
             if let Some(mut store) = state.store.take() {
                 store.set_borrowed(true);
-                return Some(Loan { shard: self, store: Some(store) });
+                return Some(Loan { shard: self, store: Some(store), ending: None });
             }
             drop(state);
             (0..SPINS_PER_TRY).for_each(|_| std::hint::spin_loop());
@@ -242,9 +263,7 @@ impl<S> Shard<S> {
     pub(super) fn with_hurry<T>(&self, change: impl FnOnce(&mut Schedule<Job<S>>) -> T) -> T {
         let mut state = self.state.lock();
         let outcome = change(&mut state.schedule);
-        if state.thread == Thread::Gathering && state.schedule.jobs() > 0 {
-            state.thread = Thread::Asleep;
-        }
+        state.hurry();
         self.unlock(state);
         outcome
     }
@@ -280,7 +299,7 @@ impl<S> Shard<S> {
         origin: Origin,
     ) -> Result<(Submission<S>, Option<oneshot::Receiver<()>>)> {
         let (request, begun) = match origin {
-            Origin::Caller => self.if_open(|schedule| schedule.submit_turn(key.clone(), label))?,
+            Origin::Caller => self.if_open(|schedule| schedule.submit_turn(&key, label))?,
             Origin::Work { epoch, holder } => {
                 let (begin, begun) = oneshot::channel();
                 let work = Work::Turn(label, begin);
@@ -295,6 +314,8 @@ impl<S> Shard<S> {
 pub(super) struct Loan<'a, S: Store> {
     shard: &'a Shard<S>,
     store: Option<Box<S>>,
+    /// The key whose turn ends with the loan, which spares a round of the lock.
+    pub(super) ending: Option<&'a Key>,
 }
 
 impl<S: Store> Loan<'_, S> {
@@ -308,6 +329,10 @@ impl<S: Store> Drop for Loan<'_, S> {
         self.store().set_borrowed(false);
         let mut state = self.shard.state.lock();
         state.store = self.store.take();
+        if let Some(key) = self.ending {
+            state.schedule.end_turn(key, None);
+            state.hurry();
+        }
         self.shard.unlock(state);
     }
 }

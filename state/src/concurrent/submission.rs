@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::job::Job;
 use super::key::Key;
 use super::schedule::RequestId;
-use super::shard::Shard;
+use super::shard::{Shard, Store};
 use crate::Backend;
 
 /// Submitted work. Dropping this withdraws it, or ends its turn with nothing written.
@@ -30,6 +30,18 @@ impl<S> Submission<S> {
     pub(super) fn end_turn(&mut self, writes: Job<S>) {
         self.is_left = true;
         self.shard.with_hurry(|schedule| schedule.end_turn(&self.key, Some(writes)));
+    }
+
+    /// Ends the turn if the store can be borrowed, and `write` gives an answer on it.
+    pub(super) fn end_turn_here<T>(&mut self, write: impl FnOnce(&mut S) -> Option<T>) -> Option<T>
+    where
+        S: Store,
+    {
+        let mut loan = self.shard.borrow(&self.key, true)?;
+        let answer = write(loan.store())?;
+        loan.ending = Some(&self.key);
+        self.is_left = true;
+        Some(answer)
     }
 
     /// For a call that has run, so there is nothing to withdraw.

@@ -61,12 +61,24 @@ impl Transaction {
     }
 
     pub(super) fn commit(&self, backend: &mut Backend) -> Result<()> {
+        self.apply(&self.write_set.lock(), backend)?;
+        self.outcome.get_or_init(|| Ok(())).clone()
+    }
+
+    /// As `commit`, if that cannot wait for anything. It takes no lock, and leaves nothing to record.
+    pub(super) fn commit_at_once(&mut self, backend: &mut Backend) -> Option<Result<()>> {
+        self.write_set.get_mut().can_apply_at_once(backend).then(|| {
+            let write_set = std::mem::take(self.write_set.get_mut());
+            self.apply(&write_set, backend).map(|()| *self.has_follow_ups.get_mut() = false)
+        })
+    }
+
+    fn apply(&self, write_set: &WriteSet, backend: &mut Backend) -> Result<()> {
         if let Some(Err(cause)) = self.outcome.get() {
             let message = format!("the turn was not applied, because a call in it failed: {cause}");
             return Err(self.fail(Error::new(ErrorKind::Aborted, message)));
         }
-        self.write_set.lock().apply(backend).map_err(|error| self.fail(error))?;
-        self.outcome.get_or_init(|| Ok(())).clone()
+        write_set.apply(backend).map_err(|error| self.fail(error))
     }
 
     /// Dooms the turn, and gives `error` back as one by which the turn can be given up.

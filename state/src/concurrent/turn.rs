@@ -106,10 +106,8 @@ impl Turn {
             if transaction.commit_if_empty() {
                 return Call::done(Ok(()));
             }
-            if let Some(mut loan) = self.submission.shard.borrow(&self.submission.key, true)
-                && transaction.write_set.get_mut().can_apply_at_once(loan.store())
-            {
-                return Call::done_here(transaction.commit(loan.store()));
+            if let Some(done) = self.submission.end_turn_here(|it| transaction.commit_at_once(it)) {
+                return Call::done_here(done);
             }
         }
         let transaction = self.transaction.clone();

@@ -150,18 +150,24 @@ impl<K: Codec, M: Codec, V: Codec> MapState<K, M, V> {
         mut visit: impl FnMut(&M, &V),
     ) -> Result<()> {
         let mut reused: Option<(M, V)> = None;
-        self.for_each_stored(backend, key, range, |entry, prefix_len| {
-            let (map_key, value) = match &mut reused {
-                Some(pair) => {
-                    whole::<M, _>(&entry.key[prefix_len..], |input| pair.0.decode_into(input))?;
-                    whole::<V, _>(entry.value, |input| pair.1.decode_value_into(input))?;
-                    pair
-                }
-                None => reused.insert(decode_entry(entry, prefix_len)?),
-            };
-            visit(map_key, value);
-            Ok(())
-        })
+        self.for_each_stored(
+            backend,
+            key,
+            range,
+            #[inline(always)]
+            |entry, prefix_len| {
+                let (map_key, value) = match &mut reused {
+                    Some(pair) => {
+                        whole::<M, _>(&entry.key[prefix_len..], |input| pair.0.decode_into(input))?;
+                        whole::<V, _>(entry.value, |input| pair.1.decode_value_into(input))?;
+                        pair
+                    }
+                    None => reused.insert(decode_entry(entry, prefix_len)?),
+                };
+                visit(map_key, value);
+                Ok(())
+            },
+        )
     }
 
     /// `visit` also gets the length of the map's prefix.
@@ -178,7 +184,12 @@ impl<K: Codec, M: Codec, V: Codec> MapState<K, M, V> {
         let (Backend { store, key: prefix, value, .. }, keyspace) =
             (backend, self.declared.keyspace);
         if let (Bound::Unbounded, Bound::Unbounded) = (range.start_bound(), range.end_bound()) {
-            return store.for_each(keyspace, prefix, |entry| visit(entry, prefix.len()));
+            return store.for_each(
+                keyspace,
+                prefix,
+                #[inline(always)]
+                |entry| visit(entry, prefix.len()),
+            );
         }
         let mut scan = store.scan(keyspace, range_under(prefix, value, range)?)?;
         while let Some(entry) = scan.next()? {

@@ -189,7 +189,7 @@ impl<K: Codec, V: Codec> ValueState<K, V> {
             layout::point(out, groups, key)
         })?;
         let len = keys.len();
-        cell::update_many(backend, &self.declared, len, change)
+        cell::update_many::<V, false>(backend, &self.declared, len, change)
     }
 
     /// Removes what every key has, without reading.

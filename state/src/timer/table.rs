@@ -171,22 +171,27 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
             layout::timed(out, groups, key, time)
         })?;
         let len = keys.len();
-        cell::update_many(backend, &self.declared, len, change)
+        cell::update_many::<V, false>(backend, &self.declared, len, change)
     }
 
-    /// Starts loading the values at these (key, time) into the processor's cache, for calls that are
-    /// about to be made one at a time. Some dozens pay best.
+    /// As [`merge`](Self::merge) for each (key, time) in turn, and as fast as
+    /// [`update_many`](Self::update_many) in memory. It fails as either does.
+    ///
+    /// `add` gets the position in the batch, and the newest part of the value if that is at hand. It
+    /// gives that part with its own folded in, or its own alone.
     #[inline]
-    pub fn prefetch<Q: EncodeAs<K>>(
+    pub fn merge_many(
         &self,
         backend: &mut Backend,
-        addresses: impl IntoIterator<Item = (Q, i64)>,
+        addresses: impl IntoIterator<Item = (impl EncodeAs<K>, i64)>,
+        add: impl FnMut(usize, Option<V>) -> V,
     ) -> Result<()> {
         let groups = backend.groups;
         let keys = compose_batch(&mut backend.batch_keys, addresses, |out, (key, time)| {
             layout::timed(out, groups, &key, time)
         })?;
-        Ok(backend.store.prefetch(self.declared.keyspace, keys)?)
+        let len = keys.len();
+        cell::update_many::<V, true>(backend, &self.declared, len, add)
     }
 
     /// Folds `partial` into the value without reading it, which beats an update once the table has
@@ -212,12 +217,12 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
     }
 
     /// The first entry, left in place, if its time is at most `up_to`.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self, backend: &mut Backend, up_to: i64) -> Result<Option<(Timer<K>, V)>> {
-        Due::new(self.declared.keyspace, up_to)
-            .peek(&mut backend.store)?
-            .map(decode_entry)
-            .transpose()
+        match Due::new(self.declared.keyspace, up_to).peek(&mut backend.store)? {
+            Some(entry) => Ok(Some(decode_entry(entry)?)),
+            None => Ok(None),
+        }
     }
 
     /// Shows the addresses of some of the leading entries up to a time, leaving them in place, and
@@ -281,7 +286,7 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn decode_entry<K: Codec, V: Codec>(entry: Entry<'_>) -> Result<(Timer<K>, V)> {
     Ok((Timer::decode(entry.key)?, value_from(entry.value)?))
 }

@@ -79,6 +79,7 @@ impl<'a> History<'a> {
             Kind::Batch => Op::Batch(self.several(Self::any_write)),
             Kind::Update => Op::Update(id, self.change(id)),
             Kind::UpdateMany => Op::UpdateMany(id, self.several(|this| this.change(id))),
+            Kind::MergeMany => Op::MergeMany(id, self.several(|this| (this.key(id), this.value()))),
             Kind::AdvanceClock => Op::AdvanceClock(id, self.next_time()),
             Kind::NextCount => Op::NextCount(id),
             Kind::DropKeyspace => Op::DropKeyspace(self.choices.below(IDS)),

@@ -12,6 +12,7 @@ pub(super) enum Kind {
     Batch,
     Update,
     UpdateMany,
+    MergeMany,
     AdvanceClock,
     NextCount,
     DropKeyspace,
@@ -37,7 +38,7 @@ pub(super) enum Kind {
 }
 
 /// Each kind's usual weight, and its weight in a history for crashes.
-const WEIGHTS: [(Kind, usize, usize); 30] = [
+const WEIGHTS: [(Kind, usize, usize); 31] = [
     (Kind::Put, 60, 40),
     (Kind::Merge, 40, 40),
     (Kind::Delete, 20, 10),
@@ -46,6 +47,7 @@ const WEIGHTS: [(Kind, usize, usize); 30] = [
     (Kind::Batch, 10, 20),
     (Kind::Update, 30, 20),
     (Kind::UpdateMany, 6, 0),
+    (Kind::MergeMany, 8, 0),
     (Kind::AdvanceClock, 15, 10),
     (Kind::NextCount, 3, 6),
     (Kind::DropKeyspace, 1, 2),

@@ -63,6 +63,7 @@ pub enum Op {
     Batch(Vec<(KeyspaceId, Write)>),
     Update(KeyspaceId, Change),
     UpdateMany(KeyspaceId, Vec<Change>),
+    MergeMany(KeyspaceId, Vec<(Bytes, Bytes)>),
     AdvanceClock(KeyspaceId, i64),
     NextCount(KeyspaceId),
     DropKeyspace(KeyspaceId),

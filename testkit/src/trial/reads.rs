@@ -64,6 +64,14 @@ impl Subject {
 
     pub(super) fn scan(&mut self, walk: &Walk) -> Result<()> {
         let keyspace = self.keyspace(walk.id)?;
+        if walk.range == KeyRange::prefix(walk.range.start()) {
+            let mut rows = Vec::new();
+            self.store().for_each(keyspace, walk.range.start(), |entry| {
+                rows.push(Row::from(entry));
+                Result::<()>::Ok(())
+            })?;
+            assert_rows(&rows, self.model[&walk.id].rows(&walk.range, false));
+        }
         let scan = match walk.reverse {
             false => self.store().scan(keyspace, walk.range.clone())?,
             true => self.store().scan_reverse(keyspace, walk.range.clone())?,

@@ -71,6 +71,7 @@ impl Subject {
             Op::Write(id, write) => self.write(*id, write),
             Op::Batch(writes) => self.write_batch(writes),
             Op::Update(id, change) => self.update(*id, change),
+            Op::MergeMany(id, operands) => self.merge_many(*id, operands),
             Op::UpdateMany(id, changes) => self.update_many(*id, changes),
             Op::AdvanceClock(id, now) => self.advance_clock(*id, *now),
             Op::NextCount(id) => self.next_count(*id),

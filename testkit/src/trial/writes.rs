@@ -86,6 +86,28 @@ impl Subject {
         outcome
     }
 
+    pub(super) fn merge_many(&mut self, id: KeyspaceId, operands: &[(Bytes, Bytes)]) -> Result<()> {
+        let (keyspace, mut folded) = (self.keyspace(id)?, 0);
+        let keys: Vec<_> = operands.iter().map(|(key, _)| key).collect();
+        let combine = self.model[&id].combine;
+        let outcome = self.store().merge_many(keyspace, &keys, |index, part, new| {
+            assert_eq!(index, folded);
+            let operand = &operands[index].1;
+            new.extend_from_slice(part.unwrap_or(operand));
+            part.inspect(|_| combine.fold(new, operand));
+            folded += 1;
+            true
+        });
+        if combine == Combine::Refuse {
+            return expect_refusal(outcome);
+        }
+        assert!(outcome.is_err() || folded == operands.len());
+        for (key, operand) in operands[..folded].iter().cloned() {
+            self.mirror(id, |space| space.write(&Write::Merge(key, operand, NEVER)));
+        }
+        outcome
+    }
+
     pub(super) fn advance_clock(&mut self, id: KeyspaceId, now: i64) -> Result<()> {
         let keyspace = self.keyspace(id)?;
         self.store().advance_clock(keyspace, now)?;

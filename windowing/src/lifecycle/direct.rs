@@ -22,6 +22,8 @@ pub(super) struct Direct<K, A> {
     /// Whether the table has outgrown the processor's cache.
     is_large: bool,
     rows: u32,
+    /// Of the last batch.
+    distances: Vec<i64>,
 }
 
 impl<K: Codec, A: Codec + 'static> Direct<K, A> {
@@ -34,7 +36,15 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         let Merger { merge, is_exact: merges_exactly } = merger;
         let name = format!("{name}/open");
         let table = backend.folding_time_table(&name, merge)?;
-        Ok(Self { table, name, usual_size, merges_exactly, is_large: false, rows: 0 })
+        Ok(Self {
+            table,
+            name,
+            usual_size,
+            merges_exactly,
+            is_large: false,
+            rows: 0,
+            distances: Vec::new(),
+        })
     }
 
     #[inline(always)]
@@ -51,7 +61,7 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
             self.is_large = bytes > Some(CACHED_BYTES);
         }
         self.rows = self.rows.wrapping_add(1);
-        let address = (key, &window.start.wrapping_sub(self.usual_start(window.end)));
+        let address = (key, &self.distance(window));
         // Writing a partial accumulator blindly beats waiting for the old one to come from memory or disk.
         if self.merges_exactly && self.is_large {
             self.table.merge(backend, &address, window.last(), &add(None))?;
@@ -61,18 +71,31 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         Ok(())
     }
 
-    /// For tumbling windows: each row's key, and its window's last instant.
+    /// As `add` for each key and window. `add` gets their position.
     #[inline]
-    pub(super) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
-        &self,
+    pub(super) fn add_many<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &mut self,
         backend: &mut Backend,
-        rows: impl Iterator<Item = (&'k Q, i64)>,
+        keys: impl Iterator<Item = &'k Q>,
+        windows: &[Window],
+        add: impl FnMut(usize, Option<A>) -> A,
     ) -> Result<()> {
-        if !self.is_large || self.merges_exactly {
-            return Ok(());
+        let mut distances = std::mem::take(&mut self.distances);
+        distances.clear();
+        distances.extend(windows.iter().map(|&window| self.distance(window)));
+        let (keys, lasts) = (keys.zip(&distances), windows.iter().map(|window| window.last()));
+        if self.merges_exactly {
+            self.table.merge_many(backend, keys.zip(lasts), add)?;
+        } else {
+            self.table.update_many(backend, Vec::from_iter(keys).iter().zip(lasts), add)?;
         }
-        let addresses = rows.map(|(key, last)| ((key, &0i64), last));
-        Ok(self.table.prefetch(backend, addresses)?)
+        self.distances = distances;
+        Ok(())
+    }
+
+    #[inline]
+    fn distance(&self, window: Window) -> i64 {
+        window.start.wrapping_sub(self.usual_start(window.end))
     }
 
     #[inline]
@@ -85,7 +108,7 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         Window::of_millis(self.usual_start(last + 1).wrapping_add(distance), last + 1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn peek(&self, backend: &mut Backend, up_to: i64) -> Result<Option<(K, Window, A)>> {
         Ok(self.table.peek(backend, up_to)?.map(|(at, accumulator)| {
             let window = self.window_at(at.time(), at.key().namespace);
@@ -93,6 +116,7 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         }))
     }
 
+    #[inline(always)]
     pub(super) fn finish(&self, backend: &mut Backend) -> Result<()> {
         self.table.consume(backend, 1)?;
         Ok(())

@@ -20,6 +20,8 @@ enum Open<K, A> {
 pub(super) struct Fixed<K, A> {
     open: Open<K, A>,
     closed: Closed<K, A>,
+    /// The windows of the last batch.
+    leading: Vec<Window>,
 }
 
 impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
@@ -39,7 +41,7 @@ impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
             windows: backend.time_table(format!("{name}/closed"))?,
             updates: backend.timers(format!("{name}/updates"))?,
         };
-        Ok(Self { open, closed })
+        Ok(Self { open, closed, leading: Vec::new() })
     }
 
     #[inline(always)]
@@ -82,22 +84,40 @@ impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
         Ok(())
     }
 
+    /// As `add` for the leading rows that are each in one open window, and says how many those are.
+    /// `add` gets their position.
     #[inline]
-    pub(super) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+    pub(super) fn add_leading<'k, Q: EncodeAs<K> + ?Sized + 'k>(
         &mut self,
         backend: &mut Backend,
-        shared: &mut Shared<K>,
-        rows: impl Iterator<Item = (&'k Q, EventTime)>,
-    ) -> Result<()> {
-        let Open::Direct(direct) = &mut self.open else { return Ok(()) };
-        let Shared { windows, assigned, .. } = shared;
-        let ends = rows.filter_map(|(key, at)| {
-            windows.assign(at, assigned).ok()?;
-            Some((key, assigned.first()?.last()))
-        });
-        direct.prefetch(backend, ends)
+        Shared { core, windows, assigned, .. }: &mut Shared<K>,
+        rows: impl Iterator<Item = (&'k Q, EventTime)> + Clone,
+        add: impl FnMut(usize, Option<A>) -> A,
+    ) -> Result<usize> {
+        let Self { open: Open::Direct(direct), leading, .. } = self else { return Ok(0) };
+        let mut earliest = i64::MAX;
+        leading.clear();
+        // A row that is at fault is reported by its own push.
+        for (key, at) in rows.clone() {
+            let Ok(watermark) = core.admit(backend, key, at.time.millis) else { break };
+            let is_assigned = at.gap.is_none() && windows.assign(at, assigned).is_ok();
+            match assigned[..] {
+                [window] if is_assigned && window.last() > watermark => {
+                    earliest = earliest.min(window.last());
+                    leading.push(window);
+                }
+                _ => break,
+            }
+        }
+        if !leading.is_empty() {
+            core.begin(backend)?;
+            direct.add_many(backend, rows.map(|(key, _)| key), leading, add)?;
+            core.end_row(backend, earliest);
+        }
+        Ok(leading.len())
     }
 
+    #[inline(always)]
     pub(super) fn peek(
         &self,
         backend: &mut Backend,
@@ -140,6 +160,7 @@ impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
         })
     }
 
+    #[inline(always)]
     fn peek_open(&self, backend: &mut Backend, up_to: i64) -> Result<Option<(K, Window, A, bool)>> {
         match &self.open {
             Open::Direct(direct) => {
@@ -149,6 +170,7 @@ impl<K: Codec, A: Codec + Clone + 'static> Fixed<K, A> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn finish(
         &self,
         backend: &mut Backend,

@@ -104,6 +104,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
         self.sessions.prefetch(backend, keys)
     }
 
+    #[inline(always)]
     pub(super) fn peek(
         &mut self,
         backend: &mut Backend,
@@ -160,6 +161,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
         Ok(())
     }
 
+    #[inline(always)]
     fn firing(key: K, session: Session<A>, is_update: bool) -> (Firing<K, A>, A) {
         let Session { anchor, window, fired, value, .. } = session;
         let firing = Firing {
@@ -175,6 +177,7 @@ impl<K: Codec, A: Codec> Merging<K, A> {
         (firing, value)
     }
 
+    #[inline(always)]
     pub(super) fn finish(
         &mut self,
         backend: &mut Backend,

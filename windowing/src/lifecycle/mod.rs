@@ -145,17 +145,30 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
         Ok(arrival)
     }
 
-    /// Only a hint. A row that is at fault is reported by its push.
+    /// Only a hint, for rows that will be pushed singly. One that is at fault is reported by its push.
     #[inline]
     pub(crate) fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+        &self,
+        backend: &mut Backend,
+        keys: impl Iterator<Item = &'k Q>,
+    ) {
+        if let Layout::Merging(layout) = &self.layout {
+            layout.prefetch(backend, keys).ok();
+        }
+    }
+
+    /// Pushes as many of the leading rows as can go together, all of which are accepted. That may be none.
+    #[inline]
+    pub(crate) fn push_leading<'k, Q: EncodeAs<K> + ?Sized + 'k>(
         &mut self,
         backend: &mut Backend,
-        rows: impl Iterator<Item = (&'k Q, EventTime)>,
-    ) {
-        let _ = match &mut self.layout {
-            Layout::Fixed(layout) => layout.prefetch(backend, &mut self.shared, rows),
-            Layout::Merging(layout) => layout.prefetch(backend, rows.map(|(key, _)| key)),
-        };
+        rows: impl Iterator<Item = (&'k Q, EventTime)> + Clone,
+        add: impl FnMut(usize, Option<A>) -> A,
+    ) -> Result<usize> {
+        match &mut self.layout {
+            Layout::Fixed(layout) => layout.add_leading(backend, &mut self.shared, rows, add),
+            Layout::Merging(_) => Ok(0),
+        }
     }
 
     /// As `push`, for a row with entries. The change ends once those are written.
@@ -238,6 +251,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
     }
 
     /// The next due window and its accumulator. With `None`, all due discarding is done too.
+    #[inline(always)]
     pub(crate) fn peek(&mut self, backend: &mut Backend) -> Result<Option<(Firing<K, A>, A)>> {
         let due = match &mut self.layout {
             Layout::Fixed(layout) => layout.peek(backend, &self.shared)?,
@@ -262,6 +276,7 @@ impl<K: Codec + 'static, A: Codec + Clone + 'static> Lifecycle<K, A> {
     }
 
     /// Ends the firing that `peek` gave.
+    #[inline(always)]
     pub(crate) fn finish(
         &mut self,
         backend: &mut Backend,

@@ -176,7 +176,7 @@ impl<K: Codec, A: Codec> SessionIndex<K, A> {
         Ok(self.heads.prefetch(backend, keys)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(
         &mut self,
         backend: &mut Backend,

@@ -12,6 +12,9 @@ use crate::{Arrival, Backend, Codec, EncodeAs, Error, EventTime, Result, WindowR
 /// It decides what is stored, and so is part of the format.
 const FEW_WINDOWS: i64 = 8;
 
+/// Rows that are pushed together: enough for their cache misses to overlap.
+const BATCH_LEN: usize = 128;
+
 /// Aggregates rows of type `R` by key and window, and emits each result when its window closes.
 ///
 /// Rows are not stored, and one that is on time costs the same however many sliding or cumulating
@@ -93,31 +96,59 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
         Ok(arrival)
     }
 
-    /// Announces the keys and times of the rows that are about to be [pushed](Self::push), so that
-    /// their accumulators are fetched together. It changes no result. With many keys in tumbling
-    /// windows or sessions, batches of some dozens to some hundreds make pushing much faster.
+    /// As [`push`](Self::push) for each key, time and row in turn, and much faster if there are many
+    /// keys in tumbling windows or sessions. Some dozens of rows at a time are enough.
+    ///
+    /// `arrived` hears what became of each row, in order. The first that fails ends the batch. With
+    /// allowed lateness that may be any row after a late one, since a result is then due.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
     /// # use slackwater_windowing::aggregate::count;
-    /// # use slackwater_windowing::{Backend, Tumbling, WindowAggregate};
+    /// # use slackwater_windowing::{Backend, Operator, Tumbling, WindowAggregate};
     /// # let mut backend = Backend::open(&dir)?;
     /// let mut clicks: WindowAggregate<String, (), _> =
     ///     WindowAggregate::open(&mut backend, "clicks", Tumbling::new(60)?, count())?;
-    /// let batch = [("ada", 10), ("bob", 40), ("ada", 70)];
-    /// clicks.prefetch(&mut backend, batch);
-    /// for (key, time) in batch {
-    ///     assert!(!clicks.push(&mut backend, key, time, &())?.is_late());
-    /// }
+    /// clicks.advance(&mut backend, 59)?;
+    /// let (batch, mut late) = ([("ada", 70, &()), ("bob", 40, &()), ("ada", 90, &())], Vec::new());
+    /// clicks.push_many(&mut backend, batch, |arrival| late.push(arrival.is_late()))?;
+    /// assert_eq!(late, [false, true, false]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[inline]
-    pub fn prefetch<'k, Q: EncodeAs<K> + ?Sized + 'k>(
+    pub fn push_many<'r, Q: EncodeAs<K> + ?Sized + 'r>(
         &mut self,
         backend: &mut Backend,
-        rows: impl IntoIterator<Item = (&'k Q, impl Into<EventTime>)>,
-    ) {
-        self.windows.prefetch(backend, rows.into_iter().map(|(key, time)| (key, time.into())));
+        rows: impl IntoIterator<Item = (&'r Q, impl Into<EventTime>, &'r R)>,
+        mut arrived: impl FnMut(Arrival),
+    ) -> Result<()>
+    where
+        R: 'r,
+    {
+        let mut rows = rows.into_iter().map(|(key, time, row)| (key, time.into(), row)).fuse();
+        let mut batch: Vec<(&Q, EventTime, &R)> = Vec::new();
+        loop {
+            batch.clear();
+            batch.extend(rows.by_ref().take(BATCH_LEN));
+            if batch.is_empty() {
+                return Ok(());
+            }
+            self.windows.prefetch(backend, batch.iter().map(|&(key, ..)| key));
+            let mut rest = &batch[..];
+            while !rest.is_empty() {
+                if self.members.is_none() {
+                    let add =
+                        |at: usize, old| added(&*self.aggregate, old, rest[at].1.time, rest[at].2);
+                    let leading = rest.iter().map(|&(key, at, _)| (key, at));
+                    let pushed = self.windows.push_leading(backend, leading, add)?;
+                    (0..pushed).for_each(|_| arrived(Arrival::Accepted));
+                    rest = &rest[pushed..];
+                }
+                if let Some(&(key, at, row)) = rest.split_off_first() {
+                    arrived(self.push(backend, key, at, row)?);
+                }
+            }
+        }
     }
 
     fn take(&mut self, backend: &mut Backend) -> Result<Option<WindowResult<K, A::Output>>> {

@@ -3,11 +3,11 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers")]
 
 mod assigners;
+mod batches;
 mod counting;
 mod inspecting;
 mod joins;
 mod lateness;
-mod prefetching;
 mod refusals;
 mod restores;
 mod size;
