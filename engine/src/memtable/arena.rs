@@ -126,6 +126,8 @@ impl Arena {
             self.bytes.grow(end.next_power_of_two().max(self.least_len).max(128), self.used);
         }
         self.used = end;
+        // A store that misses the cache holds up all later ones, and the loads that need those.
+        raw::prefetch(&self.bytes, end + 4 * LINE_LEN);
         start
     }
 

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use super::arena::{Arena, Record};
+use crate::raw;
 use crate::sort::{Slot, sort_slots};
 
 /// A leaf that is mostly sorted splits at this size, so that keeping it sorted is cheap.
@@ -78,6 +79,8 @@ impl Leaf {
             self.sorted += 1;
         }
         self.slots.push(slot);
+        // The processor does not follow so many leaves by itself.
+        raw::prefetch(&self.slots, self.slots.len() + 4);
     }
 
     /// For a leaf that is sorted.

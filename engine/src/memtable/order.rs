@@ -4,7 +4,7 @@
 //! orders the groups, and the keys that have no prefix. Only a read across prefixes needs it, so
 //! it is lazy. A point keyspace has no prefixes, and so only the top list.
 
-use super::arena::{Arena, Record};
+use super::arena::{Arena, PREFETCH_DISTANCE, Record};
 use super::hash_index::{HashIndex, KeyHash};
 use super::lazy::Lazy;
 use super::leaf::Keys;
@@ -152,7 +152,11 @@ impl Order {
     #[inline(never)]
     fn list_unlisted(&mut self, arena: &mut Arena) {
         let mut unlisted = std::mem::take(&mut self.unlisted);
-        unlisted.drain(..).for_each(|record| self.list(arena, record));
+        for (at, &record) in unlisted.iter().enumerate() {
+            unlisted.get(at + PREFETCH_DISTANCE).inspect(|&&ahead| arena.prefetch(ahead));
+            self.list(arena, record);
+        }
+        unlisted.clear();
         unlisted.shrink_to(2 * MOST_UNLISTED);
         self.unlisted = unlisted;
     }

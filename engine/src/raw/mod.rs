@@ -45,10 +45,10 @@ pub(crate) fn map_for_writing(file: &File, offset: u64, len: usize) -> io::Resul
     Ok(map)
 }
 
-/// Starts loading the cache line of `bytes[index]`. An index out of range does no harm.
+/// Starts loading the cache line of `items[index]`. An index out of range does no harm.
 #[inline(always)]
-pub(crate) fn prefetch(bytes: &[u8], index: usize) {
-    let address = bytes.as_ptr().wrapping_add(index);
+pub(crate) fn prefetch<T>(items: &[T], index: usize) {
+    let address = items.as_ptr().wrapping_add(index);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint that never faults, whatever the address, and x86-64 has SSE.
     unsafe {

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::Slot;
+use crate::raw;
 
 /// Bounds the buffers that each thread keeps, outside the budget, to 2.5 MiB.
 const INDEX_BITS: u32 = 17;
@@ -76,6 +77,7 @@ fn sort_in_parts(slots: &mut [Slot]) {
                 let place = &mut unfilled[part_of(slots[at])];
                 slots.swap(at, *place);
                 *place += 1;
+                raw::prefetch(slots, *place + 4);
             }
         }
     }

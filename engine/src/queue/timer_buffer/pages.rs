@@ -179,11 +179,12 @@ impl Pages {
                 fences,
                 prefix_len,
             );
-            self.free.push(page.start);
             while let Some(at) = partitioner.copy_out(&mut self.bytes, buckets) {
                 self.turn_page(&mut buckets[at]);
                 note_growth(at, &buckets[at]);
             }
+            // Only now, so that the next writes get this page, which is in the processor's cache.
+            self.free.push(page.start);
         }
     }
 
