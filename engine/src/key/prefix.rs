@@ -26,8 +26,8 @@ impl PrefixRule {
     /// Every key that starts with the returned prefix has that same prefix. Grouping and filters
     /// rest on this.
     #[inline(always)]
-    pub(crate) fn prefix_of(self, key: &[u8]) -> Option<&[u8]> {
-        match self {
+    pub(crate) fn prefix_of<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
+        match *self {
             Self::Fixed(len) => key.get(..len),
             Self::LengthPrefixed { skip } if let Some(&len @ ..0x80) = key.get(skip) => {
                 key.get(..skip + 1 + usize::from(len))
@@ -36,8 +36,8 @@ impl PrefixRule {
         }
     }
 
-    fn search_prefix(self, key: &[u8]) -> Option<&[u8]> {
-        let len = match self {
+    fn search_prefix<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
+        let len = match *self {
             Self::Fixed(len) => len,
             Self::Delimited { skip, delimiter } => {
                 skip + key.get(skip..)?.iter().position(|&byte| byte == delimiter)? + 1

@@ -89,7 +89,7 @@ impl Order {
 
     #[inline(always)]
     pub(super) fn prefix_of<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
-        self.rule?.prefix_of(key)
+        self.rule.as_ref()?.prefix_of(key)
     }
 
     pub(super) fn sole_prefix<'r>(&self, range: &'r KeyRange) -> Option<&'r [u8]> {

@@ -66,8 +66,15 @@ impl Guide {
     /// None if it takes a search to tell.
     #[inline(always)]
     pub(super) fn bucket_for(&self, word: u64) -> Option<u32> {
+        let (bucket, is_sure) = self.guess(word);
+        is_sure.then_some(bucket)
+    }
+
+    /// A bucket, and whether it is surely the word's.
+    #[inline(always)]
+    pub(super) fn guess(&self, word: u64) -> (u32, bool) {
         let (cell, place) = self.locate(word, self.cells.len());
-        let Cell { buckets, first, extent } = self.cells.get(cell)?;
-        (place.wrapping_sub(*first) > *extent).then(|| buckets[usize::from(place > *first)].into())
+        let Some(Cell { buckets, first, extent }) = self.cells.get(cell) else { return (0, false) };
+        (buckets[usize::from(place > *first)].into(), place.wrapping_sub(*first) > *extent)
     }
 }

@@ -14,6 +14,8 @@ pub(super) struct Partitioner {
     page: [u8; MOST_PAGE_LEN + SHORT_RECORD],
     /// Of each record in turn.
     buckets: [u32; MOST_RECORDS],
+    /// The number and the start of each record that the guide could not place.
+    unsure: [[u16; 2]; MOST_RECORDS],
     records: usize,
     /// How many have been copied, and where the next starts.
     copied: (usize, usize),
@@ -21,7 +23,7 @@ pub(super) struct Partitioner {
 
 impl Partitioner {
     pub(super) fn new() -> Self {
-        Self { page: [0; _], buckets: [0; _], records: 0, copied: (0, 0) }
+        Self { page: [0; _], buckets: [0; _], unsure: [[0; 2]; _], records: 0, copied: (0, 0) }
     }
 
     #[inline(always)]
@@ -33,17 +35,22 @@ impl Partitioner {
     pub(super) fn assign(&mut self, page: &[u8], fences: &Fences, prefix_len: usize) {
         self.page[..page.len()].copy_from_slice(page);
         let (guide, prefix_len) = (&fences.guides().by_head, prefix_len.min(MOST_PAGE_LEN));
-        let (mut record, mut count) = (0, 0);
+        let (mut record, mut count, mut unsure) = (0, 0, 0);
         while record < page.len() {
             let Shape { header_len, key_len, len } = Shape::of(self.at(record));
-            let key = record + header_len;
-            let head = u64::from_be_bytes(self.at(key + prefix_len));
-            let bucket = match guide.bucket_for(head) {
-                Some(bucket) if key_len >= prefix_len + size_of_val(&head) => bucket,
-                _ => search(fences, &self.page, key, key_len, prefix_len),
-            };
+            let head = u64::from_be_bytes(self.at(record + header_len + prefix_len));
+            let (bucket, is_sure) = guide.guess(head);
+            // Without a branch, since many timers may share one time, in no order.
+            self.unsure[unsure % MOST_RECORDS] = [count as u16, record as u16];
+            unsure += usize::from(!is_sure | (key_len < prefix_len + size_of_val(&head)));
             self.buckets[count % MOST_RECORDS] = bucket;
             (record, count) = (record + len, count + 1);
+        }
+        for [index, record] in self.unsure[..unsure].iter().map(|it| it.map(usize::from)) {
+            let Shape { header_len, key_len, .. } = Shape::of(self.at(record));
+            let position = Position::of(&self.page[record + header_len..][..key_len], prefix_len);
+            let guided = fences.guides().bucket_within_head(position.suffix);
+            self.buckets[index] = guided.unwrap_or_else(|| fences.search(position) as u32);
         }
         (self.records, self.copied) = (count, (0, 0));
     }
@@ -69,11 +76,4 @@ impl Partitioner {
         }
         None
     }
-}
-
-#[inline(never)]
-fn search(fences: &Fences, page: &[u8], key: usize, key_len: usize, prefix_len: usize) -> u32 {
-    let position = Position::of(&page[key..key + key_len], prefix_len);
-    let guided = fences.guides().bucket_within_head(position.suffix);
-    guided.unwrap_or_else(|| fences.search(position) as u32)
 }
