@@ -169,6 +169,11 @@ impl KeyedBuffer {
         self.memtable.replace_plain(place, bytes);
     }
 
+    pub(super) fn contains(&mut self, key: &[u8], reading: Reading<'_>) -> Result<bool> {
+        self.by_key();
+        self.base.view(&self.memtable, reading).contains(key)
+    }
+
     /// As [`View::find`].
     #[inline(always)]
     pub(super) fn find<'a>(

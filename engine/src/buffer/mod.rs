@@ -117,15 +117,9 @@ impl WriteBuffer {
             && (has_all || self.keyed.by_key().get(key, KeyHash::of(key)).is_some_and(hides_older))
     }
 
-    /// For reading only `key`.
-    #[inline(always)]
-    pub(crate) fn view_of<'a>(
-        &'a mut self,
-        key: &[u8],
-        reading: Reading<'a>,
-    ) -> (View<'a>, Cleanups<'a>) {
+    pub(crate) fn contains(&mut self, key: &[u8], reading: Reading<'_>) -> Result<bool> {
         self.queue.iter_mut().for_each(|queue| queue.hand_down(key, &mut self.keyed));
-        self.keyed.view(reading)
+        self.keyed.contains(key, reading)
     }
 
     #[inline(always)]

@@ -133,7 +133,7 @@ impl Output<'_, '_> {
             |key, value| {
                 let is_delete = value.kind == Kind::Delete;
                 if is_delete && !older.may_hold(key) {
-                    return true;
+                    return !self.is_cancelled.load(Ordering::Relaxed);
                 }
                 (is_delete || self.is_live_put(key, value))
                     && !builder.is_at_end_of_block()

@@ -73,7 +73,7 @@ impl Store {
     pub fn contains(&mut self, keyspace: Keyspace, key: &[u8]) -> Result<bool> {
         self.refresh();
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
-        buffer.view_of(key, Reading::Writer(&self.shared.gauges)).0.contains(key)
+        buffer.contains(key, Reading::Writer(&self.shared.gauges))
     }
 
     /// Calls `visit` with each key's index and value in turn, with their memory accesses overlapped.

@@ -97,6 +97,27 @@ fn work_on_one_key_lands_in_the_order_of_submission() {
 }
 
 #[test]
+fn a_turn_that_ends_with_its_loan_wakes_the_work_behind_it() {
+    check(|| {
+        let rig = Rig::new(3);
+        let mut first = rig.turn("k").begin();
+        let other = thread::spawn(move || {
+            let write = |log: &mut Log| {
+                log.push(1);
+                Some(Ok(()))
+            };
+            if first.end_turn_here(write).is_none() {
+                first.end_turn(writing(1));
+            }
+        });
+        let _call = rig.call("k", 2);
+        rig.turn("k").begin().end_turn(writing(3));
+        other.join().unwrap();
+        assert_eq!(rig.finish(), [1, 2, 3]);
+    });
+}
+
+#[test]
 fn racing_turns_never_hold_one_key_together() {
     check(|| {
         let rig = Rig::new(2);

@@ -10,7 +10,6 @@
 //! single call never holds its key. Fences cut the submissions into epochs, and an epoch has
 //! drained once all its work is in the inbox or gone.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 
@@ -157,21 +156,17 @@ impl<J> Schedule<J> {
     /// Submits a turn. One that has nothing to wait for has its key at once, and gets no signal.
     pub(super) fn submit_turn(
         &mut self,
-        key: &Key,
+        key: Key,
         label: Label,
     ) -> (RequestId, Option<oneshot::Receiver<()>>) {
-        if self.admits_new_work()
-            && let Entry::Vacant(free) = self.lines.entry(key.clone())
-        {
-            free.insert(Line::held_by(
-                RequestId { id: self.next_id + 1, epoch: self.epoch },
-                label,
-            ));
+        if self.is_free(&key) {
+            let holder = self.issue(self.epoch);
             self.admitted += 1;
-            return (self.issue(self.epoch), None);
+            self.lines.insert(key, Line::held_by(holder, label));
+            return (holder, None);
         }
         let (begin, begun) = oneshot::channel();
-        (self.submit(key.clone(), Work::Turn(label, begin)), Some(begun))
+        (self.submit(key, Work::Turn(label, begin)), Some(begun))
     }
 
     /// Admits work that unfinished work of `epoch` has started, whatever the limit and the gates:

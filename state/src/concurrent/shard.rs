@@ -299,7 +299,7 @@ impl<S> Shard<S> {
         origin: Origin,
     ) -> Result<(Submission<S>, Option<oneshot::Receiver<()>>)> {
         let (request, begun) = match origin {
-            Origin::Caller => self.if_open(|schedule| schedule.submit_turn(&key, label))?,
+            Origin::Caller => self.if_open(|schedule| schedule.submit_turn(key.clone(), label))?,
             Origin::Work { epoch, holder } => {
                 let (begin, begun) = oneshot::channel();
                 let work = Work::Turn(label, begin);

@@ -6,7 +6,7 @@ use super::job::Job;
 use super::key::Key;
 use super::schedule::RequestId;
 use super::shard::{Shard, Store};
-use crate::Backend;
+use crate::{Backend, Result};
 
 /// Submitted work. Dropping this withdraws it, or ends its turn with nothing written.
 pub(super) struct Submission<S = Backend> {
@@ -32,16 +32,21 @@ impl<S> Submission<S> {
         self.shard.with_hurry(|schedule| schedule.end_turn(&self.key, Some(writes)));
     }
 
-    /// Ends the turn if the store can be borrowed, and `write` gives an answer on it.
-    pub(super) fn end_turn_here<T>(&mut self, write: impl FnOnce(&mut S) -> Option<T>) -> Option<T>
+    /// Runs `write` if the store can be borrowed, and ends the turn if that succeeds. After a failure the
+    /// turn goes on until it is dropped, by when the failure is on record.
+    pub(super) fn end_turn_here(
+        &mut self,
+        write: impl FnOnce(&mut S) -> Option<Result<()>>,
+    ) -> Option<Result<()>>
     where
         S: Store,
     {
         let mut loan = self.shard.borrow(&self.key, true)?;
-        let answer = write(loan.store())?;
-        loan.ending = Some(&self.key);
-        self.is_left = true;
-        Some(answer)
+        let outcome = write(loan.store())?;
+        if outcome.is_ok() {
+            (loan.ending, self.is_left) = (Some(&self.key), true);
+        }
+        Some(outcome)
     }
 
     /// For a call that has run, so there is nothing to withdraw.

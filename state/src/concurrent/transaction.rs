@@ -65,7 +65,7 @@ impl Transaction {
         self.outcome.get_or_init(|| Ok(())).clone()
     }
 
-    /// As `commit`, if that cannot wait for anything. It takes no lock, and leaves nothing to record.
+    /// As `commit`, if that cannot wait for anything. It takes no lock.
     pub(super) fn commit_at_once(&mut self, backend: &mut Backend) -> Option<Result<()>> {
         self.write_set.get_mut().can_apply_at_once(backend).then(|| {
             let write_set = std::mem::take(self.write_set.get_mut());

@@ -278,7 +278,9 @@ fn a_time_table_gives_the_same_by_updates_and_by_merges() -> Result<()> {
     let backend = &mut cramped(&SimDisk::new()).key_groups(groups(4)).open(DIR)?;
     let updated = backend.time_table::<u32, String>("updated")?;
     let merged = backend.folding_time_table::<u32, String>("merged", |a, b| a.push_str(&b))?;
+    let batched = backend.folding_time_table::<u32, String>("batched", |a, b| a.push_str(&b))?;
     let buffered = backend.time_buffer::<u32, String>("buffered")?;
+    let mut batch = Vec::new();
     let mut expected = std::collections::BTreeMap::<(i64, u32), String>::new();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..3000 {
@@ -289,8 +291,14 @@ fn a_time_table_gives_the_same_by_updates_and_by_merges() -> Result<()> {
         let whole = expected.entry((time, key)).or_default();
         whole.push_str(&part);
         buffered.put(backend, &key, time, whole)?;
+        batch.push((key, time, part));
     }
-    for table in [updated, merged, buffered] {
+    for batch in batch.chunks(100) {
+        let addresses = batch.iter().map(|&(key, time, _)| (key, time));
+        batched
+            .merge_many(backend, addresses, |at, part| part.unwrap_or_default() + &batch[at].2)?;
+    }
+    for table in [updated, merged, batched, buffered] {
         let mut some = table.iter_group_within(2, -1..=1);
         let listed = all(|| some.next(backend)).into_iter().map(|(at, _)| (at.time(), *at.key()));
         let wanted =

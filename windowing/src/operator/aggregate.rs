@@ -99,8 +99,10 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
     /// As [`push`](Self::push) for each key, time and row in turn, and much faster if there are many
     /// keys in tumbling windows or sessions. Some dozens of rows at a time are enough.
     ///
-    /// `arrived` hears what became of each row, in order. The first that fails ends the batch. With
-    /// allowed lateness that may be any row after a late one, since a result is then due.
+    /// `arrived` hears what became of each row, in order. The first row that is refused ends the batch,
+    /// so go on after as many rows as `arrived` has heard of. With allowed lateness, the row after a late
+    /// one may be refused, since a result is then due. Rows are read ahead, so they must not come from a
+    /// source that gives each only once. That is why their iterator must be `Clone`.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
@@ -119,7 +121,7 @@ impl<K: Codec + 'static, R: ?Sized, A: Aggregate<R>> WindowAggregate<K, R, A> {
     pub fn push_many<'r, Q: EncodeAs<K> + ?Sized + 'r>(
         &mut self,
         backend: &mut Backend,
-        rows: impl IntoIterator<Item = (&'r Q, impl Into<EventTime>, &'r R)>,
+        rows: impl IntoIterator<Item = (&'r Q, impl Into<EventTime>, &'r R), IntoIter: Clone>,
         mut arrived: impl FnMut(Arrival),
     ) -> Result<()>
     where
