@@ -65,9 +65,10 @@ fn sort_in_parts(slots: &mut [Slot]) {
     let part_of = |slot: Slot| usize::from(((slot.0 - least) >> shift) as u8);
     let (mut starts, mut ends) = ([0; 1 << PART_BITS], [0; 1 << PART_BITS]);
     slots.iter().for_each(|&slot| ends[part_of(slot)] += 1);
-    for part in 1..ends.len() {
-        starts[part] = ends[part - 1];
-        ends[part] += starts[part];
+    let mut total = 0;
+    for (start, end) in starts.iter_mut().zip(&mut ends) {
+        (*start, total) = (total, total + *end);
+        *end = total;
     }
     // Each swap puts one slot in its part. It does not follow the other, so swaps overlap.
     let mut unfilled = starts;
