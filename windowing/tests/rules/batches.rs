@@ -11,12 +11,14 @@ use slackwater_windowing::{
 
 use crate::counting::{END, backend, drain, options};
 
+type Outcome = Result<Arrival, ErrorKind>;
+
 /// Some rows are late and some refused. The state outgrows its memory, and has checkpoints.
 fn run<A: Aggregate<u64>>(
     windows: &Windows,
     aggregate: A,
     batch_len: Option<usize>,
-) -> (Vec<WindowResult<u64, A::Output>>, Vec<Result<Arrival, ErrorKind>>) {
+) -> (Vec<WindowResult<u64, A::Output>>, Vec<Outcome>) {
     let backend = &mut options().memory(1 << 20).open("state").unwrap();
     let mut sums = WindowAggregate::open(backend, "sums", windows.clone(), aggregate).unwrap();
     let (mut rng, mut results, mut arrivals) = (fastrand::Rng::with_seed(1), vec![], vec![]);
