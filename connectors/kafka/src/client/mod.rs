@@ -5,6 +5,8 @@ mod context;
 mod faults;
 mod fetch_queue;
 mod headers;
+#[cfg(feature = "tls")]
+mod openssl;
 mod queries;
 
 use std::sync::Arc;

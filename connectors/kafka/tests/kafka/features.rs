@@ -8,7 +8,7 @@ use crate::refusals::assert_refused;
 #[test]
 fn the_build_supports_what_its_features_say() {
     let cluster = Cluster::new(1);
-    let has_tls = cfg!(any(feature = "tls", feature = "gssapi"));
+    let has_tls = cfg!(feature = "tls");
     for (feature, is_built) in [
         ("snappy,lz4,sasl_plain", true),
         ("ssl", has_tls),
@@ -31,7 +31,7 @@ fn the_build_supports_what_its_features_say() {
 }
 
 #[test]
-#[cfg(any(feature = "tls", feature = "gssapi"))]
+#[cfg(feature = "tls")]
 fn tls_and_scram_each_start_their_exchange() {
     use std::io::Read;
 
@@ -54,4 +54,34 @@ fn tls_and_scram_each_start_their_exchange() {
         .option("sasl.username", "ada")
         .option("sasl.password", "hunter2");
     assert_refused(&config, "t", ErrorKind::Denied, "Bad password");
+}
+
+/// librdkafka's threads draw random numbers from OpenSSL at any time, also while the process exits.
+#[test]
+#[cfg(feature = "tls")]
+#[expect(unsafe_code, reason = "calls into OpenSSL and the C library")]
+fn openssl_still_works_while_the_process_exits() {
+    use std::{env, process};
+
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> i32;
+        fn RAND_bytes(bytes: *mut u8, len: i32) -> i32;
+    }
+    extern "C" fn draw() {
+        // SAFETY: one byte is asked for, and there is room for one.
+        println!("OpenSSL says {}", unsafe { RAND_bytes(&mut 0, 1) });
+    }
+
+    if env::var_os("IS_CHILD").is_some() {
+        // Handlers run in reverse, so this one comes after any of OpenSSL's.
+        assert_eq!(atexit(draw), 0);
+        // The cluster's clients use OpenSSL before the connector makes one.
+        let cluster = Cluster::new(1);
+        let _source = SourceOptions::new().open(&cluster.config(), "t", FRESH).unwrap();
+        process::exit(0);
+    }
+    let mut child = process::Command::new(env::current_exe().unwrap());
+    child.args(["openssl_still_works", "--nocapture"]).env("IS_CHILD", "1");
+    let output = child.output().unwrap();
+    assert!(output.status.success() && output.stdout.ends_with(b"OpenSSL says 1\n"), "{output:?}");
 }
