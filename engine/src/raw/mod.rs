@@ -10,6 +10,7 @@ use std::io;
 
 use bytes::Bytes;
 use memmap2::MmapMut;
+use rustix::mm::Advice;
 
 pub(crate) use medium::Medium;
 pub(crate) use published::{Publisher, Subscriber};
@@ -27,11 +28,21 @@ pub(crate) fn map_immutable(file: &File) -> io::Result<Bytes> {
 
 /// Has the system start reading these bytes of a map from the disk.
 pub(crate) fn will_need(bytes: &[u8]) {
+    advise(bytes, Advice::WillNeed);
+}
+
+/// Waits until these bytes of a map have been read, where the system can do that. Unlike touching them,
+/// it raises no signal if the disk fails.
+pub(crate) fn wait_for(bytes: &[u8]) {
+    #[cfg(target_os = "linux")]
+    advise(bytes, Advice::LinuxPopulateRead);
+}
+
+fn advise(bytes: &[u8], advice: Advice) {
     let before = bytes.as_ptr().addr() % rustix::param::page_size();
     let start = bytes.as_ptr().wrapping_sub(before).cast_mut().cast();
-    // SAFETY: this advice changes no byte and no mapping, and all the pages hold some of `bytes`.
-    let _ =
-        unsafe { rustix::mm::madvise(start, before + bytes.len(), rustix::mm::Advice::WillNeed) };
+    // SAFETY: the callers' advice changes no byte, and all the pages hold some of `bytes`.
+    let _ = unsafe { rustix::mm::madvise(start, before + bytes.len(), advice) };
 }
 
 /// Maps bytes that the file already has, for its one writer.

@@ -55,13 +55,20 @@ impl Work for WarmUp {
     fn take_turn(&self, priority: Priority) {
         /// Linux cuts a request to what the device takes at once, and many take no more than this.
         const MOST_ASKED_LEN: usize = 256 << 10;
+        /// A lookup's read queues behind these.
+        const MOST_ASKED: usize = 8;
         let (files, room) = &mut *self.left.lock();
         let in_use = |at: usize| Some((at, files[at].upgrade()?.if_mapped()?));
         let Some((at, map)) = (0..files.len()).find_map(in_use) else { return };
         files.swap_remove(at);
         // From the end, where the filter is.
         let wanted = &map[map.len().saturating_sub(*room)..];
-        wanted.rchunks(MOST_ASKED_LEN).for_each(raw::will_need);
+        let pieces = || wanted.rchunks(MOST_ASKED_LEN);
+        let mut earlier = std::iter::repeat_n(None, MOST_ASKED).chain(pieces().map(Some));
+        for piece in pieces() {
+            earlier.next().flatten().inspect(|earlier| raw::wait_for(&earlier[..1]));
+            raw::will_need(piece);
+        }
         *room -= wanted.len();
         self.queue.ask_for_turn(self.this.clone(), priority);
     }
