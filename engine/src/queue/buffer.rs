@@ -112,7 +112,9 @@ impl QueueBuffer {
     }
 
     pub(crate) fn apply_pending_deletes(&mut self, keyed: &mut KeyedBuffer) {
-        self.cache.apply_pending_deletes(self.timers.as_mut(), |range| keyed.delete_range(range));
+        let has_older = !keyed.base.layers.is_empty() || !keyed.memtable().is_empty();
+        let delete = has_older.then_some(|range: &KeyRange| keyed.delete_range(range));
+        self.cache.apply_pending_deletes(self.timers.as_mut(), delete);
     }
 
     /// Moves the timers to where a read by key finds them.
@@ -133,7 +135,7 @@ impl QueueBuffer {
             let memtable = keyed.memtable();
             return timers.drain(|key, value| memtable.write(key, value, None));
         }
-        let fresh = TimerBuffer::new(timers.prefix_len(), keyed.base.buffer_limit);
+        let fresh = timers.successor();
         keyed.freeze();
         keyed.base.push(|charge| Frozen::timers(std::mem::replace(timers, fresh), charge));
         self.cache.note_new_layer();

@@ -214,11 +214,11 @@ impl QueueCache {
     }
 
     /// Takes what was consumed out of the timer buffer, and hands over the range deletes for the
-    /// layers below it.
+    /// layers below it, if there are any.
     pub(super) fn apply_pending_deletes(
         &mut self,
         timers: Option<&mut TimerBuffer>,
-        mut delete: impl FnMut(&KeyRange),
+        mut delete: Option<impl FnMut(&KeyRange)>,
     ) {
         let Some(last) = self.last_taken.take() else { return };
         // A head batch that is used up goes as a whole, which spares the timer buffer splitting a bucket.
@@ -228,7 +228,11 @@ impl QueueCache {
             .clone()
             .filter(|bound| self.first.is_none() && bound.is_above(self.position(last)));
         let floor = whole.unwrap_or_else(|| Bound::just_after(self.position(last)));
-        let mut delete_in = |prefix: &[u8]| delete(&floor.range_in(prefix, self.batch.prefix_len));
+        let mut delete_in = |prefix: &[u8]| {
+            if let Some(delete) = &mut delete {
+                delete(&floor.range_in(prefix, self.batch.prefix_len));
+            }
+        };
         if self.taken.len() == self.taken_count {
             self.taken.iter().for_each(|&record| delete_in(self.position(record).prefix));
             if let Some(timers) = timers {

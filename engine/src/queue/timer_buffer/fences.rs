@@ -19,9 +19,11 @@ pub(super) struct Fences {
 #[derive(Debug)]
 pub(super) struct Guides {
     /// By the first eight bytes of a suffix, its *head*, which is usually a time.
-    pub(super) by_head: Guide,
+    by_head: Guide,
     /// By the next eight, for each head that many fences share, such as the end of a window.
     within_heads: Vec<(u64, Guide)>,
+    /// The leading fences that have gone since.
+    dropped: u32,
 }
 
 /// So many fences of one head get a guide of their own.
@@ -40,7 +42,14 @@ impl Guides {
             }
             start += sharing.len();
         }
-        Self { by_head: Guide::new(0, fences, head), within_heads }
+        Self { by_head: Guide::new(0, fences, head), within_heads, dropped: 0 }
+    }
+
+    /// A bucket for suffixes with this head, and whether it is surely theirs.
+    #[inline(always)]
+    pub(super) fn guess(&self, head: u64) -> (u32, bool) {
+        let (bucket, is_sure) = self.by_head.guess(head);
+        (bucket.saturating_sub(self.dropped), is_sure)
     }
 
     /// None if it takes a search to tell.
@@ -48,7 +57,8 @@ impl Guides {
     pub(super) fn bucket_within_head(&self, suffix: &[u8]) -> Option<u32> {
         let abbreviation = key::abbreviate(suffix);
         let at = self.within_heads.binary_search_by_key(&head(abbreviation), |it| it.0).ok()?;
-        self.within_heads[at].1.bucket_for(abbreviation as u64)
+        let (bucket, is_sure) = self.within_heads[at].1.guess(abbreviation as u64);
+        is_sure.then_some(bucket.saturating_sub(self.dropped))
     }
 }
 
@@ -56,7 +66,7 @@ impl Fences {
     pub(super) fn new(bounds: Vec<Bound>) -> Self {
         let abbreviations = vec![u128::MAX];
         let mut fences = Self { bounds: Vec::new(), abbreviations, guides: OnceLock::new() };
-        fences.replace(0, 0, bounds);
+        fences.insert(0, bounds);
         fences
     }
 
@@ -72,14 +82,25 @@ impl Fences {
         self.bounds.len() * (size_of::<Bound>() + size_of::<u128>() + 2 * Guide::MEMORY_PER_FENCE)
     }
 
-    /// Puts `bounds` in the place of `count` fences from `at` on.
-    pub(super) fn replace(&mut self, at: usize, count: usize, bounds: Vec<Bound>) {
+    /// Puts `bounds` before the fence `at`.
+    pub(super) fn insert(&mut self, at: usize, bounds: Vec<Bound>) {
         let abbreviations = bounds.iter().map(|bound| key::abbreviate(&bound.suffix));
-        self.abbreviations.splice(at..at + count, abbreviations);
-        self.bounds.splice(at..at + count, bounds);
+        self.abbreviations.splice(at..at, abbreviations);
+        self.bounds.splice(at..at, bounds);
         self.guides = OnceLock::new();
     }
 
+    pub(super) fn drop_first(&mut self, count: usize) {
+        self.abbreviations.drain(..count);
+        self.bounds.drain(..count);
+        self.guides.get_mut().into_iter().for_each(|guides| guides.dropped += count as u32);
+        // Their cells would crowd out those that are left.
+        if self.guides.get().is_some_and(|guides| guides.dropped as usize > self.bounds.len()) {
+            self.guides = OnceLock::new();
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn guides(&self) -> &Guides {
         self.guides.get_or_init(|| Guides::new(&self.abbreviations[..self.bounds.len()]))
     }
@@ -117,13 +138,15 @@ mod tests {
             let mut bounds: Vec<_> =
                 (0..round).map(|_| Bound::at(Position::of(&key(), 1))).collect();
             bounds.sort_by(|a, b| a.position().compare(b.position()));
-            let fences = Fences::new(bounds.clone());
+            let mut fences = Fences::new(bounds.clone());
+            fences.guides();
+            fences.drop_first(bounds.drain(..round % 4 * round / 4).count());
             for probe in (0..200).map(|_| key()) {
                 let position = Position::of(&probe, 1);
                 let passed = bounds.iter().filter(|fence| !fence.is_above(position)).count();
                 assert_eq!(fences.search(position), passed);
-                let by_head =
-                    fences.guides().by_head.bucket_for(head(key::abbreviate(&probe[1..])));
+                let (bucket, is_sure) = fences.guides().guess(head(key::abbreviate(&probe[1..])));
+                let by_head = is_sure.then_some(bucket);
                 let within_head = fences.guides().bucket_within_head(position.suffix);
                 for (bucket, guided) in [by_head, within_head].into_iter().zip(&mut guided) {
                     assert!(bucket.is_none_or(|bucket| bucket as usize == passed));

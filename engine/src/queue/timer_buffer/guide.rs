@@ -63,13 +63,6 @@ impl Guide {
         ((place >> 32) as usize, (place >> 16) as u16)
     }
 
-    /// None if it takes a search to tell.
-    #[inline(always)]
-    pub(super) fn bucket_for(&self, word: u64) -> Option<u32> {
-        let (bucket, is_sure) = self.guess(word);
-        is_sure.then_some(bucket)
-    }
-
     /// A bucket, and whether it is surely the word's.
     #[inline(always)]
     pub(super) fn guess(&self, word: u64) -> (u32, bool) {

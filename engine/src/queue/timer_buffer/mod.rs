@@ -34,7 +34,8 @@ pub(crate) struct TimerBuffer {
     /// The size at which a bucket is split.
     bucket_pages: usize,
     pages: Pages,
-    /// The latest writes. Partitioning a page of them at once lets their searches overlap.
+    /// The latest writes whose bucket takes a search. A page of them is partitioned at once, so that the
+    /// searches overlap, and before the fences change, so that a key's records stay in order.
     inbox: Bucket,
     /// In the queue's order, and never none.
     buckets: Vec<Bucket>,
@@ -62,6 +63,17 @@ impl TimerBuffer {
         }
     }
 
+    /// An empty one with the fences of the buckets that have filled. Later writes are often spread
+    /// in the same way, and then need no splits.
+    pub(crate) fn successor(&self) -> Self {
+        let is_filled = |bucket: &Bucket| bucket.full_pages() >= self.bucket_pages.div_ceil(8);
+        let filled = self.buckets.iter().zip(self.fences.bounds()).filter(|it| is_filled(it.0));
+        let bounds = Vec::from_iter(filled.map(|(_, bound)| bound.clone()));
+        let buckets = (0..=bounds.len()).map(|_| Bucket::default()).collect();
+        let empty = Self::with_sizes(self.prefix_len, self.page_len, self.bucket_pages);
+        Self { buckets, fences: Fences::new(bounds), ..empty }
+    }
+
     pub(crate) fn prefix_len(&self) -> usize {
         self.prefix_len
     }
@@ -80,12 +92,13 @@ impl TimerBuffer {
         self.pages.held_and_free().0 <= buckets * self.bucket_pages * self.page_len
     }
 
-    /// With the key order that closing it will need, which is built through a copy.
+    /// With the key order that closing it will need, and half as much again: that is copied together
+    /// from the groups, which are freed one by one.
     pub(crate) fn memory(&self) -> usize {
         self.pages.memory()
             + self.fences.memory()
             + size_of_val(&self.buckets[..])
-            + 2 * self.records * size_of::<Offset>()
+            + self.records * size_of::<Offset>() * 3 / 2
     }
 
     pub(super) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
@@ -103,11 +116,32 @@ impl TimerBuffer {
     /// Adds a write that it [accepts](Self::accepts).
     #[inline(always)]
     pub(crate) fn push(&mut self, key: &[u8], value: Value<'_>) {
-        if !self.inbox.has_room(pages::most_record_len(key, value.bytes)) {
-            self.partition_inbox();
-        }
-        self.pages.push(&mut self.inbox, key, value);
+        let (at, is_sure) = match Position::of(key, self.prefix_len).suffix.first_chunk() {
+            Some(head) => self.fences.guides().guess(u64::from_be_bytes(*head)),
+            None => (0, false),
+        };
+        // Without a branch, since many timers may share one time, in no order.
+        let own = &mut self.buckets[at as usize];
+        let bucket = std::hint::select_unpredictable(is_sure, own, &mut self.inbox);
         self.records += 1;
+        if bucket.has_room(pages::most_record_len(key, value.bytes)) {
+            return self.pages.push(bucket, key, value);
+        }
+        self.push_on_new_page(is_sure.then_some(at as usize), key, (value.kind, value.bytes));
+    }
+
+    /// In a bucket, or else in the inbox. The value comes in parts, so that the caller can keep it in registers.
+    #[inline(never)]
+    fn push_on_new_page(&mut self, at: Option<usize>, key: &[u8], (kind, bytes): (Kind, &[u8])) {
+        let (bucket, most_pages) = match at {
+            Some(at) => (&mut self.buckets[at], self.bucket_pages),
+            None => (&mut self.inbox, 1),
+        };
+        self.pages.turn_page(bucket);
+        self.pages.push(bucket, key, Value { kind, expiry: NEVER, bytes });
+        if bucket.full_pages() >= most_pages {
+            self.partition_inbox_and_split(Vec::from_iter(at));
+        }
     }
 
     /// Hides the key's records, if there are any.
@@ -122,12 +156,15 @@ impl TimerBuffer {
         Position::of(self.pages.key(record), self.prefix_len)
     }
 
-    #[inline(never)]
     fn partition_inbox(&mut self) {
-        if self.inbox.records() == 0 {
-            return;
+        if self.inbox.records() > 0 {
+            self.partition_inbox_and_split(Vec::new());
         }
-        let mut overgrown = Vec::new();
+    }
+
+    /// Splits the buckets that are `overgrown`, or become so.
+    #[inline(never)]
+    fn partition_inbox_and_split(&mut self, mut overgrown: Vec<usize>) {
         let (inbox, buckets) =
             (std::mem::take(&mut self.inbox), (&mut self.buckets[..], &self.fences));
         self.pages.partition(inbox, buckets, self.prefix_len, |at, bucket| {
@@ -217,7 +254,7 @@ impl TimerBuffer {
             self.records -= bucket.records();
             self.pages.release(bucket);
         }
-        self.fences.replace(0, count.min(self.fences.bounds().len()), Vec::new());
+        self.fences.drop_first(count.min(self.fences.bounds().len()));
         if self.buckets.is_empty() {
             self.buckets.push(Bucket::default());
         }
@@ -236,5 +273,51 @@ impl TimerBuffer {
     pub(crate) fn freeze(mut self) -> FrozenTimers {
         self.partition_inbox();
         FrozenTimers::new(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    /// Half of the writes share a time, and many keys are written again.
+    fn fill(timers: &mut TimerBuffer, writes: u32, seed: u64) -> BTreeMap<Vec<u8>, [u8; 4]> {
+        let (mut rng, mut model) = (fastrand::Rng::with_seed(seed), BTreeMap::new());
+        for version in (0..writes).map(u32::to_le_bytes) {
+            let (time, key) =
+                if rng.bool() { (1500, rng.u16(..3000)) } else { (rng.u64(..3000), 0) };
+            let key = [&[rng.u8(..2)], &time.to_be_bytes()[..], &key.to_be_bytes()].concat();
+            timers.push(&key, Value::put(&version, NEVER));
+            model.insert(key, version);
+        }
+        assert!(timers.fences.bounds().is_sorted_by(|a, b| b.is_above(a.position())));
+        model
+    }
+
+    #[test]
+    fn a_successor_keeps_each_newest_version_and_seldom_splits() {
+        let mut first = TimerBuffer::with_sizes(1, 256, 16);
+        fill(&mut first, 20_000, 1);
+        let mut second = first.successor();
+        let inherited = second.buckets.len();
+        let model = fill(&mut second, 20_000, 2);
+        assert!(second.buckets.len() < 2 * inherited, "{inherited} to {}", second.buckets.len());
+        let frozen = second.freeze();
+        assert_eq!(frozen.by_key().len(), model.len());
+        for (key, version) in model {
+            assert_eq!(frozen.get(&key), Some(Value::put(&version, NEVER)));
+        }
+    }
+
+    #[test]
+    fn fences_that_few_writes_need_are_not_handed_on() {
+        let mut first = TimerBuffer::with_sizes(1, 256, 2);
+        fill(&mut first, 5_000, 1);
+        let mut second = first.successor();
+        fill(&mut second, 50, 2);
+        assert!(second.buckets.len() > 50);
+        assert_eq!(second.successor().buckets.len(), 1);
     }
 }

@@ -135,7 +135,7 @@ impl Pages {
     }
 
     #[inline(never)]
-    fn turn_page(&mut self, bucket: &mut Bucket) {
+    pub(super) fn turn_page(&mut self, bucket: &mut Bucket) {
         if bucket.end > 0 {
             bucket.full.push(bucket.start..bucket.next);
         }
@@ -155,12 +155,12 @@ impl Pages {
         self.free.extend(bucket.pages().map(|page| page.start));
     }
 
+    /// The bucket has room for the [longest](most_record_len) such record.
     #[inline(always)]
     pub(super) fn push(&mut self, bucket: &mut Bucket, key: &[u8], value: Value<'_>) {
-        if !bucket.has_room(most_record_len(key, value.bytes)) {
-            self.turn_page(bucket);
-        }
-        bucket.advance(value.write_entry(key, &mut self.bytes[bucket.next as usize..]));
+        let at = bucket.advance(value.write_entry(key, &mut self.bytes[bucket.next as usize..]));
+        // The processor does not follow so many streams by itself.
+        raw::prefetch(&self.bytes, at + 96);
     }
 
     /// Moves the records of `from` to the ends of their buckets. `note_growth` hears of each bucket that
@@ -172,17 +172,18 @@ impl Pages {
         prefix_len: usize,
         mut note_growth: impl FnMut(usize, &Bucket),
     ) {
-        let mut partitioner = Partitioner::new();
         for page in from.pages() {
-            partitioner.assign(
-                &self.bytes[page.start as usize..page.end as usize],
-                fences,
-                prefix_len,
-            );
-            while let Some(at) = partitioner.copy_out(&mut self.bytes, buckets) {
-                self.turn_page(&mut buckets[at]);
-                note_growth(at, &buckets[at]);
-            }
+            Partitioner::with(|partitioner| {
+                partitioner.assign(
+                    &self.bytes[page.start as usize..page.end as usize],
+                    fences,
+                    prefix_len,
+                );
+                while let Some(at) = partitioner.copy_out(&mut self.bytes, buckets) {
+                    self.turn_page(&mut buckets[at]);
+                    note_growth(at, &buckets[at]);
+                }
+            });
             // Only now, so that the next writes get this page, which is in the processor's cache.
             self.free.push(page.start);
         }

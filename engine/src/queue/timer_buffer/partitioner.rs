@@ -1,7 +1,9 @@
-//! Partitioning one page of records, the inner loop of all writes to a queue.
+//! Partitioning one page of records: those of the inbox, or of a bucket that is split.
 //!
 //! Finding the buckets and copying to them are two passes, each short enough for many of its cache
 //! misses to overlap. They work on a copy of the page, whose fixed size spares the bounds checks.
+
+use std::cell::RefCell;
 
 use super::fences::Fences;
 use super::pages::{Bucket, MOST_PAGE_LEN, SHORT_RECORD, Shape, array_at};
@@ -22,8 +24,20 @@ pub(super) struct Partitioner {
 }
 
 impl Partitioner {
-    pub(super) fn new() -> Self {
-        Self { page: [0; _], buckets: [0; _], unsure: [[0; 2]; _], records: 0, copied: (0, 0) }
+    /// Each thread keeps one, since clearing it would push the buckets out of the processor's cache.
+    pub(super) fn with<T>(work: impl FnOnce(&mut Self) -> T) -> T {
+        thread_local! {
+            static OWN: RefCell<Partitioner> = const {
+                RefCell::new(Partitioner {
+                    page: [0; _],
+                    buckets: [0; _],
+                    unsure: [[0; 2]; _],
+                    records: 0,
+                    copied: (0, 0),
+                })
+            };
+        }
+        OWN.with_borrow_mut(work)
     }
 
     #[inline(always)]
@@ -34,12 +48,12 @@ impl Partitioner {
     #[inline(never)]
     pub(super) fn assign(&mut self, page: &[u8], fences: &Fences, prefix_len: usize) {
         self.page[..page.len()].copy_from_slice(page);
-        let (guide, prefix_len) = (&fences.guides().by_head, prefix_len.min(MOST_PAGE_LEN));
+        let (guides, prefix_len) = (fences.guides(), prefix_len.min(MOST_PAGE_LEN));
         let (mut record, mut count, mut unsure) = (0, 0, 0);
         while record < page.len() {
             let Shape { header_len, key_len, len } = Shape::of(self.at(record));
             let head = u64::from_be_bytes(self.at(record + header_len + prefix_len));
-            let (bucket, is_sure) = guide.guess(head);
+            let (bucket, is_sure) = guides.guess(head);
             // Without a branch, since many timers may share one time, in no order.
             self.unsure[unsure % MOST_RECORDS] = [count as u16, record as u16];
             unsure += usize::from(!is_sure | (key_len < prefix_len + size_of_val(&head)));
@@ -49,7 +63,7 @@ impl Partitioner {
         for [index, record] in self.unsure[..unsure].iter().map(|it| it.map(usize::from)) {
             let Shape { header_len, key_len, .. } = Shape::of(self.at(record));
             let position = Position::of(&self.page[record + header_len..][..key_len], prefix_len);
-            let guided = fences.guides().bucket_within_head(position.suffix);
+            let guided = guides.bucket_within_head(position.suffix);
             self.buckets[index] = guided.unwrap_or_else(|| fences.search(position) as u32);
         }
         (self.records, self.copied) = (count, (0, 0));

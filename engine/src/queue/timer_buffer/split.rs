@@ -51,7 +51,7 @@ impl TimerBuffer {
         let (whole, fences) = (std::mem::take(&mut self.buckets[at]), Fences::new(bounds));
         self.pages.partition(whole, (&mut parts, &fences), self.prefix_len, |_, _| {});
         self.buckets.splice(at..=at, parts);
-        self.fences.replace(at, 0, fences.into_bounds());
+        self.fences.insert(at, fences.into_bounds());
     }
 
     fn drop_old_versions(&mut self, at: usize) {
