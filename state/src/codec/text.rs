@@ -11,8 +11,20 @@ use crate::{Error, Result};
 const END: u8 = 0;
 const ESCAPE: u8 = 1;
 
+/// It copies before it searches, so that the copy has reached the cache when the key is hashed.
 #[inline]
-fn put_escaped(out: &mut Vec<u8>, mut bytes: &[u8]) {
+fn put_escaped(out: &mut Vec<u8>, bytes: &[u8]) {
+    let start = out.len();
+    out.extend_from_slice(bytes);
+    out.push(END);
+    if memchr2(END, ESCAPE, bytes).is_some() {
+        out.truncate(start);
+        put_with_escapes(out, bytes);
+    }
+}
+
+#[inline(never)]
+fn put_with_escapes(out: &mut Vec<u8>, mut bytes: &[u8]) {
     while let Some(special) = memchr2(END, ESCAPE, bytes) {
         out.extend_from_slice(&bytes[..special]);
         out.extend_from_slice(&[ESCAPE, bytes[special] + 1]);

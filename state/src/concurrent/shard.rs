@@ -123,18 +123,7 @@ impl<S> Shard<S> {
     }
 
     #[inline]
-    fn unlock(&self, state: MutexGuard<'_, State<S>>) {
-        let State { schedule, phase, .. } = &*state;
-        if schedule.jobs() > 0
-            || !schedule.signals.is_empty()
-            || schedule.has_drained
-            || *phase >= Phase::Stopping
-        {
-            self.unlock_and_wake(state);
-        }
-    }
-
-    fn unlock_and_wake(&self, mut state: MutexGuard<'_, State<S>>) {
+    fn unlock(&self, mut state: MutexGuard<'_, State<S>>) {
         let signals = std::mem::take(&mut state.schedule.signals);
         let has_drained = std::mem::take(&mut state.schedule.has_drained);
         let has_jobs = state.schedule.jobs() > 0;

@@ -166,12 +166,7 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
         addresses: impl IntoIterator<Item = (&'k Q, i64)>,
         change: impl FnMut(usize, Option<V>) -> V,
     ) -> Result<()> {
-        let groups = backend.groups;
-        let keys = compose_batch(&mut backend.batch_keys, addresses, |out, (key, time)| {
-            layout::timed(out, groups, key, time)
-        })?;
-        let len = keys.len();
-        cell::update_many::<V, false>(backend, &self.declared, len, change)
+        self.change_many::<Q, false>(backend, addresses, change)
     }
 
     /// As [`merge`](Self::merge) for each (key, time) in turn, and as fast as
@@ -180,18 +175,28 @@ impl<K: Codec, V: Codec> TimeTable<K, V> {
     /// `add` gets the position in the batch, and the newest part of the value if that is at hand. It
     /// gives that part with its own folded in, or its own alone.
     #[inline]
-    pub fn merge_many(
+    pub fn merge_many<'k, Q: EncodeAs<K> + ?Sized + 'k>(
         &self,
         backend: &mut Backend,
-        addresses: impl IntoIterator<Item = (impl EncodeAs<K>, i64)>,
+        addresses: impl IntoIterator<Item = (&'k Q, i64)>,
         add: impl FnMut(usize, Option<V>) -> V,
+    ) -> Result<()> {
+        self.change_many::<Q, true>(backend, addresses, add)
+    }
+
+    #[inline(always)]
+    fn change_many<'k, Q: EncodeAs<K> + ?Sized + 'k, const IS_MERGE: bool>(
+        &self,
+        backend: &mut Backend,
+        addresses: impl IntoIterator<Item = (&'k Q, i64)>,
+        change: impl FnMut(usize, Option<V>) -> V,
     ) -> Result<()> {
         let groups = backend.groups;
         let keys = compose_batch(&mut backend.batch_keys, addresses, |out, (key, time)| {
-            layout::timed(out, groups, &key, time)
+            layout::timed(out, groups, key, time)
         })?;
         let len = keys.len();
-        cell::update_many::<V, true>(backend, &self.declared, len, add)
+        cell::update_many::<V, IS_MERGE>(backend, &self.declared, len, change)
     }
 
     /// Folds `partial` into the value without reading it, which beats an update once the table has

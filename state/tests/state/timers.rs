@@ -294,7 +294,7 @@ fn a_time_table_gives_the_same_by_updates_and_by_merges() -> Result<()> {
         batch.push((key, time, part));
     }
     for batch in batch.chunks(100) {
-        let addresses = batch.iter().map(|&(key, time, _)| (key, time));
+        let addresses = batch.iter().map(|(key, time, _)| (key, *time));
         batched
             .merge_many(backend, addresses, |at, part| part.unwrap_or_default() + &batch[at].2)?;
     }

@@ -83,11 +83,12 @@ impl<K: Codec, A: Codec + 'static> Direct<K, A> {
         let mut distances = std::mem::take(&mut self.distances);
         distances.clear();
         distances.extend(windows.iter().map(|&window| self.distance(window)));
-        let (keys, lasts) = (keys.zip(&distances), windows.iter().map(|window| window.last()));
+        let keys = Vec::from_iter(keys.zip(&distances));
+        let addresses = keys.iter().zip(windows.iter().map(|window| window.last()));
         if self.merges_exactly {
-            self.table.merge_many(backend, keys.zip(lasts), add)?;
+            self.table.merge_many(backend, addresses, add)?;
         } else {
-            self.table.update_many(backend, Vec::from_iter(keys).iter().zip(lasts), add)?;
+            self.table.update_many(backend, addresses, add)?;
         }
         self.distances = distances;
         Ok(())
