@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::key::{KeyRange, PrefixRule};
 use crate::memtable::{KeyHash, Memtable, Place};
 use crate::raw::Prefault;
-use crate::read::{Cleanup, Cleanups, Found, Frozen, Hint, Hints, View};
+use crate::read::{Cleanup, Cleanups, Found, Frozen, Hints, Sought, View};
 use crate::table::Reading;
 use crate::value::{Kind, MergeBuffer, Value};
 
@@ -139,9 +139,7 @@ impl KeyedBuffer {
     #[inline(always)]
     pub(super) fn find_hot(
         &mut self,
-        key: &[u8],
-        hash: KeyHash,
-        hint: Option<Hint<'_>>,
+        Sought { key, hash, hint }: Sought<'_>,
         may_be_part: bool,
     ) -> Option<Place> {
         if hint.is_none() && self.hits_wanted > 0 {
@@ -178,7 +176,7 @@ impl KeyedBuffer {
     #[inline(always)]
     pub(super) fn find<'a>(
         &'a mut self,
-        (key, hash, hint): (&[u8], KeyHash, Option<Hint<'_>>),
+        Sought { key, hash, hint }: Sought<'_>,
         merge_buffer: &mut MergeBuffer,
         reading: Reading<'a>,
     ) -> Result<Option<Found<'a>>> {

@@ -17,7 +17,7 @@ use crate::key::{KeyRange, PrefixRule};
 use crate::keyspace::Access;
 use crate::memtable::{KeyHash, Place};
 use crate::queue::{QueueBuffer, QueueCache};
-use crate::read::{Cleanups, Found, Hint, View};
+use crate::read::{Cleanups, Found, Sought, View};
 use crate::resources::{Priority, Work, WorkQueue};
 use crate::table::Reading;
 use crate::value::{MergeBuffer, Value};
@@ -78,28 +78,22 @@ impl WriteBuffer {
     /// Where the key's value is, if it was expected in the memtable, is there, never expires, and can be
     /// changed with no one told.
     #[inline(always)]
-    pub(crate) fn find_hot(
-        &mut self,
-        key: &[u8],
-        hash: KeyHash,
-        hint: Option<Hint<'_>>,
-        may_be_part: bool,
-    ) -> Option<Place> {
-        if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(key)) {
+    pub(crate) fn find_hot(&mut self, sought: Sought<'_>, may_be_part: bool) -> Option<Place> {
+        if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(sought.key)) {
             return None;
         }
-        self.keyed.find_hot(key, hash, hint, may_be_part)
+        self.keyed.find_hot(sought, may_be_part)
     }
 
     /// The key's value, from any layer.
     #[inline(always)]
     pub(crate) fn find<'a>(
         &'a mut self,
-        sought @ (key, ..): (&[u8], KeyHash, Option<Hint<'_>>),
+        sought: Sought<'_>,
         merge_buffer: &mut MergeBuffer,
         reading: Reading<'a>,
     ) -> Result<Option<Found<'a>>> {
-        self.queue.iter_mut().for_each(|queue| queue.hand_down(key, &mut self.keyed));
+        self.queue.iter_mut().for_each(|queue| queue.hand_down(sought.key, &mut self.keyed));
         self.keyed.find(sought, merge_buffer, reading)
     }
 

@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::hash_index::KeyHash;
-use super::homes::{Homes, LINE_LEN};
+use super::homes::Homes;
 use crate::key;
 use crate::raw::{self, Prefault, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
@@ -26,6 +26,7 @@ pub(super) type Record = u32;
 /// Records are in the order of writing, so taking them in key order is random access.
 pub(super) const PREFETCH_DISTANCE: usize = 12;
 
+const LINE_LEN: usize = 64;
 const ALIGN: usize = 8;
 const HEADER_LEN: usize = 8;
 const EXPIRY_LEN: usize = 8;
@@ -60,6 +61,8 @@ pub(super) struct Arena {
     pub(super) homes: Homes,
     /// The bytes that its records took when they were first written.
     pushed: usize,
+    /// The most that one of them took.
+    longest: usize,
 }
 
 /// Where a value is, until the memtable is next written.
@@ -95,12 +98,13 @@ impl Arena {
         Self { least_len: (self.used.next_power_of_two() / 2).min(1024), ..Self::default() }
     }
 
+    /// Enough for all records, or for most if their lengths vary much.
     pub(super) fn usual_record_len(&self) -> usize {
-        self.pushed.div_ceil(self.records.max(1))
+        self.longest.min((2 * self.pushed / self.records.max(1)).next_multiple_of(ALIGN))
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.bytes.resident(self.used) + self.homes.count()
+        self.bytes.resident(self.used) + self.homes.memory()
     }
 
     #[inline]
@@ -149,7 +153,7 @@ impl Arena {
     pub(super) fn copy_home(&mut self, record: Record, hash: KeyHash) -> Option<Record> {
         let (from, Payload { start, capacity, .. }) =
             (record as usize * ALIGN, self.payload(record));
-        if self.homes.of(hash).contains(&from) {
+        if self.homes.contain(from) {
             return None;
         }
         let len = match self.flags(record) & IN_CELL {
@@ -211,6 +215,7 @@ impl Arena {
         key::copy_key(key, key_place);
         write_payload(payload, value);
         (self.records, self.pushed) = (self.records + 1, self.pushed + aligned);
+        self.longest = self.longest.max(aligned);
         (at / ALIGN) as Record
     }
 
@@ -239,6 +244,14 @@ impl Arena {
         let start = record as usize * ALIGN + HEADER_LEN;
         key_len(self.header(record)) == key.len()
             && key::equal(&self.bytes[start..start + key.len()], key)
+    }
+
+    /// The key's record, if its tag leads to that.
+    #[inline(always)]
+    pub(super) fn at_home(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
+        let record = (self.homes.guess(hash)? / ALIGN) as Record;
+        self.prefetch_after_key(record, key.len());
+        self.has_key(record, key).then_some(record)
     }
 
     #[inline(always)]
@@ -424,12 +437,14 @@ impl Arena {
         }
     }
 
+    /// Starts loading the record that `hash` probably has at home, and says whether there is one.
     #[inline(always)]
-    pub(super) fn prefetch_home(&self, hash: KeyHash) {
-        let Range { start, end } = self.homes.of(hash);
-        for at in [start, (start + end) / 2, end.wrapping_sub(1)] {
-            raw::prefetch(&self.bytes, at);
-        }
+    pub(super) fn prefetch_home(&self, hash: KeyHash) -> bool {
+        self.homes.guess(hash).inspect(|at| self.prefetch((at / ALIGN) as Record)).is_some()
+    }
+
+    pub(super) fn prefetch_free_home(&self, hash: KeyHash) {
+        self.homes.free_for(hash).inspect(|at| self.prefetch((at / ALIGN) as Record));
     }
 
     /// A short value may end in the next cache line. Its place is otherwise known only from the header.

@@ -28,6 +28,12 @@ impl KeyHash {
         Self((hasher.finish() >> 32) as u32 | 1)
     }
 
+    /// Its low bits, which are never 0.
+    #[inline(always)]
+    pub(super) fn tag(self) -> u16 {
+        self.0 as u16
+    }
+
     /// A number below `count`, or 0. The high bits choose.
     #[inline(always)]
     pub(super) fn among(self, count: usize) -> usize {
@@ -123,11 +129,14 @@ impl HashIndex {
         }
     }
 
-    /// The record that the hash has in its own line, or else 0. It does not branch on the answer.
+    /// The record that the hash has in its own line, or else 0. It does not branch on the answer. If
+    /// that line is full, it starts loading the next.
     #[inline(always)]
     pub(super) fn guess(&self, KeyHash(hash): KeyHash) -> Record {
         let table = self.table_of(hash);
-        let Some(line) = table.as_chunks().0.get(home(table, hash)) else { return 0 };
+        let at = home(table, hash);
+        let Some(line) = table.as_chunks().0.get(at) else { return 0 };
+        raw::prefetch(table, (at + usize::from(!has_room(line))) * LINE_LEN);
         let places = places_of(line, hash);
         std::hint::select_unpredictable(
             places != 0,
@@ -207,6 +216,13 @@ impl HashIndex {
     pub(super) fn prefetch(&self, KeyHash(hash): KeyHash) {
         let table = self.table_of(hash);
         raw::prefetch(table, home(table, hash) * LINE_LEN);
+    }
+
+    /// With the next line, for a lookup that has nothing else to do while that loads.
+    #[inline(always)]
+    pub(super) fn prefetch_both(&self, KeyHash(hash): KeyHash) {
+        let table = self.table_of(hash);
+        (0..2).for_each(|next| raw::prefetch(table, (home(table, hash) + next) * LINE_LEN));
     }
 }
 

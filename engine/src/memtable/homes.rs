@@ -1,24 +1,23 @@
 //! Places in the arena that a key's hash leads to.
 //!
 //! A lookup waits for memory twice: for the index, and then for the record that it names. A record
-//! that lies in its *home* is loaded beside the index. Homes only decide where a record goes, and
-//! the index still finds it. They take more memory, so a memtable gets them once it is read often.
-
-use std::ops::Range;
+//! that lies in its *home* is found by a tag of two bytes, and the tags stay in the processor's cache.
+//! The index still has every record. Homes take more memory, so a memtable gets them once it is read often.
 
 use super::hash_index::KeyHash;
 use super::{Memtable, Stamp};
-use crate::raw::HUGE_PAGE;
+use crate::raw::{self, HUGE_PAGE};
 
-pub(super) const LINE_LEN: usize = 64;
+/// The homes that one hash may take.
+const ROW_LEN: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct Homes {
     start: usize,
     /// Of each one.
     len: usize,
-    /// The bytes that are taken of each.
-    taken: Vec<u8>,
+    /// Each row's tags. It fills from the start, and a free home has 0.
+    rows: Vec<[u8; 2 * ROW_LEN]>,
 }
 
 /// Records move in a few at a time, so that no write pauses for long.
@@ -33,27 +32,49 @@ pub(super) enum Move {
 }
 
 impl Homes {
-    pub(super) fn count(&self) -> usize {
-        self.taken.len()
+    fn count(&self) -> usize {
+        self.rows.len() * ROW_LEN
+    }
+
+    /// Beside the arena.
+    pub(super) fn memory(&self) -> usize {
+        size_of_val(&self.rows[..])
     }
 
     fn end(&self) -> usize {
         self.start + self.count() * self.len
     }
 
-    #[inline(always)]
-    pub(super) fn of(&self, hash: KeyHash) -> Range<usize> {
-        let start = self.start + hash.among(self.count()) * self.len;
-        start..start + self.len
+    pub(super) fn contain(&self, offset: usize) -> bool {
+        (self.start..self.end()).contains(&offset)
     }
 
-    /// Where a record of `len` bytes goes, if its home has room.
+    /// The number of the first home in the row of `hash` that has this tag.
+    #[inline(always)]
+    fn first_tagged(&self, hash: KeyHash, tag: u16) -> Option<usize> {
+        let row = hash.among(self.rows.len());
+        let homes = raw::matching_lanes(self.rows.get(row)?, tag);
+        (homes != 0).then(|| row * ROW_LEN + homes.trailing_zeros() as usize)
+    }
+
+    /// Where the record of `hash` probably is.
+    #[inline(always)]
+    pub(super) fn guess(&self, hash: KeyHash) -> Option<usize> {
+        Some(self.start + self.first_tagged(hash, hash.tag())? * self.len)
+    }
+
+    /// Where a new record of `hash` would go.
+    #[inline(always)]
+    pub(super) fn free_for(&self, hash: KeyHash) -> Option<usize> {
+        Some(self.start + self.first_tagged(hash, 0)? * self.len)
+    }
+
+    /// Where a record of `len` bytes goes, if it fits and its row has room.
     #[inline(always)]
     pub(super) fn take(&mut self, hash: KeyHash, len: usize) -> Option<usize> {
-        let (home, number) = (self.of(hash), hash.among(self.count()));
-        let taken = self.taken.get_mut(number)?;
-        let start = home.start + usize::from(*taken);
-        (start + len <= home.end).then(|| *taken += len as u8).map(|()| start)
+        let home = self.first_tagged(hash, 0).filter(|_| len <= self.len)?;
+        self.rows.as_flattened_mut().as_chunks_mut().0[home] = hash.tag().to_le_bytes();
+        Some(self.start + home * self.len)
     }
 }
 
@@ -75,23 +96,23 @@ impl Memtable {
         };
     }
 
-    /// A home has room for two usual records and gets one on average, so nine in ten find a place.
+    /// With three homes for two records, 19 in 20 find a place.
     fn plan_homes(&mut self, records: usize, most_bytes: usize) -> Move {
-        /// The records of smaller homes stay in the processor's cache.
-        const LEAST_BYTES: usize = 2 << 20;
+        /// The index and the records of fewer stay in the processor's cache.
+        const LEAST_BYTES: usize = 1 << 20;
         /// Longer records take about as long to read as to wait for.
-        const MOST_LEN: usize = 3 * LINE_LEN;
-        let len = (2 * self.arena.usual_record_len()).next_multiple_of(LINE_LEN);
-        let count = records.min(most_bytes / len.max(1));
+        const MOST_LEN: usize = 128;
+        let len = self.arena.usual_record_len();
+        let rows = (records / 2 * 3).min(most_bytes / len.max(1)) / ROW_LEN;
         if self.order.rule.is_some()
             || len > MOST_LEN
-            || count * len < LEAST_BYTES
-            || count < 2 * self.arena.homes.count()
+            || rows * ROW_LEN * len < LEAST_BYTES
+            || rows < 2 * self.arena.homes.rows.len()
         {
             return Move::None;
         }
-        let start = self.arena.allocate_lines(count * len);
-        Move::Preparing(Homes { start, len, taken: vec![0; count] }, start)
+        let start = self.arena.allocate_lines(rows * ROW_LEN * len);
+        Move::Preparing(Homes { start, len, rows: vec![[0; _]; rows] }, start)
     }
 
     /// A record can move for as long as it waits for its order, since no leaf refers to it yet.
@@ -107,7 +128,7 @@ impl Memtable {
             for (hash, &record) in hashes.iter_mut().zip(&*records) {
                 *hash = KeyHash::of(arena.key(record));
                 index.prefetch(*hash);
-                arena.prefetch_home(*hash);
+                arena.prefetch_free_home(*hash);
             }
             for (hash, record) in hashes.into_iter().zip(records) {
                 if let Some(moved) = arena.copy_home(*record, hash) {
@@ -131,13 +152,13 @@ mod tests {
         let len = keys.len();
         let is_at_home = |key: &[u8; 4]| {
             let record = memtable.record_of(key, KeyHash::of(key)).unwrap();
-            memtable.arena.homes.of(KeyHash::of(key)).contains(&(record as usize * 8))
+            memtable.arena.at_home(key, KeyHash::of(key)) == Some(record)
         };
         keys.filter(is_at_home).count() as f64 / len as f64
     }
 
     #[test]
-    fn nine_in_ten_records_get_home_whether_they_come_before_or_after() {
+    fn nineteen_in_twenty_records_get_home_whether_they_come_before_or_after() {
         let (mut memtable, keys) = (Memtable::new(None), || (0..40_000u32).map(u32::to_be_bytes));
         for (at, key) in keys().enumerate() {
             memtable.write(&key, Value::put(&[7; 16], NEVER), None);
@@ -145,13 +166,13 @@ mod tests {
                 memtable.step_toward_homes(40_000, usize::MAX);
             }
         }
-        assert!(share_at_home(&memtable, keys()) > 0.88);
+        assert!(share_at_home(&memtable, keys()) > 0.95);
     }
 
     #[test]
     fn homes_keep_to_their_memory() {
         for (most_bytes, value_len, homes) in
-            [(3 << 20, 16, 49_152), (1 << 20, 16, 0), (1 << 30, 90, 0)]
+            [(3 << 20, 16, 98_304), (1 << 19, 16, 0), (1 << 30, 120, 0)]
         {
             let mut memtable = Memtable::new(None);
             memtable.write(b"key", Value::put(&vec![7; value_len], NEVER), None);
@@ -180,7 +201,7 @@ mod tests {
                 model.retain(|key, _| !(start..end).contains(key));
             }
         }
-        assert_eq!(memtable.arena.homes.count(), 66_000);
+        assert_eq!(memtable.arena.homes.count(), 99_000);
         assert!(share_at_home(&memtable, model.keys().copied()) > 0.2);
         let mut expected = model.iter();
         memtable.for_each(|key, value| {

@@ -3,7 +3,6 @@
 use std::cmp::Ordering;
 
 use super::arena::{Arena, Record};
-use crate::raw;
 use crate::sort::{Slot, sort_slots};
 
 /// A leaf that is mostly sorted splits at this size, so that keeping it sorted is cheap.
@@ -79,8 +78,6 @@ impl Leaf {
             self.sorted += 1;
         }
         self.slots.push(slot);
-        // The processor does not follow so many leaves by itself.
-        raw::prefetch(&self.slots, self.slots.len() + 4);
     }
 
     /// For a leaf that is sorted.

@@ -7,7 +7,7 @@
 use super::arena::{PREFETCH_DISTANCE, Record};
 use super::lazy::Lazy;
 use super::leaf::{Keys, LEAF_SLOTS, Leaf};
-use crate::sort::{Slot, count_leading, sort_slots};
+use crate::sort::{Slot, sort_slots};
 
 const MOST_SHORT: usize = 32;
 
@@ -74,7 +74,7 @@ impl List {
     pub(super) fn leaf_for(&self, keys: Keys<'_>, key: Option<&[u8]>) -> usize {
         let (Self::Long(long), Some(key)) = (self, key) else { return self.leaf_count() - 1 };
         let probe = Slot::new(key, 0);
-        let passed = count_leading(&long.fences, |&fence| fence <= probe);
+        let passed = long.fences.partition_point(|&fence| fence <= probe);
         match &long.fences[passed..] {
             rest @ [next, ..] if next.ties(probe) => {
                 passed + rest.partition_point(|&fence| keys.compare(fence, probe, key).is_le())

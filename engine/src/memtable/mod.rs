@@ -140,17 +140,25 @@ impl Memtable {
         )
     }
 
+    /// As `record_of`, where the index may not be on its way.
+    #[inline(always)]
+    fn look_up(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
+        match self.arena.at_home(key, hash) {
+            None => self.record_of(key, hash),
+            found => found,
+        }
+    }
+
     #[inline]
     pub(crate) fn get(&self, key: &[u8], hash: KeyHash) -> Option<Value<'_>> {
-        let record = self.record_of(key, hash).filter(|&record| !self.arena.is_removed(record));
+        let record = self.look_up(key, hash).filter(|&record| !self.arena.is_removed(record));
         record.map(|record| self.arena.value(record))
     }
 
     /// Where the key's value is, if it never expires and is a put, or an operand where that `may_be_part`.
     #[inline(always)]
     pub(crate) fn find_plain(&self, key: &[u8], hash: KeyHash, may_be_part: bool) -> Option<Place> {
-        self.arena.prefetch_home(hash);
-        self.arena.find_plain(self.record_of(key, hash)?, may_be_part)
+        self.arena.find_plain(self.look_up(key, hash)?, may_be_part)
     }
 
     /// As [`Self::find_plain`], if the guess for this key of a batch is right.
@@ -184,11 +192,12 @@ impl Memtable {
         self.index.prefetch(hash);
     }
 
-    /// Starts loading the index word of `hash`, and its home.
+    /// Starts loading the index word of `hash`, or its record if that is at home.
     #[inline(always)]
     pub(crate) fn prefetch_lookup(&self, hash: KeyHash) {
-        self.index.prefetch(hash);
-        self.arena.prefetch_home(hash);
+        if !self.arena.prefetch_home(hash) {
+            self.index.prefetch_both(hash);
+        }
     }
 
     /// Starts loading the record that `hash` probably belongs to, and says whether there is one.

@@ -44,10 +44,10 @@ struct Address {
 pub(crate) struct Hint<'h>(&'h Hints, usize);
 
 /// A key that no layer so far seems to have.
-#[derive(Clone, Copy)]
 struct Missing<'a> {
     at: usize,
     key: &'a [u8],
+    abbreviation: u128,
     table_hash: u64,
     skips: u16,
     /// The table whose filter is on its way, with its place in its run.
@@ -84,6 +84,7 @@ impl Hints {
                 missing.push(Missing {
                     at,
                     key,
+                    abbreviation: key::abbreviate(key),
                     table_hash: key::hash(key),
                     skips: 0,
                     table: None,
@@ -92,7 +93,7 @@ impl Hints {
         }
         if !missing.is_empty() {
             (hints.layers, hints.addresses) = (Arc::downgrade(layers), vec![None; BATCH_LEN]);
-            hints.search(layers, &mut missing);
+            hints.search(layers, &mut missing.iter_mut().collect::<SmallVec<[_; BATCH_LEN]>>());
         }
         hints
     }
@@ -100,7 +101,7 @@ impl Hints {
     fn search<'a>(
         &mut self,
         Layers { memtables, runs }: &'a Layers,
-        mut missing: &mut [Missing<'a>],
+        mut missing: &mut [&mut Missing<'a>],
     ) {
         let (medium, mut may_be_hidden) = (Medium::of_late(), false);
         for layer in memtables.iter().map(|frozen| frozen.layer()) {
@@ -131,7 +132,7 @@ impl Hints {
             });
             may_be_hidden |= run.has_range_deletes;
         }
-        for &mut Missing { at, skips, .. } in missing {
+        for &mut &mut Missing { at, skips, .. } in missing {
             self.addresses[at] = Some(Address { skips, entry: None });
         }
     }
@@ -159,7 +160,7 @@ impl<'a> Missing<'a> {
     #[inline(always)]
     fn enter(&mut self, run: &'a Run, medium: Medium) -> bool {
         self.table = None;
-        let Some(at) = run.position_of(self.key, key::abbreviate(self.key)) else { return true };
+        let Some(at) = run.position_of(self.key, self.abbreviation) else { return true };
         let Some(table) = run.tables[at].physical.if_open() else { return false };
         table.prefetch_filter(self.table_hash, medium);
         self.table = Some((at as u32, table));
@@ -204,12 +205,11 @@ impl<'a> View<'a> {
 }
 
 #[inline(always)]
-fn retain<T: Copy>(items: &mut [T], mut is_kept: impl FnMut(&mut T) -> bool) -> &mut [T] {
+fn retain<T>(items: &mut [T], mut is_kept: impl FnMut(&mut T) -> bool) -> &mut [T] {
     let mut kept = 0;
     for at in 0..items.len() {
-        let mut item = items[at];
-        let is_kept = is_kept(&mut item);
-        items[kept] = item;
+        let is_kept = is_kept(&mut items[at]);
+        items.swap(kept, at);
         kept += usize::from(is_kept);
     }
     &mut items[..kept]

@@ -1,6 +1,8 @@
 //! Reading one key.
 
-use super::{Cleanup, Cleanups, Layer, View};
+use smallvec::SmallVec;
+
+use super::{Cleanup, Cleanups, Hint, Layer, View};
 use crate::error::{Error, Result};
 use crate::key::{self, Key};
 use crate::memtable::KeyHash;
@@ -30,8 +32,24 @@ impl Found<'_> {
     }
 }
 
-/// The newest runs, whose indexes a lookup loads together.
-const PREFETCHED_RUNS: usize = 8;
+/// A key to look up.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sought<'k> {
+    pub(crate) key: &'k [u8],
+    pub(crate) hash: KeyHash,
+    /// If it is one of a batch.
+    pub(crate) hint: Option<Hint<'k>>,
+}
+
+impl<'k> Sought<'k> {
+    #[inline(always)]
+    pub(crate) fn new(key: &'k [u8], hint: Option<Hint<'k>>) -> Self {
+        match hint {
+            Some(known) => Self { key, hash: known.hash(), hint },
+            None => Self { key, hash: KeyHash::of(key), hint },
+        }
+    }
+}
 
 /// A search for one key, from layer to layer.
 struct Probe<'a, 'k> {
@@ -39,36 +57,57 @@ struct Probe<'a, 'k> {
     hash: KeyHash,
     /// Tables have another hash.
     table_hash: u64,
-    /// The table that each of the newest runs has for the key.
-    tables: [Option<&'a Table>; PREFETCHED_RUNS],
-    /// Of the next layer.
-    age: usize,
+    /// The tables whose range has the key, newest first.
+    tables: SmallVec<[&'a Table; 16]>,
+    /// How many of the layers in memory, and of the tables, have been asked.
+    asked_in_memory: usize,
+    asked_tables: usize,
     /// Whether a layer has hidden the rest.
     is_over: bool,
     /// Otherwise the bytes of a long value may be left out.
     wants_value: bool,
 }
 
+impl<'k> Probe<'_, 'k> {
+    #[inline(always)]
+    fn new(key: &'k [u8], hash: KeyHash, wants_value: bool) -> Self {
+        Self {
+            key,
+            hash,
+            table_hash: 0,
+            tables: SmallVec::new(),
+            asked_in_memory: 0,
+            asked_tables: 0,
+            is_over: false,
+            wants_value,
+        }
+    }
+}
+
 impl<'a> View<'a> {
     /// Starts loading what each layer's index has for the key, so that the lookup waits for memory once
     /// and not once for each layer.
     #[inline(always)]
-    fn probe<'k>(&self, key: &'k [u8], hash: KeyHash, wants_value: bool) -> Probe<'a, 'k> {
+    fn start(&self, probe: &mut Probe<'a, '_>) {
+        let Probe { key, hash, .. } = *probe;
         self.active.inspect(|active| active.prefetch_lookup(hash));
         for frozen in &self.layers.memtables {
             if let Layer::Memtable(memtable) = frozen.layer() {
                 memtable.prefetch_lookup(hash);
             }
         }
-        let (runs, mut tables) = (&self.layers.runs, [None; PREFETCHED_RUNS]);
-        let table_hash = if runs.is_empty() { 0 } else { key::hash(key) };
-        let abbreviation = key::abbreviate(key);
-        for (table, run) in tables.iter_mut().zip(runs.iter().rev()) {
-            *table = run.position_of(key, abbreviation).map(|at| &*run.tables[at].physical);
-            let open = table.and_then(Table::if_open);
-            open.inspect(|open| open.prefetch_filter(table_hash, Medium::Memory));
+        if self.layers.runs.is_empty() {
+            return;
         }
-        Probe { key, hash, table_hash, tables, age: 0, is_over: false, wants_value }
+        let (table_hash, abbreviation) = (key::hash(key), key::abbreviate(key));
+        probe.table_hash = table_hash;
+        for run in self.layers.runs.iter().rev() {
+            if let Some(at) = run.position_of(key, abbreviation) {
+                let table = &*run.tables[at].physical;
+                table.if_open().inspect(|open| open.prefetch_filter(table_hash, Medium::Memory));
+                probe.tables.push(table);
+            }
+        }
     }
 
     #[inline]
@@ -79,10 +118,12 @@ impl<'a> View<'a> {
         merge_buffer: &mut MergeBuffer,
         cleanups: Cleanups<'_>,
     ) -> Result<Option<Found<'a>>> {
-        let mut probe = self.probe(key, hash, true);
+        let mut probe = Probe::new(key, hash, true);
+        self.start(&mut probe);
         let Some(newest) = self.next_stored(&mut probe)? else { return Ok(None) };
+        let is_hot = probe.asked_in_memory + probe.asked_tables == 1;
         match newest.kind {
-            Kind::Put | Kind::Delete => Ok(self.found_if_live(key, newest, probe.age == 1)),
+            Kind::Put | Kind::Delete => Ok(self.found_if_live(key, newest, is_hot)),
             _ => self.fold(&mut probe, newest, merge_buffer, cleanups),
         }
     }
@@ -104,7 +145,8 @@ impl<'a> View<'a> {
 
     /// It folds nothing, and reads no long value.
     pub(crate) fn contains(&self, key: &[u8]) -> Result<bool> {
-        let mut probe = self.probe(key, KeyHash::of(key), false);
+        let mut probe = Probe::new(key, KeyHash::of(key), false);
+        self.start(&mut probe);
         while let Some(Stored { kind, expiry, .. }) = self.next_stored(&mut probe)? {
             let is_live = kind != Kind::Delete && !self.header.clock.has_expired(key, expiry);
             if is_live || kind.hides_older() {
@@ -158,35 +200,36 @@ impl<'a> View<'a> {
     /// What the next layer holds that has the key.
     #[inline(always)]
     fn next_stored(&self, probe: &mut Probe<'a, '_>) -> Result<Option<Stored<'a>>> {
-        let key = probe.key;
-        let first_run = usize::from(self.active.is_some()) + self.layers.memtables.len();
-        let hides_older =
-            |it: &Option<Stored<'_>>| it.as_ref().is_some_and(|it| it.kind.hides_older());
-        while !probe.is_over
-            && let Some(layer) = self.layer(probe.age)
-        {
-            // A filter knows nothing of range deletes, so they are asked after a miss too.
+        let (key, hash, table_hash) = (probe.key, probe.hash, probe.table_hash);
+        while !probe.is_over {
             let stored;
-            (probe.is_over, stored) = match layer {
-                Layer::Memtable(memtable) => {
-                    let stored = memtable.get(key, probe.hash).map(Stored::borrowed);
-                    (hides_older(&stored) || memtable.hides(key), stored)
+            (probe.is_over, stored) = match self.layer(probe.asked_in_memory) {
+                Some(Layer::Memtable(memtable)) => {
+                    let stored = memtable.get(key, hash);
+                    (stored.is_some_and(|it| it.kind.hides_older()) || memtable.hides(key), stored)
                 }
-                Layer::TimerBuffer(timers) => (false, timers.get(key).map(Stored::borrowed)),
-                Layer::Run(run) => {
-                    let known = probe.tables.get(probe.age - first_run).copied();
-                    match known.unwrap_or_else(|| run.table_for(key)) {
-                        None => (false, None),
-                        Some(table) => {
-                            let (table, hash) = (table.open()?, probe.table_hash);
-                            let stored = table.get(key, hash, probe.wants_value, self.reading)?;
-                            (hides_older(&stored) || table.range_deletes.covers(key), stored)
-                        }
-                    }
-                }
+                Some(Layer::TimerBuffer(timers)) => (false, timers.get(key)),
+                Some(Layer::Run(_)) | None => break,
             };
-            probe.age += 1;
+            probe.asked_in_memory += 1;
             if stored.is_some() {
+                return Ok(stored.map(Stored::borrowed));
+            }
+        }
+        if probe.is_over {
+            return Ok(None);
+        }
+        let tables = &probe.tables[probe.asked_tables..];
+        // The indexes of the newer tables are then checked while the entry is on its way.
+        tables.iter().filter_map(|table| table.if_open()).any(|it| it.prefetch_guess(table_hash));
+        for table in tables {
+            let table = table.open()?;
+            probe.asked_tables += 1;
+            let stored = table.get(key, table_hash, probe.wants_value, self.reading)?;
+            // A filter knows nothing of range deletes, so they are asked after a miss too.
+            probe.is_over = stored.as_ref().is_some_and(|it| it.kind.hides_older())
+                || table.range_deletes.covers(key);
+            if stored.is_some() || probe.is_over {
                 return Ok(stored);
             }
         }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) use batch::{BATCH_LEN, Hint, Hints};
 pub(crate) use cleanup::{Cleanup, Cleanups, SharedCleanups};
 pub(crate) use frozen::Frozen;
-pub(crate) use lookup::Found;
+pub(crate) use lookup::{Found, Sought};
 pub(crate) use merger::Merger;
 pub use scan::Scan;
 pub(crate) use source::Sink;

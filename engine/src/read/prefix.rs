@@ -42,8 +42,13 @@ impl<'a> View<'a> {
         hash
     }
 
+    /// `prefetched` is the hash of the range's start, if [`Self::prefetch_prefix`] has given it.
     #[inline(never)]
-    pub(super) fn holder_of(&self, range: &KeyRange) -> Result<Holder<'a>> {
+    pub(super) fn holder_of(
+        &self,
+        range: &KeyRange,
+        prefetched: Option<u64>,
+    ) -> Result<Holder<'a>> {
         let definition = &*self.header.definition;
         let (Access::Prefix(rule), None) = (definition.access, &definition.merge) else {
             return Ok(Holder::Several);
@@ -51,7 +56,8 @@ impl<'a> View<'a> {
         let Some(prefix) = range.sole_prefix(rule).filter(|_| !range.is_empty()) else {
             return Ok(Holder::Several);
         };
-        let hash = self.prefetch_prefix(prefix);
+        let prefetched = prefetched.filter(|_| prefix.len() == range.start().len());
+        let hash = prefetched.unwrap_or_else(|| self.prefetch_prefix(prefix));
         let (mut holder, mut checks, mut skips) = (Holder::Nobody, 0, 0);
         for layer in self.each_layer() {
             let own = match layer {
@@ -107,7 +113,7 @@ impl<'a> View<'a> {
     /// The keys in `range` that may be live, unless there are more than `most`, dead ones included.
     pub(crate) fn few_keys(&self, range: &KeyRange, most: usize) -> Result<Option<Vec<Key>>> {
         let mut keys = Vec::new();
-        match self.holder_of(range)? {
+        match self.holder_of(range, None)? {
             Holder::Nobody => {}
             Holder::Table(stretch) => {
                 let mut stretch = stretch.within(range)?;

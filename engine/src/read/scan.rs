@@ -49,7 +49,7 @@ impl<'a> Scan<'a> {
         reverse: bool,
         cleanups: Cleanups<'a>,
     ) -> Result<Self> {
-        Self::of(view.holder_of(&range)?, view, range, reverse, cleanups)
+        Self::of(view.holder_of(&range, None)?, view, range, reverse, cleanups)
     }
 
     /// Shows the entries under `prefix`.
@@ -61,9 +61,9 @@ impl<'a> Scan<'a> {
         mut visit: impl FnMut(Entry<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
         // The rest is set up while the indexes are on their way.
-        view.prefetch_prefix(prefix);
+        let hash = view.prefetch_prefix(prefix);
         let range = KeyRange::prefix(prefix);
-        match view.holder_of(&range)? {
+        match view.holder_of(&range, Some(hash))? {
             Holder::Nobody => {}
             Holder::Table(stretch) => {
                 let mut stretch = stretch.within(&range)?;

@@ -42,9 +42,14 @@ impl<'a> Source<'a> {
                 Self::Memtable(MemtableCursor::new(memtable, range, reverse))
             }
             Layer::TimerBuffer(timers) => Self::TimerBuffer(TimerCursor::new(timers, reverse)),
-            Layer::Run(run) => {
-                Self::Run(RunCursor { run, reading, reverse, ahead: &[], current: None })
-            }
+            Layer::Run(run) => Self::Run(RunCursor {
+                run,
+                reading,
+                reverse,
+                ahead: &[],
+                current: None,
+                is_cut_short: false,
+            }),
         }
     }
 
@@ -151,9 +156,9 @@ impl<'a> Source<'a> {
             );
         };
         while let Some((table, cursor)) = &mut run.current {
-            let end = end.into_iter().chain(table.range.end().filter(|_| table.is_clipped)).min();
+            let end = end.into_iter().chain(table.range.end().filter(|_| run.is_cut_short)).min();
             if cursor.copy_out(end, &mut quota, |encoded| sink.add_encoded(encoded))?
-                && (!table.is_clipped || table.range.contains(cursor.key()))
+                && (!run.is_cut_short || table.range.contains(cursor.key()))
             {
                 break;
             }
@@ -191,6 +196,8 @@ pub(super) struct RunCursor<'a> {
     /// The tables that are still to come.
     ahead: &'a [VirtualTable],
     current: Option<(&'a VirtualTable, TableCursor<'a>)>,
+    /// Whether the current table has keys beyond its range, in the direction of the walk.
+    is_cut_short: bool,
 }
 
 impl RunCursor<'_> {
@@ -198,7 +205,7 @@ impl RunCursor<'_> {
     fn step(&mut self, range: &KeyRange) -> Result<()> {
         if let Some((table, cursor)) = &mut self.current
             && cursor.step(self.reverse)?
-            && (!table.is_clipped || table.range.contains(cursor.key()))
+            && (!self.is_cut_short || table.range.contains(cursor.key()))
         {
             return Ok(());
         }
@@ -222,6 +229,11 @@ impl RunCursor<'_> {
                 TableCursor::at_or_after(reader, visible.start(), self.reading)?
             };
             if let Some(cursor) = cursor.filter(|cursor| visible.contains(cursor.key())) {
+                let bounds = &table.physical.metadata().bounds;
+                self.is_cut_short = match self.reverse {
+                    true => table.range.start() != bounds.start(),
+                    false => table.range.end() != bounds.end(),
+                };
                 self.current = Some((table, cursor));
                 break;
             }

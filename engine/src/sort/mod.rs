@@ -2,9 +2,7 @@
 
 mod buckets;
 mod positions;
-mod search;
 mod slot;
 
 pub(crate) use positions::{Versions, sort_by_position};
-pub(crate) use search::count_leading;
 pub(crate) use slot::{CommonPrefix, Slot, keep, sort_slots};

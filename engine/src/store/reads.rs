@@ -7,8 +7,7 @@ use crate::buffer::WriteBuffer;
 use crate::error::{Error, Result};
 use crate::key::KeyRange;
 use crate::keyspace::Keyspace;
-use crate::memtable::KeyHash;
-use crate::read::{BATCH_LEN, Entry, Found, Hint, Scan};
+use crate::read::{BATCH_LEN, Entry, Found, Hint, Scan, Sought};
 use crate::stats::Gauges;
 use crate::table::{Pinned, Reading};
 use crate::value::{MergeBuffer, NEVER};
@@ -26,7 +25,7 @@ impl LastRead {
     pub(super) fn find<'a>(
         &'a mut self,
         buffer: &'a mut WriteBuffer,
-        sought: (&[u8], KeyHash, Option<Hint<'_>>),
+        sought: Sought<'_>,
         gauges: &'a Gauges,
     ) -> Result<Option<(&'a [u8], i64)>> {
         let found = buffer.find(sought, &mut self.merge_buffer, Reading::Writer(gauges))?;
@@ -110,11 +109,11 @@ impl Store {
         hint: Option<Hint<'_>>,
     ) -> Result<Option<(&[u8], i64)>> {
         self.refresh();
-        let hash = hint.map_or_else(|| KeyHash::of(key), Hint::hash);
+        let sought = Sought::new(key, hint);
         let buffer = &mut self.keyspaces.get_mut(keyspace)?.buffer;
-        match buffer.find_hot(key, hash, hint, false) {
+        match buffer.find_hot(sought, false) {
             Some(place) => Ok(Some((buffer.keyed().plain_value(place), NEVER))),
-            None => self.last_read.find(buffer, (key, hash, hint), &self.shared.gauges),
+            None => self.last_read.find(buffer, sought, &self.shared.gauges),
         }
     }
 

@@ -4,8 +4,8 @@ use super::writes::{check_entry, write};
 use super::{KeyspaceData, Store};
 use crate::error::Result;
 use crate::keyspace::Keyspace;
-use crate::memtable::{KeyHash, Place};
-use crate::read::{BATCH_LEN, Hint};
+use crate::memtable::Place;
+use crate::read::{BATCH_LEN, Hint, Sought};
 use crate::value::{NEVER, Value};
 
 /// What [`Store::update`] does once its closure has seen the old value.
@@ -57,21 +57,10 @@ impl Store {
         &mut self,
         keyspace: Keyspace,
         keys: &[impl AsRef<[u8]>],
-        mut change: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> Update,
+        change: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
         self.keyspaces.get(keyspace)?;
-        for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
-            let hints = self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_keys(chunk);
-            for (at, key) in chunk.iter().enumerate() {
-                self.update_hinted::<false>(
-                    keyspace,
-                    key.as_ref(),
-                    Some(hints.get(at)),
-                    |old, new| change(first + at, old, new),
-                )?;
-            }
-        }
-        Ok(())
+        self.update_in_batches::<false>(keyspace, keys, change)
     }
 
     /// As [`merge`](Self::merge) for each key in turn, for a caller that folds faster by itself.
@@ -86,17 +75,27 @@ impl Store {
         mut fold: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> bool,
     ) -> Result<()> {
         self.check_can_merge(keyspace)?;
+        self.update_in_batches::<true>(keyspace, keys, |index, part, new| {
+            if fold(index, part, new) { Update::Put } else { Update::Keep }
+        })
+    }
+
+    #[inline(always)]
+    fn update_in_batches<const IS_MERGE: bool>(
+        &mut self,
+        keyspace: Keyspace,
+        keys: &[impl AsRef<[u8]>],
+        mut change: impl FnMut(usize, Option<&[u8]>, &mut Vec<u8>) -> Update,
+    ) -> Result<()> {
         for (chunk, first) in keys.chunks(BATCH_LEN).zip((0..).step_by(BATCH_LEN)) {
-            let hints = self.keyspaces.get(keyspace)?.buffer.keyed().prefetch_hot_keys(chunk);
+            let keyed = self.keyspaces.get(keyspace)?.buffer.keyed();
+            let hints =
+                if IS_MERGE { keyed.prefetch_hot_keys(chunk) } else { keyed.prefetch_keys(chunk) };
             for (at, key) in chunk.iter().enumerate() {
-                self.update_hinted::<true>(
-                    keyspace,
-                    key.as_ref(),
-                    Some(hints.get(at)),
-                    |part, new| {
-                        if fold(first + at, part, new) { Update::Put } else { Update::Keep }
-                    },
-                )?;
+                let (key, hint) = (key.as_ref(), Some(hints.get(at)));
+                self.update_hinted::<IS_MERGE>(keyspace, key, hint, |old, new| {
+                    change(first + at, old, new)
+                })?;
             }
         }
         Ok(())
@@ -112,14 +111,14 @@ impl Store {
         hint: Option<Hint<'_>>,
         change: impl FnOnce(Option<&[u8]>, &mut Vec<u8>) -> Update,
     ) -> Result<()> {
-        let hash = hint.map_or_else(|| KeyHash::of(key), Hint::hash);
+        let sought = Sought::new(key, hint);
         let (old, new) = if self.can_write_at_once(1, 0)
             && let data = self.keyspaces.get_mut(keyspace)?
-            && let Some(place) = data.buffer.find_hot(key, hash, hint, IS_MERGE)
+            && let Some(place) = data.buffer.find_hot(sought, IS_MERGE)
         {
             (Old::Hot(data, place), &mut self.new_value)
         } else {
-            let (old, new) = self.begin_update(keyspace, (key, hash, hint), !IS_MERGE)?;
+            let (old, new) = self.begin_update(keyspace, sought, !IS_MERGE)?;
             (Old::Elsewhere(old), new)
         };
         new.clear();
@@ -148,11 +147,11 @@ impl Store {
     fn begin_update(
         &mut self,
         keyspace: Keyspace,
-        sought @ (key, ..): (&[u8], KeyHash, Option<Hint<'_>>),
+        sought: Sought<'_>,
         wants_old: bool,
     ) -> Result<(Option<&[u8]>, &mut Vec<u8>)> {
-        check_entry(key, &[])?;
-        self.admit(key.len())?;
+        check_entry(sought.key, &[])?;
+        self.admit(sought.key.len())?;
         if let Some(log) = &mut self.log {
             // So that a full disk is found before `change` has run, unless the entry is over 1 KiB.
             self.shared.watch(log.reserve(1 << 10))?;

@@ -96,10 +96,9 @@ impl TableReader {
         wants_value: bool,
         reading: Reading<'a>,
     ) -> Result<Option<Stored<'a>>> {
-        index.find(
+        index.find_mapped(
             &self.body,
             hash,
-            reading,
             #[inline(always)]
             |extent| match extent.is_known() {
                 true => self.get_at(extent, key, reading),
@@ -249,13 +248,24 @@ impl TableReader {
         }
     }
 
+    /// Starts loading the entry that `hash` probably belongs to, and says whether there is one. It
+    /// checks nothing, so it is quick and may be wrong.
+    #[inline(always)]
+    pub(crate) fn prefetch_guess(&self, hash: u64) -> bool {
+        let Filter::Keys(index) = self.filter else { return false };
+        index
+            .guess(&self.body, hash)
+            .inspect(|it| it.prefetch(&self.body, Medium::Memory))
+            .is_some()
+    }
+
     /// Starts loading the entry that `hash` probably belongs to, and gives its extent, which may be
     /// unknown. None only if there is no such entry.
     #[inline(always)]
     pub(crate) fn prefetch_entry(&self, hash: u64, medium: Medium) -> Option<Extent> {
         let found = match self.filter {
             _ if !self.body.is_mapped() => return Some(Extent::UNKNOWN),
-            Filter::Keys(index) => index.find(&self.body, hash, Reading::Quiet, |it| Ok(Some(it))),
+            Filter::Keys(index) => index.find_mapped(&self.body, hash, |it| Ok(Some(it))),
             filter => {
                 let may_hold = filter.may_hold(&self.body, hash, Reading::Quiet);
                 may_hold.map(|may_hold| may_hold.then_some(Extent::UNKNOWN))

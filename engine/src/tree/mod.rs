@@ -2,6 +2,7 @@
 //! immutable, and a change makes a new version that shares the rest.
 
 mod garbage;
+mod guide;
 mod record;
 mod run;
 

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
+use super::guide::Guide;
 use crate::error::Result;
 use crate::fs::FileName;
 use crate::key::{self, KeyRange};
-use crate::sort::count_leading;
 use crate::table::{Table, TableReader};
 
 /// The part of a table that is visible. Narrowing it is how a rescale or a step of a compaction
@@ -56,6 +56,7 @@ pub(crate) struct Run {
     pub(crate) tables: Vec<VirtualTable>,
     /// Each table's start and end, abbreviated.
     bounds: Vec<[u128; 2]>,
+    guide: Guide,
     /// Those of the tables. Every turn asks for them, of all runs.
     pub(crate) files: SmallVec<[FileName; 1]>,
     pub(crate) has_range_deletes: bool,
@@ -75,10 +76,11 @@ impl Run {
         let abbreviated = |VirtualTable { range, .. }: &VirtualTable| {
             [key::abbreviate(range.start()), range.end().map_or(u128::MAX, key::abbreviate)]
         };
-        let bounds = tables.iter().map(abbreviated).collect();
+        let bounds = Vec::from_iter(tables.iter().map(abbreviated));
+        let guide = Guide::new(&bounds);
         let files = tables.iter().map(|table| table.physical.file_name()).collect();
         (!tables.is_empty())
-            .then(|| Arc::new(Self { id, tables, bounds, files, has_range_deletes, bytes }))
+            .then(|| Arc::new(Self { id, tables, bounds, guide, files, has_range_deletes, bytes }))
     }
 
     pub(crate) fn range_delete_memory(&self) -> u64 {
@@ -112,7 +114,13 @@ impl Run {
     /// How many tables surely end before any key of this abbreviation.
     #[inline(always)]
     fn count_surely_below(&self, abbreviation: u128) -> usize {
-        count_leading(&self.bounds, |[_, end]| *end < abbreviation)
+        let is_below = |[_, end]: &[u128; 2]| *end < abbreviation;
+        let least = self.guide.least_below(abbreviation);
+        let count = least + usize::from(self.bounds.get(least).is_some_and(is_below));
+        match self.bounds.get(count).is_some_and(is_below) {
+            true => self.bounds.partition_point(is_below),
+            false => count,
+        }
     }
 
     /// How many tables end at or before `key`.

@@ -270,3 +270,15 @@ fn small_tables_take_little_memory() {
     let stats = store.stats();
     assert!(stats.tables >= 50 && stats.index_bytes < 600 * stats.tables, "{stats:?}");
 }
+
+#[test]
+fn the_index_of_a_large_table_ends_just_past_a_huge_page() {
+    let options = options(&SimDisk::new()).resources(&resources(512 * MIB, 0));
+    let (mut store, data) = open_as(&options.write_buffer(16 * MIB), Access::Point);
+    fill(&mut store, data, 0..250_000, 200);
+    store.compact().unwrap();
+    let mut sizes = store.checkpoint(b"").unwrap().wait().unwrap().table_sizes("data");
+    sizes.retain(|&size| size > 16 * MIB as u64);
+    let is_just_past = |size: &u64| size % (2 * MIB as u64) < 128 * KIB as u64;
+    assert!(sizes.len() >= 2 && sizes.iter().all(is_just_past), "{sizes:?}");
+}

@@ -49,11 +49,16 @@ impl FilterBuilder {
     /// With the lines that finishing will need.
     #[inline]
     pub(in crate::table) fn memory(&self) -> usize {
-        let [bloom_lines, index_lines] = self.lines();
         size_of_val(&self.bloomed[..])
             + size_of_val(&self.indexed[..])
             + size_of_val(&self.extents[..])
-            + (bloom_lines + index_lines) * LINE_LEN
+            + self.len()
+    }
+
+    /// In the file.
+    #[inline]
+    pub(in crate::table) fn len(&self) -> usize {
+        self.lines().iter().sum::<usize>() * LINE_LEN
     }
 
     #[inline]
@@ -124,7 +129,7 @@ impl FilterBuilder {
     /// The filter as it will stand at `offset`, and its bytes.
     pub(in crate::table) fn finish(&self, table: UniqueId, offset: usize) -> (Filter, Region) {
         let [bloom_lines, index_lines] = self.lines();
-        let mut bytes = Region::zeroed((bloom_lines + index_lines) * LINE_LEN);
+        let mut bytes = Region::zeroed(self.len());
         let (bloom, index) = bytes.as_chunks_mut().0.split_at_mut(bloom_lines);
         fill(bloom, &self.bloomed, |lines, hash, _| {
             Bloom::insert(lines, hash);

@@ -8,6 +8,8 @@
 //! A hash whose line is full goes to the next, and sets one of the five overflow bits. So few
 //! absent hashes cost a second line.
 
+use std::ops::Deref;
+
 use super::{Line, Lines, line_of};
 use crate::error::Result;
 use crate::raw::{self, Medium};
@@ -158,11 +160,42 @@ impl HashIndex {
         body: &Body,
         hash: u64,
         reading: Reading<'_>,
+        look: impl FnMut(Extent) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.walk(
+            hash,
+            #[inline(always)]
+            |at| self.0.read(body, at, reading),
+            look,
+        )
+    }
+
+    /// As [`Self::find`], and faster, in a mapped table.
+    #[inline(always)]
+    pub(in crate::table) fn find_mapped<T>(
+        self,
+        body: &Body,
+        hash: u64,
+        look: impl FnMut(Extent) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        self.walk(
+            hash,
+            #[inline(always)]
+            |at| self.0.read_mapped(body, at),
+            look,
+        )
+    }
+
+    #[inline(always)]
+    fn walk<T, L: Deref<Target = [u8]>>(
+        self,
+        hash: u64,
+        read: impl Fn(usize) -> Result<L>,
         mut look: impl FnMut(Extent) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let mut at = self.0.home(hash);
         for _ in 0..self.0.count.min(MOST_LINES) {
-            let bytes = self.0.read(body, at, reading)?;
+            let bytes = read(at)?;
             let line = &bytes.as_chunks().0[0];
             let mut slots = slots_tagged(line, tag_of(hash));
             while slots != 0 {
@@ -188,9 +221,23 @@ impl HashIndex {
         Ok(self.find(body, hash, reading, |_| Ok(Some(())))?.is_some())
     }
 
+    /// The extent that [`Self::find`] will probably look at first. Nothing is checked.
+    #[inline(always)]
+    pub(in crate::table) fn guess(self, body: &Body, hash: u64) -> Option<Extent> {
+        let lines = body.unchecked().get(self.0.offset_of(self.0.home(hash))..)?;
+        for line in lines.as_chunks().0.iter().take(2) {
+            match slots_tagged(line, tag_of(hash)) {
+                0 if line[overflow_byte(hash)] & OVERFLOWED == 0 => break,
+                0 => {}
+                slots => return Some(extent_in(line, slots.trailing_zeros())),
+            }
+        }
+        None
+    }
+
     /// With the next line, which a hash needs if its own has overflowed.
     #[inline(always)]
     pub(in crate::table) fn prefetch(self, body: &Body, hash: u64, medium: Medium) {
-        self.0.prefetch(body, hash, 2, medium);
+        self.0.prefetch::<2>(body, hash, medium);
     }
 }

@@ -15,7 +15,7 @@ use crate::encoding::{Decoder, Encoder};
 use crate::error::Result;
 use crate::fs::UniqueId;
 use crate::key::PrefixRule;
-use crate::raw::Medium;
+use crate::raw::{self, Medium};
 
 pub(super) const LINE_LEN: usize = 64;
 /// The rest of a line is its checksum.
@@ -50,6 +50,15 @@ fn sum_lines(lines: &mut [Line], table: UniqueId, offset: usize) {
     }
 }
 
+#[inline(always)]
+fn check_line(bytes: &[u8], body: &Body, offset: usize) -> Result<()> {
+    let (payload, stored) = bytes[..LINE_LEN].split_at(PAYLOAD_LEN);
+    if stored != checksum::of_line(payload, body.id(), offset).to_le_bytes() {
+        return Err(body.damaged(offset, "a line of the filter fails its checksum"));
+    }
+    Ok(())
+}
+
 impl Lines {
     /// Those that end at `end`.
     fn decode(input: &mut Decoder<'_>, end: usize) -> Option<Self> {
@@ -72,16 +81,23 @@ impl Lines {
     fn read<'b>(self, body: &'b Body, line: usize, reading: Reading<'_>) -> Result<Pinned<'b>> {
         let offset = self.offset_of(line);
         let bytes = body.read_line(offset..offset + LINE_LEN, self.offset, reading)?;
-        let (payload, stored) = bytes[..LINE_LEN].split_at(PAYLOAD_LEN);
-        if stored != checksum::of_line(payload, body.id(), offset).to_le_bytes() {
-            return Err(body.damaged(offset, "a line of the filter fails its checksum"));
-        }
-        Ok(bytes)
+        check_line(&bytes, body, offset).map(|()| bytes)
     }
 
     #[inline(always)]
-    fn prefetch(self, body: &Body, hash: u64, count: usize, medium: Medium) {
-        medium.prefetch(body.unchecked(), self.offset_of(self.home(hash)), count * LINE_LEN);
+    fn read_mapped(self, body: &Body, line: usize) -> Result<&[u8]> {
+        let offset = self.offset_of(line);
+        let bytes = &body.unchecked()[offset..][..LINE_LEN];
+        check_line(bytes, body, offset).map(|()| bytes)
+    }
+
+    #[inline(always)]
+    fn prefetch<const COUNT: usize>(self, body: &Body, hash: u64, medium: Medium) {
+        let (map, offset) = (body.unchecked(), self.offset_of(self.home(hash)));
+        match medium {
+            Medium::Memory => (0..COUNT).for_each(|at| raw::prefetch(map, offset + at * LINE_LEN)),
+            Medium::Disk => medium.prefetch(map, offset, COUNT * LINE_LEN),
+        }
     }
 }
 
@@ -106,7 +122,7 @@ impl Filter {
             Self::None => {}
             Self::Keys(index) => index.prefetch(body, hash, medium),
             Self::Bloom(Bloom(lines)) | Self::Prefixes { keys: Bloom(lines), .. } => {
-                lines.prefetch(body, hash, 1, medium);
+                lines.prefetch::<1>(body, hash, medium);
             }
         }
     }
