@@ -7,7 +7,7 @@ use super::Policy;
 use crate::read::{Layer, View};
 use crate::tree::{Run, Version};
 
-/// A table ends with the block that reaches this, so that its entries start within 32 bits.
+/// A table ends at most a sixth and one block after this, so that its entries start within 32 bits.
 pub(crate) const MOST_TABLE_LEN: u64 = 256 << 20;
 
 impl Policy {

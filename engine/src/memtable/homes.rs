@@ -73,6 +73,7 @@ impl Homes {
     #[inline(always)]
     pub(super) fn take(&mut self, hash: KeyHash, len: usize) -> Option<usize> {
         let home = self.first_tagged(hash, 0).filter(|_| len <= self.len)?;
+        debug_assert_ne!(hash.tag(), 0, "a memtable with groups has no homes");
         self.rows.as_flattened_mut().as_chunks_mut().0[home] = hash.tag().to_le_bytes();
         Some(self.start + home * self.len)
     }

@@ -130,6 +130,9 @@ impl Memtable {
     /// It may be one that a range delete has removed.
     #[inline(always)]
     fn record_of(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
+        if let Some(record) = self.arena.at_home(key, hash) {
+            return Some(record);
+        }
         self.index.find(
             hash,
             #[inline(always)]
@@ -140,25 +143,16 @@ impl Memtable {
         )
     }
 
-    /// As `record_of`, where the index may not be on its way.
-    #[inline(always)]
-    fn look_up(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
-        match self.arena.at_home(key, hash) {
-            None => self.record_of(key, hash),
-            found => found,
-        }
-    }
-
     #[inline]
     pub(crate) fn get(&self, key: &[u8], hash: KeyHash) -> Option<Value<'_>> {
-        let record = self.look_up(key, hash).filter(|&record| !self.arena.is_removed(record));
+        let record = self.record_of(key, hash).filter(|&record| !self.arena.is_removed(record));
         record.map(|record| self.arena.value(record))
     }
 
     /// Where the key's value is, if it never expires and is a put, or an operand where that `may_be_part`.
     #[inline(always)]
     pub(crate) fn find_plain(&self, key: &[u8], hash: KeyHash, may_be_part: bool) -> Option<Place> {
-        self.arena.find_plain(self.look_up(key, hash)?, may_be_part)
+        self.arena.find_plain(self.record_of(key, hash)?, may_be_part)
     }
 
     /// As [`Self::find_plain`], if the guess for this key of a batch is right.

@@ -36,6 +36,8 @@ pub(crate) fn will_need(bytes: &[u8]) {
 pub(crate) fn wait_for(bytes: &[u8]) {
     #[cfg(target_os = "linux")]
     advise(bytes, Advice::LinuxPopulateRead);
+    #[cfg(not(target_os = "linux"))]
+    let _ = bytes;
 }
 
 fn advise(bytes: &[u8], advice: Advice) {

@@ -92,18 +92,19 @@ impl TableBuilder {
     /// Whether the table should end here. `most_len` keeps entry offsets within 32 bits.
     #[inline(always)]
     pub(crate) fn is_full(&self, most_len: u64) -> bool {
-        let has_quarters = |quarters: u64| {
-            self.properties.raw_len() >= most_len / 4 * quarters
-                || self.filter.memory() as u64 >= self.allowance as u64 / 4 * quarters
+        let has_sixths = |sixths: u64| {
+            self.properties.raw_len() * 6 >= most_len * sixths
+                || self.filter.memory() as u64 * 6 >= self.allowance as u64 * sixths
         };
-        self.is_at_end_of_block() && has_quarters(4) && (self.may_end() || has_quarters(5))
+        self.is_at_end_of_block() && has_sixths(6) && (self.may_end() || has_sixths(7))
     }
 
     /// The system maps a file's last, partial huge page in small pages, and that is where the index
     /// is. So a large table goes on until its index ends just past a huge page.
     fn may_end(&self) -> bool {
         let len = self.pages.file.len() + self.filter.len();
-        !self.filter.has_index() || len < 4 * HUGE_PAGE || len % HUGE_PAGE < HUGE_PAGE / 32
+        let gains = self.filter.has_index() && self.pages.file.has_huge_pages();
+        !gains || len < 6 * HUGE_PAGE || len % HUGE_PAGE < HUGE_PAGE / 32
     }
 
     /// The shortest start of `next` that is above the last key. Every manifest will hold it, so there is

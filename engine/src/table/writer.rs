@@ -94,6 +94,10 @@ impl OutputFile {
         self.file.len() as usize + self.pending.len()
     }
 
+    pub(super) fn has_huge_pages(&self) -> bool {
+        self.chunk_len == raw::HUGE_PAGE
+    }
+
     pub(super) fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while let Some((fitting, rest)) =
             bytes.split_at_checked(self.chunk_len - self.pending.len())

@@ -77,14 +77,24 @@ fn sort_by_key(timers: &TimerBuffer) -> Vec<Offset> {
             group.push(record);
         }
     }
-    let mut by_key = Vec::with_capacity(groups.iter().map(Vec::len).sum());
-    for mut group in groups {
-        if *prefix_len > MOST_NUMBERED_LEN {
-            group.sort_by_key(|&record| timers.position(record).prefix);
-        }
-        by_key.append(&mut group);
+    for group in groups.iter_mut().filter(|_| *prefix_len > MOST_NUMBERED_LEN) {
+        group.sort_by_key(|&record| timers.position(record).prefix);
     }
-    by_key
+    concatenated(groups)
+}
+
+/// The longest grows to hold all, and each other is freed once it is copied. So at most half is there twice.
+fn concatenated(mut groups: Vec<Vec<Offset>>) -> Vec<Offset> {
+    let len_of = |groups: &[Vec<Offset>]| groups.iter().map(Vec::len).sum();
+    let longest = (0..groups.len()).max_by_key(|&at| groups[at].len()).unwrap_or(0);
+    let (len, before): (usize, usize) = (len_of(&groups), len_of(&groups[..longest]));
+    groups.rotate_left(longest);
+    let mut groups = groups.into_iter();
+    let mut all = groups.next().unwrap_or_default();
+    all.reserve_exact(len - all.len());
+    groups.for_each(|group| all.extend(group));
+    all.rotate_right(before);
+    all
 }
 
 /// It stands nowhere until it seeks, and may run past the end of its range.

@@ -89,11 +89,11 @@ impl TimerBuffer {
 
     /// Whether all its records would fit into so many buckets.
     pub(crate) fn fits_in_buckets(&self, buckets: usize) -> bool {
-        self.pages.held_and_free().0 <= buckets * self.bucket_pages * self.page_len
+        self.buckets.iter().chain([&self.inbox]).map(Bucket::len).sum::<usize>()
+            <= buckets * self.bucket_pages * self.page_len
     }
 
-    /// With the key order that closing it will need, and half as much again: that is copied together
-    /// from the groups, which are freed one by one.
+    /// With the key order that closing it will need, and half as much again for building that.
     pub(crate) fn memory(&self) -> usize {
         self.pages.memory()
             + self.fences.memory()
@@ -224,7 +224,7 @@ impl TimerBuffer {
 
     /// Hands over all records, each key's from the oldest on. The pages are kept.
     pub(crate) fn drain(&mut self, mut visit: impl FnMut(&[u8], Value<'_>)) {
-        // The inbox holds the newest, so it can do without being partitioned.
+        // What the inbox has of a key is its newest, so it can do without being partitioned.
         self.buckets.push(std::mem::take(&mut self.inbox));
         for bucket in &self.buckets {
             self.pages.for_each(bucket, |record, _| {
