@@ -152,8 +152,9 @@ mod tests {
     fn share_at_home(memtable: &Memtable, keys: impl ExactSizeIterator<Item = [u8; 4]>) -> f64 {
         let len = keys.len();
         let is_at_home = |key: &[u8; 4]| {
-            let record = memtable.record_of(key, KeyHash::of(key)).unwrap();
-            memtable.arena.at_home(key, KeyHash::of(key)) == Some(record)
+            let (Memtable { arena, index, .. }, hash) = (memtable, KeyHash::of(key));
+            let indexed = index.find(hash, |record| arena.has_key(record, key)).unwrap();
+            arena.at_home(key, hash) == Some(indexed)
         };
         keys.filter(is_at_home).count() as f64 / len as f64
     }
