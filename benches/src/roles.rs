@@ -99,16 +99,16 @@ pub(crate) trait Tallies: Store {
 /// A UUID in its usual form. It is ASCII.
 pub(crate) type Text = [u8; 36];
 
-/// A tally for each text.
+/// A tally for each string. All are [UUIDs](Text).
 pub(crate) trait TextTallies: Store {
     /// As [`Tallies::add`].
-    fn add(&mut self, key: &Text, amount: u64) -> Result<Tally>;
+    fn add(&mut self, key: &str, amount: u64) -> Result<Tally>;
 }
 
-/// A tally and one timer for each text. No two timers have the same time.
+/// A tally and one timer for each such string. No two timers have the same time.
 pub(crate) trait Timeouts: Store {
     /// As [`Tallies::add`], and moves the key's timer to `deadline`.
-    fn add(&mut self, key: &Text, amount: u64, deadline: i64) -> Result<Tally>;
+    fn add(&mut self, key: &str, amount: u64, deadline: i64) -> Result<Tally>;
 
     /// Fires the first timer, if its time is at most `watermark`, and takes its key's tally.
     fn expire(&mut self, watermark: i64) -> Result<Option<(i64, Tally)>>;

@@ -15,8 +15,7 @@ use slackwater_windowing::{
 use super::{CACHE_BYTES, Contestant, Open, WRITE_BUFFER_BYTES};
 use crate::roles::{
     Counters, Element, Event, Lists, MapEntries, Maps, RecordKey, Records, SESSION_GAP_MS, Store,
-    TUMBLE_MS, Tallies, Tally, Text, TextTallies, Timeouts, Timer, Timers, Window, Windows,
-    group_of,
+    TUMBLE_MS, Tallies, Tally, TextTallies, Timeouts, Timer, Timers, Window, Windows, group_of,
 };
 
 pub(super) const ENGINE: &str = "slackwater";
@@ -169,8 +168,7 @@ impl Tallies for Operator<ValueState<u64, (u64, u64)>> {
 }
 
 impl TextTallies for Operator<ValueState<String, (u64, u64)>> {
-    fn add(&mut self, key: &Text, amount: u64) -> Result<Tally> {
-        let key = str::from_utf8(key)?;
+    fn add(&mut self, key: &str, amount: u64) -> Result<Tally> {
         let (count, sum) = self.state.update(&mut self.backend, key, |old| added(old, amount))?;
         Ok(Tally { count, sum })
     }
@@ -178,8 +176,8 @@ impl TextTallies for Operator<ValueState<String, (u64, u64)>> {
 
 /// A value is a tally and the time of its key's timer.
 impl Timeouts for Operator<(ValueState<String, ((u64, u64), i64)>, TimerQueue<String>)> {
-    fn add(&mut self, key: &Text, amount: u64, deadline: i64) -> Result<Tally> {
-        let (Self { backend, state: (values, timers), .. }, key) = (self, str::from_utf8(key)?);
+    fn add(&mut self, key: &str, amount: u64, deadline: i64) -> Result<Tally> {
+        let Self { backend, state: (values, timers), .. } = self;
         let mut earlier = None;
         let ((count, sum), _) = values.update(backend, key, |old| {
             earlier = old.map(|(_, deadline)| deadline);

@@ -7,6 +7,7 @@ mod text;
 mod timers_churn;
 mod timers_drain;
 mod updates;
+mod uuid;
 mod windows;
 
 use anyhow::Result;

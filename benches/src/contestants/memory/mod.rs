@@ -44,8 +44,7 @@ impl Tallies for HashMap<u64, Tally> {
 }
 
 impl TextTallies for HashMap<String, Tally> {
-    fn add(&mut self, key: &Text, amount: u64) -> Result<Tally> {
-        let key = str::from_utf8(key)?;
+    fn add(&mut self, key: &str, amount: u64) -> Result<Tally> {
         if let Some(tally) = self.get_mut(key) {
             *tally = tally.plus(Tally::of(amount));
             return Ok(*tally);
@@ -63,7 +62,8 @@ struct TimedTallies {
 impl Store for TimedTallies {}
 
 impl Timeouts for TimedTallies {
-    fn add(&mut self, key: &Text, amount: u64, deadline: i64) -> Result<Tally> {
+    fn add(&mut self, key: &str, amount: u64, deadline: i64) -> Result<Tally> {
+        let key: &Text = key.as_bytes().try_into()?;
         let (tally, earlier) = self.tallies.entry(*key).or_default();
         self.timers.remove(earlier);
         self.timers.insert(deadline, *key);

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::{Change, KEY_LEN, OrderedStore, stored_key, stored_pair, stored_text};
 use crate::roles::{
-    Element, GROUPS, Lists, MapEntries, Maps, RecordKey, Records, Store, Tallies, Tally, Text,
+    Element, GROUPS, Lists, MapEntries, Maps, RecordKey, Records, Store, Tallies, Tally,
     TextTallies, group_of,
 };
 
@@ -84,8 +84,9 @@ impl<S: OrderedStore> Tallies for Keyed<S> {
 }
 
 impl<S: OrderedStore> TextTallies for Keyed<S> {
-    fn add(&mut self, key: &Text, amount: u64) -> Result<Tally> {
-        self.store.update(&stored_text(key), &mut self.value, |value| add_to_tally(value, amount))
+    fn add(&mut self, key: &str, amount: u64) -> Result<Tally> {
+        let key = stored_text(key.as_bytes().try_into()?);
+        self.store.update(&key, &mut self.value, |value| add_to_tally(value, amount))
     }
 }
 

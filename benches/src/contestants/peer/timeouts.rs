@@ -39,7 +39,8 @@ fn decode(value: &[u8]) -> Result<Option<(Tally, i64)>> {
 }
 
 impl<S: OrderedStore> Timeouts for TimedTexts<S> {
-    fn add(&mut self, key: &Text, amount: u64, deadline: i64) -> Result<Tally> {
+    fn add(&mut self, key: &str, amount: u64, deadline: i64) -> Result<Tally> {
+        let key: &Text = key.as_bytes().try_into()?;
         let (tally, earlier) = self.state.update(&stored_text(key), &mut self.value, |value| {
             let (tally, earlier) = decode(value)?.unzip();
             let tally = tally.unwrap_or_default().plus(Tally::of(amount));
