@@ -23,7 +23,8 @@ pub enum StallCause {
 pub struct Stats {
     /// Memory in memtables that are not flushed yet.
     pub memtable_bytes: usize,
-    /// Memory that tables take: their bounds and samples, and once they are read their footers.
+    /// Memory that tables take: their bounds and samples, the filters of young ones, and once they are
+    /// read their footers.
     pub index_bytes: usize,
     /// Memory in use by all stores that share the budget, with the cache.
     pub memory_used: usize,

@@ -8,10 +8,11 @@ use crate::checkpoint::Checkpoint;
 use crate::compaction::{MOST_TABLE_LEN, Output};
 use crate::error::{ErrorKind, Result};
 use crate::fs::{FileName, UniqueId};
+use crate::keyspace::Access;
 use crate::read::{Layer, Layers, View};
 use crate::resources::Priority;
 use crate::table::{Reading, TableWriter};
-use crate::tree::{Run, Tree, TreeRecord, Version};
+use crate::tree::{Run, RunFilter, Tree, TreeRecord, Version};
 
 impl Shared {
     /// Says whether more is waiting.
@@ -49,25 +50,39 @@ impl Shared {
                 timers.by_key();
             }
         }
+        let mut room = self.room_for_filters();
         let write = |(id, Sealed { header, memtables }): (&u32, &Sealed)| {
             if memtables.is_empty() {
                 return Ok(None);
             }
             let tree = self.state().version.get(id).cloned();
             let layers = &Layers { memtables: memtables.clone(), runs: Vec::new() };
+            let bytes: usize = memtables.iter().map(|memtable| memtable.memory()).sum();
             let output = Output {
                 writer,
                 policy: self.policy(),
                 input: View { header, active: None, layers, reading: Reading::Uncached },
-                bytes: memtables.iter().map(|memtable| memtable.memory() as u64).sum(),
+                bytes: bytes as u64,
                 older: &Layers::of_runs(tree.as_ref().map_or(&[], |tree| &tree.runs)),
                 table_len: MOST_TABLE_LEN,
                 codec: self.settings.compression.codec(false),
                 is_cancelled: &self.is_cancelled,
             };
-            output.write_all().map(Run::new)
+            // The index of a small run stays in the processor's cache anyway.
+            let pays = header.definition.access == Access::Point
+                && bytes >= self.settings.write_buffer / 16;
+            let filter =
+                pays.then(|| RunFilter::new(memtables, &mut room, self.table_store.account()));
+            Ok(Run::new(output.write_all()?, filter.flatten()))
         };
         generation.keyspaces.iter().map(write).collect()
+    }
+
+    /// The bytes that new [filters](RunFilter) may take. All stores' together get a sixteenth of the budget.
+    fn room_for_filters(&self) -> usize {
+        let (budget, version) = (self.table_store.account().budget(), self.state().version.clone());
+        let taken = version.values().map(|tree| tree.filter_memory()).sum();
+        (budget.total() / 16 / budget.open_stores().max(1)).saturating_sub(taken)
     }
 
     fn install_generation(

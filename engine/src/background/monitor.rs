@@ -43,9 +43,10 @@ impl Monitor {
             tables.map(|it| ((it.file(), it.metadata().end), it)).collect();
         let stored: f64 = version.values().map(|tree| tree.stored_bytes).sum();
         let live: f64 = version.values().map(|tree| tree.live_bytes()).sum();
+        let filter_bytes: usize = version.values().map(|tree| tree.filter_memory()).sum();
         Stats {
             memtable_bytes: gauges.unsealed_bytes.get() as usize + sealed_memory,
-            index_bytes: tables.values().map(|table| table.memory()).sum(),
+            index_bytes: tables.values().map(|table| table.memory()).sum::<usize>() + filter_bytes,
             memory_used: budget.used(),
             memory_budget: budget.total(),
             tables: tables.len(),

@@ -9,7 +9,7 @@ use crate::key::{KeyRange, PrefixRule};
 use crate::memtable::{KeyHash, Memtable, Place};
 use crate::raw::Prefault;
 use crate::read::{Cleanup, Cleanups, Found, Frozen, Hints, Sought, View};
-use crate::table::Reading;
+use crate::table::{Pinned, Reading};
 use crate::value::{Kind, MergeBuffer, Value};
 
 const HITS_IN_A_ROW: u8 = 8;
@@ -32,6 +32,13 @@ pub(crate) struct KeyedBuffer {
     hits: usize,
     /// The records of the memtable before, if it answered many.
     hot_records: usize,
+}
+
+/// A key that the memtable does not have.
+pub(crate) struct Vacant<'a> {
+    /// Its value in the frozen layers.
+    pub(crate) old: Option<Pinned<'a>>,
+    pub(crate) memtable: &'a mut Memtable,
 }
 
 impl KeyedBuffer {
@@ -115,15 +122,16 @@ impl KeyedBuffer {
     /// The value comes in parts, so that the caller can keep it in registers.
     #[inline(never)]
     fn write_through(&mut self, key: &[u8], (kind, expiry, bytes): (Kind, i64, &[u8])) {
+        self.write_hashed(key, KeyHash::of(key), Value { kind, expiry, bytes });
+    }
+
+    /// For a key that was just read, where staging would gain nothing.
+    #[inline(always)]
+    pub(super) fn write_hashed(&mut self, key: &[u8], hash: KeyHash, value: Value<'_>) {
         const CACHED: usize = 1 << 20;
         self.by_key();
         let Self { base, memtable, staged, .. } = self;
-        memtable.write_hashed(
-            key,
-            KeyHash::of(key),
-            Value { kind, expiry, bytes },
-            base.header.merge(),
-        );
+        memtable.write_hashed(key, hash, value, base.header.merge());
         if staged.is_none() && memtable.record_bytes() >= CACHED.min(base.buffer_limit / 4) / 2 {
             *staged = Some(StagedWrites::new());
         }
@@ -172,6 +180,23 @@ impl KeyedBuffer {
         self.base.view(&self.memtable, reading).contains(key)
     }
 
+    /// The key's place in the memtable, if that is free and the hint leads straight to its value.
+    #[inline(always)]
+    pub(super) fn find_vacant<'a>(
+        &'a mut self,
+        Sought { key, hash, hint }: Sought<'_>,
+        reading: Reading<'a>,
+    ) -> Option<Vacant<'a>> {
+        let hint = hint?;
+        self.by_key();
+        let Self { base: Base { header, layers, .. }, memtable, .. } = self;
+        if !memtable.is_vacant(key, hash) {
+            return None;
+        }
+        let old = View { header, active: None, layers, reading }.follow(hint, key)?;
+        Some(Vacant { old: old.and_then(|found| found.stored), memtable })
+    }
+
     /// As [`View::find`].
     #[inline(always)]
     pub(super) fn find<'a>(
@@ -183,7 +208,8 @@ impl KeyedBuffer {
         self.by_key();
         let view = self.base.view(&self.memtable, reading);
         if let Some(hint) = hint
-            && let Some(found) = view.follow(hint, key)?
+            && self.memtable.is_vacant(key, hash)
+            && let Some(found) = view.follow(hint, key)
         {
             return Ok(found);
         }
@@ -239,6 +265,10 @@ impl KeyedBuffer {
             self.memtable().reclaim(has_older, fresh);
             (self.staged, self.hits, self.hot_records) = (None, 0, 0);
         }
+    }
+
+    pub(super) fn is_hot(&self) -> bool {
+        self.hits > self.memtable.records() / 4
     }
 
     /// Gives the memtable homes if it answers many lookups, or the one before did. They take their

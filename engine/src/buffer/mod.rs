@@ -11,7 +11,7 @@ mod staged;
 use std::sync::{Arc, Weak};
 
 pub(crate) use self::base::Base;
-pub(crate) use self::keyed::KeyedBuffer;
+pub(crate) use self::keyed::{KeyedBuffer, Vacant};
 use crate::error::Result;
 use crate::key::{KeyRange, PrefixRule};
 use crate::keyspace::Access;
@@ -69,6 +69,15 @@ impl WriteBuffer {
         }
     }
 
+    /// As [`Self::write`], for a key that was just read.
+    #[inline(always)]
+    pub(crate) fn write_back(&mut self, key: &[u8], hash: KeyHash, value: Value<'_>) {
+        match &mut self.queue {
+            None => self.keyed.write_hashed(key, hash, value),
+            Some(queue) => queue.write(key, value, &mut self.keyed),
+        }
+    }
+
     /// `range` is not empty.
     pub(crate) fn delete_range(&mut self, range: &KeyRange) {
         self.queue.iter_mut().for_each(|queue| queue.before_range_delete(range, &mut self.keyed));
@@ -83,6 +92,19 @@ impl WriteBuffer {
             return None;
         }
         self.keyed.find_hot(sought, may_be_part)
+    }
+
+    /// As [`KeyedBuffer::find_vacant`], if the key can be written with no one told.
+    #[inline(always)]
+    pub(crate) fn find_vacant<'a>(
+        &'a mut self,
+        sought: Sought<'_>,
+        reading: Reading<'a>,
+    ) -> Option<Vacant<'a>> {
+        if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(sought.key)) {
+            return None;
+        }
+        self.keyed.find_vacant(sought, reading)
     }
 
     /// The key's value, from any layer.
@@ -172,6 +194,11 @@ impl WriteBuffer {
     pub(crate) fn reclaim(&mut self) {
         self.queue.iter_mut().for_each(|queue| queue.reclaim(&mut self.keyed));
         self.keyed.reclaim();
+    }
+
+    /// Whether its memtable answers so many lookups that flushing it would cost the writer dearly.
+    pub(crate) fn is_hot(&self) -> bool {
+        self.queue.is_none() && self.keyed.is_hot()
     }
 
     pub(crate) fn favor_lookups(&mut self, room: &mut usize) {

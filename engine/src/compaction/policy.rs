@@ -51,7 +51,10 @@ impl Policy {
         } else {
             Shape { tier: 4, least_for_space: 3 }
         };
-        shape.choose(&sizes, busy)
+        // A lookup passes a run with a filter at little cost, so those gather while there is room.
+        let filtered = tree.runs.iter().rev().take_while(|run| run.filter.is_some()).count();
+        let gathering = if sizes.len() < TARGET_RUNS { filtered } else { 0 };
+        shape.choose(&sizes, busy, gathering)
     }
 
     /// The codec for a merge of `bytes` into the run at `position`, counted from the oldest.
@@ -78,7 +81,8 @@ struct Shape {
 }
 
 impl Shape {
-    fn choose(self, sizes: &[u64], busy: usize) -> Option<Range<usize>> {
+    /// The youngest runs that are `gathering` merge only for space.
+    fn choose(self, sizes: &[u64], busy: usize, gathering: usize) -> Option<Range<usize>> {
         let (oldest, younger) = sizes.split_first()?;
         if busy == 0
             && sizes.len() >= self.least_for_space
@@ -86,7 +90,8 @@ impl Shape {
         {
             return Some(0..sizes.len());
         }
-        let mut tiers = (busy + 1..=sizes.len()).rev().map(|end| tier_ending_at(sizes, busy, end));
+        let ends = busy + 1..=sizes.len() - gathering;
+        let mut tiers = ends.rev().map(|end| tier_ending_at(sizes, busy, end));
         tiers.find(|tier| tier.len() >= self.tier).or_else(|| cheapest_to_cap(sizes, busy))
     }
 }
@@ -118,19 +123,26 @@ mod tests {
 
     #[test]
     fn merges_tiers_and_leaves_busy_runs_alone() {
-        assert_eq!(USUAL.choose(&[100, 10, 10, 10], 0), None);
-        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10], 0), Some(1..5));
-        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10], 2), None);
-        assert_eq!(USUAL.choose(&[100, 60, 40], 0), Some(0..3));
-        assert_eq!(USUAL.choose(&[100, 60, 40], 1), None);
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10], 0, 0), None);
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10], 0, 0), Some(1..5));
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10], 2, 0), None);
+        assert_eq!(USUAL.choose(&[100, 60, 40], 0, 0), Some(0..3));
+        assert_eq!(USUAL.choose(&[100, 60, 40], 1, 0), None);
+    }
+
+    #[test]
+    fn runs_that_gather_merge_only_for_space() {
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10, 10], 0, 5), None);
+        assert_eq!(USUAL.choose(&[100, 10, 10, 10, 10, 10], 0, 1), Some(1..5));
+        assert_eq!(USUAL.choose(&[50, 10, 10, 10, 10, 10], 0, 6), Some(0..6));
     }
 
     #[test]
     fn caps_the_runs_even_if_no_two_are_alike() {
         let sizes: Vec<_> = (0..14).rev().map(|exponent| 3u64.pow(exponent)).collect();
-        assert_eq!(USUAL.choose(&sizes, 0), Some(11..14));
-        assert_eq!(USUAL.choose(&sizes[2..], 0), None);
-        assert_eq!(USUAL.choose(&sizes, 11), None);
+        assert_eq!(USUAL.choose(&sizes, 0, 0), Some(11..14));
+        assert_eq!(USUAL.choose(&sizes[2..], 0, 0), None);
+        assert_eq!(USUAL.choose(&sizes, 11, 0), None);
     }
 
     #[test]
@@ -138,7 +150,7 @@ mod tests {
         let (mut sizes, mut rewritten) = (Vec::new(), 0);
         for _ in 0..10_000 {
             sizes.push(1);
-            while let Some(merged) = USUAL.choose(&sizes, 0) {
+            while let Some(merged) = USUAL.choose(&sizes, 0, 0) {
                 let sum = sizes.drain(merged.clone()).sum();
                 sizes.insert(merged.start, sum);
                 rewritten += sum;

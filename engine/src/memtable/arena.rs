@@ -17,7 +17,7 @@ use std::sync::Arc;
 use super::hash_index::KeyHash;
 use super::homes::Homes;
 use crate::key;
-use crate::raw::{self, Prefault, Region};
+use crate::raw::{self, LINE_LEN, Prefault, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 
 /// A record's offset, in units of the alignment. Never 0.
@@ -26,7 +26,6 @@ pub(super) type Record = u32;
 /// Records are in the order of writing, so taking them in key order is random access.
 pub(super) const PREFETCH_DISTANCE: usize = 12;
 
-const LINE_LEN: usize = 64;
 const ALIGN: usize = 8;
 const HEADER_LEN: usize = 8;
 const EXPIRY_LEN: usize = 8;

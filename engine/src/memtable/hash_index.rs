@@ -8,7 +8,7 @@ use foldhash::fast::FoldHasher;
 
 use super::arena::Record;
 use crate::key;
-use crate::raw::{self, Region};
+use crate::raw::{self, LINE_LEN, Region};
 
 /// A key's hash for memtables. Its seed is random, so nobody can choose keys that collide. It is never 0.
 #[derive(Debug, Clone, Copy, Default)]
@@ -34,9 +34,15 @@ impl KeyHash {
         self.0 as u16
     }
 
+    /// Its high bits are independent of [`Self::among`].
+    #[inline(always)]
+    pub(crate) fn mixed(self) -> u64 {
+        u64::from(self.0).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
     /// A number below `count`, or 0. The high bits choose.
     #[inline(always)]
-    pub(super) fn among(self, count: usize) -> usize {
+    pub(crate) fn among(self, count: usize) -> usize {
         ((u64::from(self.0) * count as u64) >> 32) as usize
     }
 }
@@ -57,7 +63,6 @@ pub(super) struct HashIndex {
 }
 
 const ENTRY_LEN: usize = 8;
-const LINE_LEN: usize = 8 * ENTRY_LEN;
 /// Growing is over before a sixteenth of the outgrown table's entries are added to it.
 const LINES_PER_MOVE: usize = 32;
 const INSERTS_PER_MOVE: usize = 16;
@@ -143,6 +148,14 @@ impl HashIndex {
             entry_at(line, places.trailing_zeros() as usize).1,
             0,
         )
+    }
+
+    /// Some may come twice, and so may one that no key has.
+    pub(super) fn for_each_hash(&self, mut visit: impl FnMut(KeyHash)) {
+        for line in [&self.lines, &self.outgrown].into_iter().flat_map(|it| it.as_chunks().0) {
+            // Free places too, since the end of a line cannot be predicted.
+            (0..8).for_each(|place| visit(KeyHash(entry_at(line, place).0)));
+        }
     }
 
     /// Adds a record whose key is not here yet.

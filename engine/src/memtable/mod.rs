@@ -119,6 +119,11 @@ impl Memtable {
         self.arena.used()
     }
 
+    /// As [`HashIndex::for_each_hash`].
+    pub(crate) fn for_each_hash(&self, visit: impl FnMut(KeyHash)) {
+        self.index.for_each_hash(visit);
+    }
+
     pub(crate) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {
         self.arena.next_prefault()
     }
@@ -270,6 +275,18 @@ impl Memtable {
             Some(record) => value.parts().for_each(|part| self.add_part(record, part, merge)),
             None => self.insert(key, hash, value, found),
         }
+    }
+
+    /// Whether it surely has no record for the key, and does not hide it.
+    #[inline(always)]
+    pub(crate) fn is_vacant(&self, key: &[u8], hash: KeyHash) -> bool {
+        self.index.find(hash, |_| true).is_none() && !self.hides(key)
+    }
+
+    /// For a key that [is vacant](Self::is_vacant).
+    #[inline(never)]
+    pub(crate) fn put_new(&mut self, key: &[u8], hash: KeyHash, bytes: &[u8]) {
+        self.insert(key, hash, Value::put(bytes, NEVER), None);
     }
 
     /// `removed` is the record that the key had before a range delete.

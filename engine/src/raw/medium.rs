@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::ffi::c_long;
 
+use super::LINE_LEN;
+
 /// Where mapped bytes probably have to come from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Medium {
@@ -33,19 +35,35 @@ impl Medium {
     /// Starts loading the `len` bytes at `offset`, as far as `map` has them.
     #[inline(always)]
     pub(crate) fn prefetch(self, map: &[u8], offset: usize, len: usize) {
-        const LINE_LEN: usize = 64;
         /// The processor follows a longer stretch by itself.
         const MOST_LEN: usize = 1024;
         if self == Self::Disk {
-            let end = map.len().min(offset + len);
-            return map.get(offset..end).into_iter().for_each(super::will_need);
+            return ask_disk(map, offset, len);
         }
-        let (mut at, end) = (offset / LINE_LEN * LINE_LEN, offset + len.min(MOST_LEN));
+        // A short stretch takes no branch that depends on its place.
+        let end = offset + len.min(MOST_LEN);
+        super::prefetch(map, offset);
+        let mut at = offset + LINE_LEN;
         while at < end {
             super::prefetch(map, at);
             at += LINE_LEN;
         }
+        super::prefetch(map, end.wrapping_sub(1));
     }
+
+    /// As [`Self::prefetch`], for whole cache lines.
+    #[inline(always)]
+    pub(crate) fn prefetch_lines<const COUNT: usize>(self, map: &[u8], offset: usize) {
+        match self {
+            Self::Memory => (0..COUNT).for_each(|at| super::prefetch(map, offset + at * LINE_LEN)),
+            Self::Disk => ask_disk(map, offset, COUNT * LINE_LEN),
+        }
+    }
+}
+
+#[inline(never)]
+fn ask_disk(map: &[u8], offset: usize, len: usize) {
+    map.get(offset..map.len().min(offset + len)).into_iter().for_each(super::will_need);
 }
 
 #[derive(Clone, Copy)]

@@ -16,6 +16,9 @@ pub(crate) use medium::Medium;
 pub(crate) use published::{Publisher, Subscriber};
 pub(crate) use region::{HUGE_PAGE, Prefault, Region};
 
+/// Of a line of the processor's cache.
+pub(crate) const LINE_LEN: usize = 64;
+
 /// Maps a file that is never written or truncated again.
 pub(crate) fn map_immutable(file: &File) -> io::Result<Bytes> {
     // SAFETY: only finished tables are mapped, and the engine never writes or truncates one. That

@@ -9,6 +9,8 @@ use memmap2::MmapMut;
 // Not loom's: its regions are too small to be mapped.
 use parking_lot::Mutex;
 
+use super::LINE_LEN;
+
 /// From this size a region is its own mapping: an allocator may keep freed memory, and the budget
 /// would then be a fiction.
 const MAPPED_FROM: usize = 256 << 10;
@@ -61,7 +63,10 @@ impl Region {
     }
 
     fn owned_by(mut owner: Owner) -> Self {
+        static LINE: [u8; LINE_LEN] = [0; _];
         let bytes = match &mut owner {
+            // A prefetch at a dangling address would walk the page tables, each time anew.
+            Owner::Heap(heap) if heap.is_empty() => NonNull::from(&LINE[..0]),
             Owner::Heap(heap) => NonNull::from(heap.as_mut_slice()),
             Owner::Mapped(map, _) => {
                 let mut map = map.lock();

@@ -5,17 +5,17 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
+use super::subset::Subset;
 use super::{Found, Layer, Layers, View};
-use crate::error::Result;
 use crate::key;
 use crate::memtable::{Guesses, KeyHash, Memtable};
 use crate::raw::Medium;
-use crate::table::{Extent, Stored, TableReader};
-use crate::tree::Run;
+use crate::table::{Extent, Probe};
+use crate::tree::{Fingerprint, Run};
 use crate::value::Kind;
 
 /// Keys that are prefetched together: enough to fill the queues of the processor and of a disk.
-pub(crate) const BATCH_LEN: usize = 64;
+pub(crate) const BATCH_LEN: usize = Subset::MOST_LEN;
 
 /// What prefetching has found out about each key of a batch.
 #[derive(Debug)]
@@ -23,35 +23,42 @@ pub(crate) struct Hints {
     hashes: [KeyHash; BATCH_LEN],
     /// In the active memtable.
     guesses: Guesses,
-    /// None unless the frozen layers were searched.
-    addresses: Vec<Option<Address>>,
+    /// Empty unless the frozen layers were searched.
+    addresses: Vec<Address>,
     /// While this is held, no other layers can get their address, and changing them moves them.
     layers: Weak<Layers>,
 }
 
 /// Where the frozen layers have a key's newest entry.
 #[derive(Debug, Clone, Copy)]
-struct Address {
-    /// The filters that do not have the key.
-    skips: u16,
-    /// The run, the table in it and the extent, unless another key has the same tag. None if no layer
-    /// has the key.
-    entry: Option<(u16, u32, Extent)>,
+enum Address {
+    Unknown,
+    Nowhere,
+    /// Unless another key has the same tag.
+    At {
+        run: u32,
+        table: u32,
+        extent: Extent,
+    },
 }
 
 /// One key of a batch.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Hint<'h>(&'h Hints, usize);
 
-/// A key that no layer so far seems to have.
-struct Missing<'a> {
+/// A key's way down the runs.
+struct Descent<'a> {
     at: usize,
     key: &'a [u8],
     abbreviation: u128,
     table_hash: u64,
-    skips: u16,
-    /// The table whose filter is on its way, with its place in its run.
-    table: Option<(u32, &'a TableReader)>,
+    fingerprint: Fingerprint,
+    /// The runs that are still to be asked.
+    runs: Subset,
+    /// The run that it has come to, the table in that, and the line that is on its way.
+    run: u32,
+    table: u32,
+    probe: Option<Probe<'a>>,
 }
 
 impl Hints {
@@ -75,65 +82,74 @@ impl Hints {
         keys: &[impl AsRef<[u8]>],
     ) -> Self {
         let mut hints = Self::of_memtable(active, keys);
-        if layers.is_empty() {
+        if layers.is_empty() || layers.runs.len() > Subset::MOST_LEN {
             return hints;
         }
         let mut missing = SmallVec::<[_; BATCH_LEN]>::new();
         for (at, key) in keys.iter().map(AsRef::as_ref).enumerate() {
             if !hints.guesses.has(at) {
-                missing.push(Missing {
+                // Among the hashing, so that neither waits for the other.
+                layers.prefetch(hints.hashes[at]);
+                missing.push(Descent {
                     at,
                     key,
                     abbreviation: key::abbreviate(key),
                     table_hash: key::hash(key),
-                    skips: 0,
-                    table: None,
+                    fingerprint: Fingerprint::of(hints.hashes[at]),
+                    runs: Subset::default(),
+                    run: 0,
+                    table: 0,
+                    probe: None,
                 });
             }
         }
         if !missing.is_empty() {
-            (hints.layers, hints.addresses) = (Arc::downgrade(layers), vec![None; BATCH_LEN]);
-            hints.search(layers, &mut missing.iter_mut().collect::<SmallVec<[_; BATCH_LEN]>>());
+            (hints.layers, hints.addresses) =
+                (Arc::downgrade(layers), vec![Address::Unknown; BATCH_LEN]);
+            hints.search(layers, &mut missing);
         }
         hints
     }
 
-    fn search<'a>(
-        &mut self,
-        Layers { memtables, runs }: &'a Layers,
-        mut missing: &mut [&mut Missing<'a>],
-    ) {
-        let (medium, mut may_be_hidden) = (Medium::of_late(), false);
+    /// Each pass does one thing for many keys, and sorts them by the outcome without a branch. So the
+    /// processor works on several at once.
+    fn search<'a>(&mut self, Layers { memtables, runs }: &'a Layers, keys: &mut [Descent<'a>]) {
+        let mut entering = Subset::all(keys.len());
         for layer in memtables.iter().map(|frozen| frozen.layer()) {
             let Layer::Memtable(memtable) = layer else { return };
-            missing.iter().for_each(|it| memtable.prefetch_index(self.hashes[it.at]));
-            missing = retain(missing, |it| !memtable.prefetch_record(self.hashes[it.at]));
-            may_be_hidden |= layer.has_range_deletes();
+            entering = entering.only(|it| !memtable.prefetch_record(self.hashes[keys[it].at]));
         }
-        if let Some(newest) = runs.last() {
-            missing = retain(missing, |it| it.enter(newest, medium));
+        for (at, run) in runs.iter().enumerate() {
+            let filter = run.filter.as_deref();
+            for key in &mut *keys {
+                key.runs.insert_if(at, filter.is_none_or(|it| it.may_hold(key.fingerprint)));
+            }
         }
-        for (position, run) in runs.iter().enumerate().rev() {
-            let next = runs[..position].last();
-            let position = u16::try_from(position).ok().filter(|_| !may_be_hidden);
-            // Each key asks for its next line at once, so that memory is busy while the others are checked.
-            missing = retain(missing, |it| {
-                if let Some((table, reader)) = it.table {
-                    if let Some(extent) = reader.prefetch_entry(it.table_hash, medium) {
-                        let entry = position.map(|run| (run, table, extent));
-                        let is_usable = entry.is_some() && extent.is_known();
-                        self.addresses[it.at] =
-                            is_usable.then_some(Address { skips: it.skips, entry });
-                        return false;
-                    }
-                    it.skips = it.skips.saturating_add(1);
-                }
-                next.is_none_or(|next| it.enter(next, medium))
-            });
-            may_be_hidden |= run.has_range_deletes;
-        }
-        for &mut &mut Missing { at, skips, .. } in missing {
-            self.addresses[at] = Some(Address { skips, entry: None });
+        // Entries in older runs than this may be under a range delete.
+        let clear_from = match memtables.iter().any(|it| it.layer().has_range_deletes()) {
+            true => runs.len(),
+            false => runs.iter().rposition(|run| run.has_range_deletes).unwrap_or(0),
+        };
+        let (medium, addresses) = (Medium::of_late(), &mut self.addresses[..BATCH_LEN]);
+        let [mut overflowed, mut tagged] = [Subset::default(); 2];
+        for _ in 0..runs.len() + Probe::MOST_LINES {
+            let waiting = overflowed.only(|it| keys[it].advance(medium))
+                | entering.only(|it| keys[it].enter_next_run(runs, medium, addresses));
+            // While their lines are on the way.
+            tagged.for_each(|it| keys[it].arrive(clear_from, medium, addresses));
+            if waiting.is_empty() {
+                break;
+            }
+            [entering, overflowed, tagged] = Default::default();
+            for it in waiting {
+                let Descent { probe, table_hash, .. } = &keys[it];
+                let Some(probe) = probe.filter(Probe::is_sound) else { continue };
+                let (has_tag, goes_on) =
+                    (probe.has_tag(*table_hash), probe.has_overflowed(*table_hash));
+                tagged.insert_if(it, has_tag);
+                overflowed.insert_if(it, !has_tag & goes_on);
+                entering.insert_if(it, !has_tag & !goes_on);
+            }
         }
     }
 
@@ -155,62 +171,84 @@ impl<'h> Hint<'h> {
     }
 }
 
-impl<'a> Missing<'a> {
-    /// Starts loading what `run` has in its filter. False if its table is not open yet.
+impl<'a> Descent<'a> {
+    /// Starts loading its line in the next older run that has it in range. False if there is none.
     #[inline(always)]
-    fn enter(&mut self, run: &'a Run, medium: Medium) -> bool {
-        self.table = None;
-        let Some(at) = run.position_of(self.key, self.abbreviation) else { return true };
-        let Some(table) = run.tables[at].physical.if_open() else { return false };
-        table.prefetch_filter(self.table_hash, medium);
-        self.table = Some((at as u32, table));
-        true
+    fn enter_next_run(
+        &mut self,
+        runs: &'a [Arc<Run>],
+        medium: Medium,
+        addresses: &mut [Address],
+    ) -> bool {
+        while let Some(older) = self.runs.next_back() {
+            self.run = older as u32;
+            let run = &runs[older];
+            let Some(at) = run.position_of(self.key, self.abbreviation) else { continue };
+            let table = run.tables[at].physical.if_open();
+            let Some(probe) = table.and_then(|table| table.probe(self.table_hash)) else {
+                self.prefetch_filters(runs, medium);
+                return false;
+            };
+            probe.prefetch(medium);
+            (self.table, self.probe) = (at as u32, Some(probe));
+            return true;
+        }
+        addresses[self.at] = Address::Nowhere;
+        false
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, medium: Medium) -> bool {
+        self.probe.as_mut().is_some_and(|probe| probe.advance(medium))
+    }
+
+    /// At the line that has its tag.
+    #[inline(always)]
+    fn arrive(&self, clear_from: usize, medium: Medium, addresses: &mut [Address]) {
+        let extent = self.probe.and_then(|probe| probe.extent(self.table_hash, medium));
+        if let Some(extent) = extent.filter(|it| it.is_known() && self.run as usize >= clear_from) {
+            addresses[self.at] = Address::At { run: self.run, table: self.table, extent };
+        }
+    }
+
+    /// All that can be done for tables that have no probes.
+    #[inline(never)]
+    fn prefetch_filters(&self, runs: &[Arc<Run>], medium: Medium) {
+        let tables = runs[..=self.run as usize].iter().filter_map(|run| run.table_for(self.key));
+        for table in tables.filter_map(|table| table.if_open()) {
+            table.prefetch_filter(self.table_hash, medium);
+        }
     }
 }
 
 impl<'a> View<'a> {
-    /// What [`Self::find`] would give, if the hint leads straight to it.
+    /// What the frozen layers have for the key, if the hint leads straight to it. A lookup in full
+    /// reports what this cannot read.
     #[inline(always)]
     pub(crate) fn follow(
         &self,
-        hint @ Hint(hints, at): Hint<'_>,
+        Hint(hints, at): Hint<'_>,
         key: &[u8],
-    ) -> Result<Option<Option<Found<'a>>>> {
-        let is_outdated = || {
-            !std::ptr::eq(hints.layers.as_ptr(), self.layers)
-                || self.active.is_some_and(|it| it.get(key, hint.hash()).is_some() || it.hides(key))
-        };
-        let Some(&Some(Address { skips, entry })) =
-            hints.addresses.get(at).filter(|_| !is_outdated())
-        else {
-            return Ok(None);
-        };
-        let mut found = None;
-        if let Some((run, table, extent)) = entry {
-            let table =
-                self.layers.runs[usize::from(run)].tables[table as usize].physical.open()?;
-            match table.get_at(extent, key, self.reading)? {
-                Some(whole @ Stored { kind: Kind::Put | Kind::Delete, .. }) => {
-                    found = self.found_if_live(key, whole, false);
+    ) -> Option<Option<Found<'a>>> {
+        let runs = &self.layers.runs;
+        let is_current = std::ptr::eq(hints.layers.as_ptr(), self.layers);
+        let (found, skips) = match *hints.addresses.get(at).filter(|_| is_current)? {
+            Address::Unknown => return None,
+            Address::Nowhere => (None, runs.len()),
+            Address::At { run, table, extent } => {
+                let table = runs[run as usize].tables[table as usize].physical.if_open()?;
+                let stored = table.get_at(extent, key, self.reading).ok()??;
+                if !matches!(stored.kind, Kind::Put | Kind::Delete) {
+                    return None;
                 }
-                _ => return Ok(None),
+                self.reading.count_filter(true);
+                (self.found_if_live(key, stored, false), runs.len() - 1 - run as usize)
             }
-        }
+        };
         self.reading.count(|gauges| {
-            gauges.filter_checks.add(u64::from(skips) + u64::from(entry.is_some()));
-            gauges.filter_skips.add(skips.into());
+            gauges.filter_checks.add(skips as u64);
+            gauges.filter_skips.add(skips as u64);
         });
-        Ok(Some(found))
+        Some(found)
     }
-}
-
-#[inline(always)]
-fn retain<T>(items: &mut [T], mut is_kept: impl FnMut(&mut T) -> bool) -> &mut [T] {
-    let mut kept = 0;
-    for at in 0..items.len() {
-        let is_kept = is_kept(&mut items[at]);
-        items.swap(kept, at);
-        kept += usize::from(is_kept);
-    }
-    &mut items[..kept]
 }

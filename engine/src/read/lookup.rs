@@ -8,6 +8,7 @@ use crate::key::{self, Key};
 use crate::memtable::KeyHash;
 use crate::raw::Medium;
 use crate::table::{Pinned, Stored, Table};
+use crate::tree::Fingerprint;
 use crate::value::{FoldError, Kind, MergeBuffer, Value};
 
 /// A key's value.
@@ -52,23 +53,22 @@ impl<'k> Sought<'k> {
 }
 
 /// A search for one key, from layer to layer.
-struct Probe<'a, 'k> {
+struct Search<'a, 'k> {
     key: &'k [u8],
     hash: KeyHash,
     /// Tables have another hash.
     table_hash: u64,
-    /// The tables whose range has the key, newest first.
+    /// The tables that may have the key and have not been asked, oldest first.
     tables: SmallVec<[&'a Table; 16]>,
-    /// How many of the layers in memory, and of the tables, have been asked.
+    /// How many of the layers in memory have been asked.
     asked_in_memory: usize,
-    asked_tables: usize,
     /// Whether a layer has hidden the rest.
     is_over: bool,
     /// Otherwise the bytes of a long value may be left out.
     wants_value: bool,
 }
 
-impl<'k> Probe<'_, 'k> {
+impl<'k> Search<'_, 'k> {
     #[inline(always)]
     fn new(key: &'k [u8], hash: KeyHash, wants_value: bool) -> Self {
         Self {
@@ -77,7 +77,6 @@ impl<'k> Probe<'_, 'k> {
             table_hash: 0,
             tables: SmallVec::new(),
             asked_in_memory: 0,
-            asked_tables: 0,
             is_over: false,
             wants_value,
         }
@@ -88,24 +87,24 @@ impl<'a> View<'a> {
     /// Starts loading what each layer's index has for the key, so that the lookup waits for memory once
     /// and not once for each layer.
     #[inline(always)]
-    fn start(&self, probe: &mut Probe<'a, '_>) {
-        let Probe { key, hash, .. } = *probe;
+    fn start(&self, search: &mut Search<'a, '_>) {
+        let Search { key, hash, .. } = *search;
         self.active.inspect(|active| active.prefetch_lookup(hash));
-        for frozen in &self.layers.memtables {
-            if let Layer::Memtable(memtable) = frozen.layer() {
-                memtable.prefetch_lookup(hash);
-            }
-        }
+        self.layers.prefetch(hash);
         if self.layers.runs.is_empty() {
             return;
         }
         let (table_hash, abbreviation) = (key::hash(key), key::abbreviate(key));
-        probe.table_hash = table_hash;
-        for run in self.layers.runs.iter().rev() {
-            if let Some(at) = run.position_of(key, abbreviation) {
+        search.table_hash = table_hash;
+        // The oldest have no filter of their own to wait for.
+        let fingerprint = Fingerprint::of(hash);
+        for run in &self.layers.runs {
+            if run.filter.as_ref().is_some_and(|filter| !filter.may_hold(fingerprint)) {
+                self.reading.count_filter(false);
+            } else if let Some(at) = run.position_of(key, abbreviation) {
                 let table = &*run.tables[at].physical;
                 table.if_open().inspect(|open| open.prefetch_filter(table_hash, Medium::Memory));
-                probe.tables.push(table);
+                search.tables.push(table);
             }
         }
     }
@@ -118,13 +117,14 @@ impl<'a> View<'a> {
         merge_buffer: &mut MergeBuffer,
         cleanups: Cleanups<'_>,
     ) -> Result<Option<Found<'a>>> {
-        let mut probe = Probe::new(key, hash, true);
-        self.start(&mut probe);
-        let Some(newest) = self.next_stored(&mut probe)? else { return Ok(None) };
-        let is_hot = probe.asked_in_memory + probe.asked_tables == 1;
+        let mut search = Search::new(key, hash, true);
+        self.start(&mut search);
+        let tables = search.tables.len();
+        let Some(newest) = self.next_stored(&mut search)? else { return Ok(None) };
+        let is_hot = search.asked_in_memory == 1 && search.tables.len() == tables;
         match newest.kind {
             Kind::Put | Kind::Delete => Ok(self.found_if_live(key, newest, is_hot)),
-            _ => self.fold(&mut probe, newest, merge_buffer, cleanups),
+            _ => self.fold(&mut search, newest, merge_buffer, cleanups),
         }
     }
 
@@ -145,9 +145,9 @@ impl<'a> View<'a> {
 
     /// It folds nothing, and reads no long value.
     pub(crate) fn contains(&self, key: &[u8]) -> Result<bool> {
-        let mut probe = Probe::new(key, KeyHash::of(key), false);
-        self.start(&mut probe);
-        while let Some(Stored { kind, expiry, .. }) = self.next_stored(&mut probe)? {
+        let mut search = Search::new(key, KeyHash::of(key), false);
+        self.start(&mut search);
+        while let Some(Stored { kind, expiry, .. }) = self.next_stored(&mut search)? {
             let is_live = kind != Kind::Delete && !self.header.clock.has_expired(key, expiry);
             if is_live || kind.hides_older() {
                 return Ok(is_live);
@@ -159,15 +159,15 @@ impl<'a> View<'a> {
     #[inline(never)]
     fn fold(
         &self,
-        probe: &mut Probe<'a, '_>,
+        search: &mut Search<'a, '_>,
         mut stored: Stored<'a>,
         merge_buffer: &mut MergeBuffer,
         mut cleanups: Cleanups<'_>,
     ) -> Result<Option<Found<'a>>> {
-        let now = self.header.clock.at(probe.key);
+        let now = self.header.clock.at(search.key);
         merge_buffer.clear();
         while merge_buffer.push_older(stored.value(), now)
-            && let Some(older) = self.next_stored(probe)?
+            && let Some(older) = self.next_stored(search)?
         {
             stored = older;
         }
@@ -176,11 +176,11 @@ impl<'a> View<'a> {
             cleanups.add(|| {
                 let Value { kind, expiry, bytes } =
                     merge_buffer.stored(self.header.merge(), true).unwrap_or(Value::DELETE);
-                let (key, bytes) = (Key::from_slice(probe.key), bytes.to_vec());
+                let (key, bytes) = (Key::from_slice(search.key), bytes.to_vec());
                 Cleanup::LiveParts { key, kind, expiry, bytes }
             });
         }
-        self.fold_gathered(probe.key, merge_buffer)
+        self.fold_gathered(search.key, merge_buffer)
     }
 
     /// The value that the parts of `key` in `merge_buffer` add up to.
@@ -199,11 +199,11 @@ impl<'a> View<'a> {
 
     /// What the next layer holds that has the key.
     #[inline(always)]
-    fn next_stored(&self, probe: &mut Probe<'a, '_>) -> Result<Option<Stored<'a>>> {
-        let (key, hash, table_hash) = (probe.key, probe.hash, probe.table_hash);
-        while !probe.is_over {
+    fn next_stored(&self, search: &mut Search<'a, '_>) -> Result<Option<Stored<'a>>> {
+        let (key, hash, table_hash) = (search.key, search.hash, search.table_hash);
+        while !search.is_over {
             let stored;
-            (probe.is_over, stored) = match self.layer(probe.asked_in_memory) {
+            (search.is_over, stored) = match self.layer(search.asked_in_memory) {
                 Some(Layer::Memtable(memtable)) => {
                     let stored = memtable.get(key, hash);
                     (stored.is_some_and(|it| it.kind.hides_older()) || memtable.hides(key), stored)
@@ -211,25 +211,21 @@ impl<'a> View<'a> {
                 Some(Layer::TimerBuffer(timers)) => (false, timers.get(key)),
                 Some(Layer::Run(_)) | None => break,
             };
-            probe.asked_in_memory += 1;
+            search.asked_in_memory += 1;
             if stored.is_some() {
                 return Ok(stored.map(Stored::borrowed));
             }
         }
-        if probe.is_over {
+        if search.is_over {
             return Ok(None);
         }
-        let tables = &probe.tables[probe.asked_tables..];
-        // The indexes of the newer tables are then checked while the entry is on its way.
-        tables.iter().filter_map(|table| table.if_open()).any(|it| it.prefetch_guess(table_hash));
-        for table in tables {
+        while let Some(table) = search.tables.pop() {
             let table = table.open()?;
-            probe.asked_tables += 1;
-            let stored = table.get(key, table_hash, probe.wants_value, self.reading)?;
+            let stored = table.get(key, table_hash, search.wants_value, self.reading)?;
             // A filter knows nothing of range deletes, so they are asked after a miss too.
-            probe.is_over = stored.as_ref().is_some_and(|it| it.kind.hides_older())
+            search.is_over = stored.as_ref().is_some_and(|it| it.kind.hides_older())
                 || table.range_deletes.covers(key);
-            if stored.is_some() || probe.is_over {
+            if stored.is_some() || search.is_over {
                 return Ok(stored);
             }
         }

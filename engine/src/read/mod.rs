@@ -9,6 +9,7 @@ mod merger;
 mod prefix;
 mod scan;
 mod source;
+mod subset;
 
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub(crate) use source::Sink;
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::keyspace::Header;
-use crate::memtable::Memtable;
+use crate::memtable::{KeyHash, Memtable};
 use crate::queue::FrozenTimers;
 use crate::table::Reading;
 use crate::tree::Run;
@@ -66,6 +67,17 @@ impl Layers {
     pub(crate) fn bytes(&self) -> u64 {
         let memtables = self.memtables.iter().map(|memtable| memtable.memory() as u64);
         memtables.chain(self.runs.iter().map(|run| run.bytes)).sum()
+    }
+
+    /// Starts loading what the memtables and the runs' own filters have for a key.
+    #[inline(always)]
+    fn prefetch(&self, hash: KeyHash) {
+        for frozen in &self.memtables {
+            if let Layer::Memtable(memtable) = frozen.layer() {
+                memtable.prefetch_lookup(hash);
+            }
+        }
+        self.runs.iter().flat_map(|run| &run.filter).for_each(|filter| filter.prefetch(hash));
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! Starting, listing and releasing checkpoints.
 
 use super::Store;
+use super::seal::Sealing;
 use crate::background::{CheckpointRequest, PendingCheckpoint, Retained};
 use crate::checkpoint::Checkpoint;
 use crate::error::{Error, ErrorKind, Result};
@@ -17,7 +18,7 @@ impl Store {
         self.check_writable()?;
         let request =
             CheckpointRequest::new(self.next_checkpoint, (self.shared.settings.now)(), metadata);
-        self.seal_with(Some(request.clone()))?;
+        self.seal_with(Sealing::Checkpoint(request.clone()))?;
         self.next_checkpoint += 1;
         self.lean_checkpoints = self.lean_checkpoints.saturating_sub(1);
         self.publish_sealed();

@@ -1,6 +1,7 @@
 //! Calls that wait for the disk or the background, and those that look at the store as a whole.
 
 use super::keyspace_set::Usage;
+use super::seal::Sealing;
 use super::{KeyspaceData, Store};
 use crate::background::Monitor;
 use crate::error::{Error, ErrorKind, Result};
@@ -25,7 +26,7 @@ impl Store {
     /// Writes the memtables to tables, and waits for that. With a log, all writes are then durable.
     pub fn flush(&mut self) -> Result<()> {
         self.check_writable()?;
-        self.seal_with(None)?;
+        self.seal_with(Sealing::All)?;
         self.wait_until_idle(Priority::Flush)
     }
 
@@ -45,7 +46,7 @@ impl Store {
             if !is_full && !self.keyspaces.iter().any(has_expired) {
                 return Ok(());
             }
-            self.seal_with(None)?;
+            self.seal_with(Sealing::All)?;
         }
     }
 
@@ -92,7 +93,7 @@ impl Store {
     #[doc(hidden)]
     pub fn seal(&mut self) -> Result<()> {
         self.check_writable()?;
-        self.seal_with(None)
+        self.seal_with(Sealing::All)
     }
 
     /// Takes one turn of background work on this thread, and says whether there was any.

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::reads::LastRead;
+use super::seal::Sealing;
 use super::{KeyspaceSet, Store};
 use crate::background::{FileTracker, Retained, Shared, State};
 use crate::checkpoint::Checkpoint;
@@ -226,7 +227,7 @@ impl Store {
                     next_log,
                 ))?);
             }
-            self.hand_over(next_log, None, None)?;
+            self.hand_over(next_log, None, Sealing::All)?;
             self.stage = Stage::Sealed;
         }
         if let Stage::Sealed = self.stage {

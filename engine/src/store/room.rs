@@ -2,9 +2,11 @@
 //! only once in many writes.
 
 use super::keyspace_set::Usage;
+use super::seal::Sealing;
 use super::{KeyspaceData, Store};
 use crate::error::Result;
 use crate::log::Log;
+use crate::options::Settings;
 use crate::resources::Priority;
 use crate::stats::StallCause;
 
@@ -59,15 +61,16 @@ impl Store {
                 workers.inspect(|workers| buffer.prefault(workers));
             }
         });
-        if self.is_full(usage, len) {
+        if self.due_for_sealing(usage, len).is_some() {
             for (_, KeyspaceData { buffer, .. }) in self.keyspaces.iter_mut() {
                 buffer.apply_pending_deletes();
                 buffer.reclaim();
             }
             let usage = self.keyspaces.usage();
             // Sealing a little early is better than looking at all keyspaces again at once.
-            if self.is_full(usage, len + self.shared.settings.write_buffer / 8) {
-                self.seal_with(None)?;
+            let early = len + self.shared.settings.write_buffer / 8;
+            if let Some(sealing) = self.due_for_sealing(usage, early) {
+                self.seal_with(sealing)?;
                 self.lean_checkpoints = self.lean_checkpoints.max(1);
             }
         }
@@ -111,21 +114,31 @@ impl Store {
         spare.min(self.account.budget().room() / 4)
     }
 
-    fn is_full(&self, usage: Usage, len: usize) -> bool {
-        let (memory, limit) = (usage.unsealed - usage.reserved, self.shared.settings.write_buffer);
-        // Where many writes change what is there, the state may well fit in memory. Once it has not,
-        // smaller generations let the writer go on during their flush.
-        let may_borrow = || {
-            self.lean_checkpoints == 0
-                && self.write_count - self.writes_when_sealed > usage.additions as u64 / 4 * 5
-                && memory + len <= self.shared.settings.most_buffered
-                && !self.account.budget().is_tight()
-        };
-        (memory > 0 && memory + len > limit && !may_borrow())
-            || self.log.as_ref().is_some_and(|log| log.len() > limit as u64)
+    /// What must be sealed before `len` more bytes are written.
+    fn due_for_sealing(&self, usage: Usage, len: usize) -> Option<Sealing> {
+        let Settings { write_buffer: limit, most_buffered, .. } = self.shared.settings;
+        let memory = usage.unsealed - usage.reserved;
+        if self.log.as_ref().is_some_and(|log| log.len() > limit as u64)
             // Tables are freed only once a flush has told compaction what was consumed from them.
             || usage.consumed > limit.max(4 * memory)
             || usage.fragmented > 0
+        {
+            return Some(Sealing::All);
+        }
+        if memory == 0 || memory + len <= limit {
+            return None;
+        }
+        let can_borrow = memory + len <= most_buffered && !self.account.budget().is_tight();
+        // Where many writes change what is there, the state may well fit in memory. Once it has not,
+        // smaller generations let the writer go on during their flush.
+        let may_fit = self.lean_checkpoints == 0
+            && self.write_count - self.writes_when_sealed > usage.additions as u64 / 4 * 5;
+        let may_keep_hot = !self.shared.settings.is_logged() && usage.hot <= limit / 4 * 5;
+        match may_keep_hot && memory - usage.hot >= limit / 2 {
+            _ if can_borrow && may_fit => None,
+            true => Some(Sealing::AllButHot),
+            false => (!can_borrow || !may_keep_hot).then_some(Sealing::All),
+        }
     }
 
     /// Charges the budget with what is in use and `more`.
@@ -159,7 +172,7 @@ impl Store {
         self.wait_if_pressed(wanted)?;
         if (is_asked_back || self.account.budget().is_overdrawn()) && self.holds_more_than_its_due()
         {
-            self.seal_with(None)?;
+            self.seal_with(Sealing::All)?;
             self.wait_if_pressed(wanted)?;
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Handing memtables to the background, and taking up the tables that come back.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,6 +19,15 @@ use crate::value::{NEVER, is_expired};
 /// The most generations that wait for their flush.
 const MOST_SEALED: usize = 8;
 
+/// What a generation takes.
+#[derive(Debug)]
+pub(super) enum Sealing {
+    All,
+    Checkpoint(Arc<CheckpointRequest>),
+    /// Only without a log, where no generation but a checkpoint's is ever recovered.
+    AllButHot,
+}
+
 impl Store {
     pub(super) fn flush_keeps_up(&self) -> impl Fn(&State) -> bool + use<> {
         let Settings { write_buffer, most_buffered, .. } = self.shared.settings;
@@ -35,15 +45,15 @@ impl Store {
         move |state| state.most_runs() <= most_runs
     }
 
-    /// Seals all keyspaces and the log as one generation, once the background has room for it.
-    pub(super) fn seal_with(&mut self, checkpoint: Option<Arc<CheckpointRequest>>) -> Result<()> {
+    /// Seals keyspaces and the log as one generation, once the background has room for it.
+    pub(super) fn seal_with(&mut self, sealing: Sealing) -> Result<()> {
         self.stall(StallCause::Flush, Priority::Flush, self.flush_keeps_up())?;
         self.stall(StallCause::Compaction, Priority::Compaction, self.compaction_keeps_up())?;
         let log = self.log.as_mut().filter(|log| log.has_ops());
         let log_len = log.map(|log| self.shared.watch(log.rotate())).transpose()?;
         let next_log =
             self.log.as_ref().map_or_else(|| self.shared.state().replay_from, |log| log.number());
-        self.hand_over(next_log, log_len, checkpoint)
+        self.hand_over(next_log, log_len, sealing)
     }
 
     /// Seals to free something, unless that would mean waiting. A failure that matters
@@ -55,7 +65,7 @@ impl Store {
             && self.compaction_keeps_up()(&state);
         drop(state);
         if is_easy && !self.is_hurried && matches!(self.stage, Stage::Ready) {
-            let _ = self.seal_with(None);
+            let _ = self.seal_with(Sealing::All);
         }
     }
 
@@ -63,27 +73,34 @@ impl Store {
         &mut self,
         next_log: u64,
         log_len: Option<u64>,
-        checkpoint: Option<Arc<CheckpointRequest>>,
+        sealing: Sealing,
     ) -> Result<()> {
-        self.keyspaces.iter_mut().for_each(|(_, data)| data.buffer.freeze());
-        let keyspaces = self.keyspaces.iter().map(|(id, data)| {
-            let memtables = data.base().unsealed_memtables().to_vec();
-            (id, Sealed { header: data.base().header.clone(), memtables })
-        });
-        let generation =
-            Generation { keyspaces: keyspaces.collect(), next_log, log_len, checkpoint };
+        let mut keyspaces = BTreeMap::new();
+        for (id, data) in self.keyspaces.iter_mut() {
+            let mut memtables = Vec::new();
+            if !matches!(sealing, Sealing::AllButHot) || !data.buffer.is_hot() {
+                data.buffer.freeze();
+                memtables = data.base().unsealed_memtables().to_vec();
+            }
+            keyspaces.insert(id, Sealed { header: data.base().header.clone(), memtables });
+        }
+        let checkpoint =
+            if let Sealing::Checkpoint(request) = sealing { Some(request) } else { None };
+        let generation = Arc::new(Generation { keyspaces, next_log, log_len, checkpoint });
 
         let mut state = self.shared.state();
         state.check()?;
         state.pending.extend(generation.checkpoint.clone());
-        state.sealed.push_back(Arc::new(generation));
+        state.sealed.push_back(generation.clone());
         self.shared.request(&mut state, Priority::Flush);
         drop(state);
         (self.generations, self.dropped_bytes) = (self.generations + 1, 0);
         self.writes_when_sealed = self.write_count;
-        for (_, data) in self.keyspaces.iter_mut() {
-            (data.buffer.base_mut().unsealed, data.consumed) = (0, 0);
+        for ((_, data), sealed) in self.keyspaces.iter_mut().zip(generation.keyspaces.values()) {
+            data.buffer.base_mut().unsealed -= sealed.memtables.len();
+            data.consumed = 0;
         }
+        drop(generation);
         self.catch_up();
         self.recount(0);
         Ok(())

@@ -1,11 +1,13 @@
 //! Reading, changing and writing a key in one call.
 
-use super::writes::{check_entry, write};
+use super::writes::{check_entry, record_write};
 use super::{KeyspaceData, Store};
+use crate::buffer::Vacant;
 use crate::error::Result;
 use crate::keyspace::Keyspace;
-use crate::memtable::Place;
+use crate::memtable::{KeyHash, Place};
 use crate::read::{BATCH_LEN, Hint, Sought};
+use crate::table::Reading;
 use crate::value::{NEVER, Value};
 
 /// What [`Store::update`] does once its closure has seen the old value.
@@ -25,6 +27,8 @@ pub enum Update {
 /// The value that an update replaces.
 enum Old<'a> {
     Hot(&'a mut KeyspaceData, Place),
+    /// With the count of its keyspace's changes.
+    Cold(Vacant<'a>, &'a mut u64),
     Elsewhere(Option<&'a [u8]>),
 }
 
@@ -33,6 +37,7 @@ impl Old<'_> {
     fn bytes(&self) -> Option<&[u8]> {
         match self {
             Self::Hot(data, place) => Some(data.buffer.keyed().plain_value(*place)),
+            Self::Cold(vacant, _) => vacant.old.as_deref(),
             Self::Elsewhere(value) => *value,
         }
     }
@@ -117,13 +122,20 @@ impl Store {
             && let Some(place) = data.buffer.find_hot(sought, IS_MERGE)
         {
             (Old::Hot(data, place), &mut self.new_value)
+        } else if !IS_MERGE
+            && hint.is_some()
+            && self.can_write_at_once(1, key.len())
+            && let KeyspaceData { buffer, changes, .. } = self.keyspaces.get_mut(keyspace)?
+            && let Some(vacant) = buffer.find_vacant(sought, Reading::Writer(&self.shared.gauges))
+        {
+            (Old::Cold(vacant, changes), &mut self.new_value)
         } else {
             let (old, new) = self.begin_update(keyspace, sought, !IS_MERGE)?;
             (Old::Elsewhere(old), new)
         };
         new.clear();
         let update = change(old.bytes(), new);
-        match old {
+        let taken = match old {
             Old::Hot(data, place) if update == Update::Put => {
                 // Upkeep must come round now and then, even if no value grows.
                 let mut taken = Self::WRITE_OVERHEAD / 4;
@@ -133,13 +145,23 @@ impl Store {
                 }
                 data.buffer.replace_plain(place, new);
                 data.changes += 1;
-                self.headroom = self.headroom.saturating_sub(taken);
-                self.write_count += 1;
-                Ok(())
+                taken
             }
-            Old::Elsewhere(None) if update == Update::Delete => Ok(()),
-            _ => self.finish_update(keyspace, key, update, IS_MERGE),
-        }
+            Old::Cold(Vacant { memtable, .. }, changes) if update == Update::Put => {
+                check_entry(key, new)?;
+                memtable.put_new(key, sought.hash, new);
+                *changes += 1;
+                Self::WRITE_OVERHEAD + key.len() + new.len()
+            }
+            old if update == Update::Delete && old.bytes().is_none() => return Ok(()),
+            old => {
+                drop(old);
+                return self.finish_update(keyspace, (key, sought.hash), update, IS_MERGE);
+            }
+        };
+        self.headroom = self.headroom.saturating_sub(taken);
+        self.write_count += 1;
+        Ok(())
     }
 
     /// Makes room, and gives the old value, if it is wanted, and the buffer for the new one.
@@ -168,7 +190,7 @@ impl Store {
     fn finish_update(
         &mut self,
         keyspace: Keyspace,
-        key: &[u8],
+        (key, hash): (&[u8], KeyHash),
         update: Update,
         is_merge: bool,
     ) -> Result<()> {
@@ -182,7 +204,9 @@ impl Store {
         check_entry(key, value.bytes)?;
         self.headroom = self.headroom.saturating_sub(value.bytes.len());
         let data = self.keyspaces.get_mut(keyspace)?;
-        write(data, (&mut self.log, &self.shared), keyspace, key, value)?;
+        record_write(&mut self.log, &self.shared, keyspace, key, value)?;
+        data.buffer.write_back(key, hash, value);
+        data.changes += 1;
         self.write_count += 1;
         Ok(())
     }

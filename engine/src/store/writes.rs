@@ -1,7 +1,7 @@
 //! The write path: check the sizes, make room, append to the log, change the write buffer.
 //! The last step cannot fail, and the others change nothing if they do.
 
-use super::{KeyspaceData, Store};
+use super::Store;
 use crate::background::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::KeyRange;
@@ -33,20 +33,17 @@ pub(super) fn record(
     shared.watch(log.append(encode))
 }
 
-/// Logs and applies a write that has been given room.
+/// As [`record`], for one write.
 #[inline(always)]
-pub(super) fn write(
-    data: &mut KeyspaceData,
-    (log, shared): (&mut Option<Log>, &Shared),
+pub(super) fn record_write(
+    log: &mut Option<Log>,
+    shared: &Shared,
     keyspace: Keyspace,
     key: &[u8],
     value: Value<'_>,
 ) -> Result<()> {
     // Borrowing the value would keep it out of registers, also where there is no log.
-    record(log, shared, move |out| Op::encode_write(keyspace.id, key, value, out))?;
-    data.buffer.write(key, value);
-    data.changes += 1;
-    Ok(())
+    record(log, shared, move |out| Op::encode_write(keyspace.id, key, value, out))
 }
 
 impl Store {
@@ -162,12 +159,20 @@ impl Store {
         self.write_count
     }
 
+    /// A number that grows whenever the keyspace changes. None if it has been dropped.
+    #[doc(hidden)]
+    pub fn change_count(&self, keyspace: Keyspace) -> Option<u64> {
+        self.keyspaces.get(keyspace).ok().map(|data| data.changes)
+    }
+
     #[inline(always)]
     fn set(&mut self, keyspace: Keyspace, key: &[u8], value: Value<'_>) -> Result<()> {
         check_entry(key, value.bytes)?;
         self.admit(key.len() + value.bytes.len())?;
         let data = self.keyspaces.get_mut(keyspace)?;
-        write(data, (&mut self.log, &self.shared), keyspace, key, value)?;
+        record_write(&mut self.log, &self.shared, keyspace, key, value)?;
+        data.buffer.write(key, value);
+        data.changes += 1;
         self.write_count += 1;
         Ok(())
     }

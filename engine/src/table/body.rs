@@ -21,8 +21,9 @@ pub(super) const SYSTEM_PAGE_LEN: usize = 4096;
 
 #[derive(Debug)]
 pub(super) struct Body {
-    /// The file up to the body's end, if it is mapped. All offsets are from the file's start.
-    map: Option<Bytes>,
+    /// The file up to the body's end, or nothing if it is not mapped. All offsets are from the file's start.
+    map: Bytes,
+    is_mapped: bool,
     /// Of the file.
     id: UniqueId,
     file: Arc<TableFile>,
@@ -42,7 +43,8 @@ impl Body {
         codec: Codec,
     ) -> Result<Self> {
         let map = file.map()?.map(|map| map.slice(..range.end));
-        Ok(Self { map, id: file.id, file: file.clone(), range, version, page_checksums, codec })
+        let (is_mapped, map, id) = (map.is_some(), map.unwrap_or_default(), file.id);
+        Ok(Self { map, is_mapped, id, file: file.clone(), range, version, page_checksums, codec })
     }
 
     #[inline]
@@ -64,13 +66,13 @@ impl Body {
 
     #[inline]
     pub(super) fn is_mapped(&self) -> bool {
-        self.map.is_some()
+        self.is_mapped
     }
 
     /// The map, or nothing if there is none. What is taken from it must be checked, or be a hint.
     #[inline]
     pub(super) fn unchecked(&self) -> &[u8] {
-        self.map.as_deref().unwrap_or_default()
+        &self.map
     }
 
     #[cold]
@@ -156,9 +158,9 @@ impl Body {
         filter_start: usize,
         reading: Reading<'_>,
     ) -> Result<Pinned<'_>> {
-        match &self.map {
-            Some(map) => Ok(Pinned::Borrowed(&map[line])),
-            None => self.read_line_with_neighbours(line, filter_start, reading),
+        match self.is_mapped {
+            true => Ok(Pinned::Borrowed(&self.map[line])),
+            false => self.read_line_with_neighbours(line, filter_start, reading),
         }
     }
 

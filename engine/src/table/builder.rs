@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::block::{BLOCK_LEN, BlockBuilder};
 use super::codec::Codec;
-use super::filter::{FilterBuilder, LINE_LEN};
+use super::filter::FilterBuilder;
 use super::footer::Footer;
 use super::index::{MOST_SEPARATOR_LEN, TopIndex};
 use super::pages::PageWriter;
@@ -15,7 +15,7 @@ use crate::encoding::FORMAT_VERSION;
 use crate::error::Result;
 use crate::key::{self, KeyRange, RangeSet};
 use crate::keyspace::Access;
-use crate::raw::HUGE_PAGE;
+use crate::raw::{HUGE_PAGE, LINE_LEN};
 use crate::resources::Charge;
 use crate::value::{Kind, NEVER, Value};
 

@@ -1,5 +1,4 @@
-//! The checksums within a table. Those that reads check are XXH3, which unlike CRC-32 takes only a
-//! few nanoseconds for a short record.
+//! The checksums within a table.
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -13,10 +12,12 @@ pub(super) fn page_len(version: u32) -> usize {
     if version == 1 { 4096 } else { PAGE_LEN }
 }
 
-/// Of a block, or of the entries that a hash index leads to.
+/// Of a block, or of the entries that a hash index leads to. XXH3 takes only a few nanoseconds for a
+/// short record, and beyond that CRC-32 is faster, since processors have instructions for it.
 #[inline(always)]
 pub(super) fn of_entries(bytes: &[u8]) -> u32 {
-    xxh3_64(bytes) as u32
+    const MOST_SHORT_LEN: usize = 240;
+    if bytes.len() <= MOST_SHORT_LEN { xxh3_64(bytes) as u32 } else { crc32fast::hash(bytes) }
 }
 
 /// Of a filter's line. It is stored in the line, so it must fail if the line lands elsewhere.

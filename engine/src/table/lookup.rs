@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::block::{Block, Handle};
-use super::filter::{Extent, Filter, HashIndex};
+use super::filter::{Extent, Filter, Probe};
 use super::{Codec, Copied, Pinned, Reading, TableCursor, TableReader, block, codec};
 use crate::encoding::Decoder;
 use crate::error::{Error, Result};
@@ -58,18 +58,44 @@ impl TableReader {
         wants_value: bool,
         reading: Reading<'a>,
     ) -> Result<Option<Stored<'a>>> {
-        match self.filter {
-            Filter::Keys(index) if self.body.is_mapped() => {
-                let found = self.get_through(index, hash, key, wants_value, reading)?;
-                reading.count_filter(found.is_some());
-                Ok(found)
+        let Some(found) = self.get_quickly(key, hash, reading) else {
+            return self.get_in_full(key, hash, wants_value, reading);
+        };
+        reading.count_filter(found.is_some());
+        Ok(found)
+    }
+
+    /// None where a [`Probe`] gives up.
+    #[inline(always)]
+    fn get_quickly<'a>(
+        &'a self,
+        key: &[u8],
+        hash: u64,
+        reading: Reading<'a>,
+    ) -> Option<Option<Stored<'a>>> {
+        let mut probe = self.probe(hash)?;
+        for _ in 0..Probe::MOST_LINES {
+            let extent = probe.extent(hash, Medium::Memory);
+            if !probe.is_sound() || extent.is_some_and(|extent| !extent.is_known()) {
+                break;
             }
-            _ => self.get_behind_filter(key, hash, wants_value, reading),
+            if let Some(extent) = extent
+                && let found @ Some(_) = self.get_at(extent, key, reading).ok()?
+            {
+                return Some(found);
+            }
+            if !probe.has_overflowed(hash) {
+                return Some(None);
+            }
+            if !probe.advance(Medium::Memory) {
+                break;
+            }
         }
+        None
     }
 
     #[inline(never)]
-    fn get_behind_filter<'a>(
+    fn get_in_full<'a>(
         &'a self,
         key: &[u8],
         hash: u64,
@@ -79,32 +105,23 @@ impl TableReader {
         if !self.filter.may_hold(&self.body, hash, reading)? {
             return Ok(None);
         }
-        if let Filter::Prefixes { rule, prefixes, .. } = self.filter
-            && let Some(prefix) = rule.prefix_of(key).filter(|_| self.body.is_mapped())
-        {
-            return self.get_through(prefixes, key::hash(prefix), key, wants_value, reading);
-        }
-        self.search(key, wants_value, reading)
-    }
-
-    #[inline(always)]
-    fn get_through<'a>(
-        &'a self,
-        index: HashIndex,
-        hash: u64,
-        key: &[u8],
-        wants_value: bool,
-        reading: Reading<'a>,
-    ) -> Result<Option<Stored<'a>>> {
-        index.find_mapped(
-            &self.body,
-            hash,
-            #[inline(always)]
-            |extent| match extent.is_known() {
-                true => self.get_at(extent, key, reading),
-                false => self.search(key, wants_value, reading),
-            },
-        )
+        let indexed = match self.filter {
+            Filter::Keys(index) => Some((index, hash)),
+            Filter::Prefixes { rule, prefixes, .. } => {
+                rule.prefix_of(key).map(|prefix| (prefixes, key::hash(prefix)))
+            }
+            Filter::None | Filter::Bloom(_) => None,
+        };
+        let Some((index, hash)) = indexed.filter(|_| self.body.is_mapped()) else {
+            return self.search(key, wants_value, reading);
+        };
+        index.find(&self.body, hash, reading, |extent| {
+            if !extent.is_known() {
+                return self.search(key, wants_value, reading);
+            }
+            extent.prefetch(&self.body, Medium::Memory);
+            self.get_at(extent, key, reading)
+        })
     }
 
     /// The key's entry, if it is in this known extent.
@@ -182,6 +199,7 @@ impl TableReader {
                 if !extent.is_known() || !self.body.is_mapped() {
                     return Ok(Some(UnderPrefix::Unknown));
                 }
+                extent.prefetch(&self.body, Medium::Memory);
                 let entries = if extent.is_block() {
                     self.read_small_block(extent, self.read_extent(extent)?, reading, |entries| {
                         let stretch = &entries[stretch_of(entries, prefix)?];
@@ -246,33 +264,6 @@ impl TableReader {
         if let Filter::Prefixes { prefixes, .. } = self.filter {
             prefixes.prefetch(&self.body, hash, Medium::Memory);
         }
-    }
-
-    /// Starts loading the entry that `hash` probably belongs to, and says whether there is one. It
-    /// checks nothing, so it is quick and may be wrong.
-    #[inline(always)]
-    pub(crate) fn prefetch_guess(&self, hash: u64) -> bool {
-        let Filter::Keys(index) = self.filter else { return false };
-        index
-            .guess(&self.body, hash)
-            .inspect(|it| it.prefetch(&self.body, Medium::Memory))
-            .is_some()
-    }
-
-    /// Starts loading the entry that `hash` probably belongs to, and gives its extent, which may be
-    /// unknown. None only if there is no such entry.
-    #[inline(always)]
-    pub(crate) fn prefetch_entry(&self, hash: u64, medium: Medium) -> Option<Extent> {
-        let found = match self.filter {
-            _ if !self.body.is_mapped() => return Some(Extent::UNKNOWN),
-            Filter::Keys(index) => index.find_mapped(&self.body, hash, |it| Ok(Some(it))),
-            filter => {
-                let may_hold = filter.may_hold(&self.body, hash, Reading::Quiet);
-                may_hold.map(|may_hold| may_hold.then_some(Extent::UNKNOWN))
-            }
-        };
-        // The lookup comes here again for an unknown extent, and then reports the error.
-        found.unwrap_or(Some(Extent::UNKNOWN)).inspect(|extent| extent.prefetch(&self.body, medium))
     }
 }
 

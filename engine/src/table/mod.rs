@@ -35,7 +35,7 @@ pub(crate) use builder::{Layout, TableBuilder};
 pub(crate) use codec::Codec;
 pub(crate) use cursor::TableCursor;
 pub(crate) use file::FileRef;
-pub(crate) use filter::Extent;
+pub(crate) use filter::{Extent, Probe};
 pub(crate) use lookup::{Stored, UnderPrefix};
 pub(crate) use metadata::Metadata;
 pub(crate) use pinned::{Copied, Pinned};

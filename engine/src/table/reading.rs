@@ -21,7 +21,7 @@ impl Reading<'_> {
     }
 
     #[inline]
-    pub(super) fn count_filter(self, may_hold: bool) {
+    pub(crate) fn count_filter(self, may_hold: bool) {
         self.count(|gauges| {
             gauges.filter_checks.add(1);
             gauges.filter_skips.add((!may_hold).into());

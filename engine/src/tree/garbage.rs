@@ -104,7 +104,7 @@ impl Tree {
             if needed.len() == run.tables.len() {
                 kept.push(run.clone());
             } else {
-                kept.extend(Run::with_id(run.id, needed.into_iter().cloned().collect()));
+                kept.extend(run.reduced_to(needed.into_iter().cloned().collect()));
             }
         }
         (spent > 0).then(|| (Self::new(self.header.clone(), kept), spent))

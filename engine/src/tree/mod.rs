@@ -1,6 +1,7 @@
 //! The tables of a store: for each keyspace a tree, which is a stack of runs. All of it is
 //! immutable, and a change makes a new version that shares the rest.
 
+mod filter;
 mod garbage;
 mod guide;
 mod record;
@@ -9,6 +10,7 @@ mod run;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub(crate) use filter::{Fingerprint, RunFilter};
 pub(crate) use record::{TableRecord, TreeRecord};
 pub(crate) use run::{Run, VirtualTable};
 
@@ -47,6 +49,10 @@ impl Tree {
 
     pub(crate) fn tables(&self) -> impl Iterator<Item = &VirtualTable> {
         self.runs.iter().flat_map(|run| &run.tables)
+    }
+
+    pub(crate) fn filter_memory(&self) -> usize {
+        self.runs.iter().flat_map(|run| &run.filter).map(|filter| filter.memory()).sum()
     }
 
     /// The number of tables and their size, counting one that appears twice once.

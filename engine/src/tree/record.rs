@@ -93,7 +93,7 @@ impl TreeRecord {
                 known.insert(identity, table.clone());
                 tables.extend(VirtualTable::new(table, &record.range));
             }
-            runs.extend(Run::new(tables));
+            runs.extend(Run::new(tables, None));
         }
         Ok(Tree::new(self.header.clone(), runs))
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
+use super::RunFilter;
 use super::guide::Guide;
 use crate::error::Result;
 use crate::fs::FileName;
@@ -57,6 +58,8 @@ pub(crate) struct Run {
     /// Each table's start and end, abbreviated.
     bounds: Vec<[u128; 2]>,
     guide: Guide,
+    /// Only a run that a flush has made has one, until a merge adds to it.
+    pub(crate) filter: Option<Arc<RunFilter>>,
     /// Those of the tables. Every turn asks for them, of all runs.
     pub(crate) files: SmallVec<[FileName; 1]>,
     pub(crate) has_range_deletes: bool,
@@ -65,12 +68,21 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(tables: Vec<VirtualTable>) -> Option<Arc<Self>> {
+    pub(crate) fn new(tables: Vec<VirtualTable>, filter: Option<RunFilter>) -> Option<Arc<Self>> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self::with_id(NEXT_ID.fetch_add(1, Ordering::Relaxed), tables)
+        Self::with_id(NEXT_ID.fetch_add(1, Ordering::Relaxed), tables, filter.map(Arc::new))
     }
 
-    pub(crate) fn with_id(id: u64, tables: Vec<VirtualTable>) -> Option<Arc<Self>> {
+    /// The run with only a part of what it holds.
+    pub(super) fn reduced_to(&self, tables: Vec<VirtualTable>) -> Option<Arc<Self>> {
+        Self::with_id(self.id, tables, self.filter.clone())
+    }
+
+    fn with_id(
+        id: u64,
+        tables: Vec<VirtualTable>,
+        filter: Option<Arc<RunFilter>>,
+    ) -> Option<Arc<Self>> {
         let has_range_deletes = tables.iter().any(|table| table.physical.has_range_deletes());
         let bytes = tables.iter().map(VirtualTable::bytes).fold(0, u64::saturating_add);
         let abbreviated = |VirtualTable { range, .. }: &VirtualTable| {
@@ -79,8 +91,9 @@ impl Run {
         let bounds = Vec::from_iter(tables.iter().map(abbreviated));
         let guide = Guide::new(&bounds);
         let files = tables.iter().map(|table| table.physical.file_name()).collect();
-        (!tables.is_empty())
-            .then(|| Arc::new(Self { id, tables, bounds, guide, files, has_range_deletes, bytes }))
+        (!tables.is_empty()).then(|| {
+            Arc::new(Self { id, tables, bounds, guide, filter, files, has_range_deletes, bytes })
+        })
     }
 
     pub(crate) fn range_delete_memory(&self) -> u64 {
@@ -108,7 +121,8 @@ impl Run {
         };
         let all = KeyRange::all();
         let (below, above) = (within(all.beyond(range, true)), within(all.beyond(range, false)));
-        Self::with_id(self.id, below.chain(replacement).chain(above).collect())
+        let filter = self.filter.clone().filter(|_| replacement.is_empty());
+        Self::with_id(self.id, below.chain(replacement).chain(above).collect(), filter)
     }
 
     /// How many tables surely end before any key of this abbreviation.
@@ -149,7 +163,11 @@ impl Run {
     pub(crate) fn position_of(&self, key: &[u8], abbreviation: u128) -> Option<usize> {
         let at = self.count_surely_below(abbreviation);
         let [start, end] = *self.bounds.get(at)?;
-        if start < abbreviation && abbreviation < end { Some(at) } else { self.search_for(key) }
+        if start < abbreviation && abbreviation < end {
+            return Some(at);
+        }
+        // A run that is being merged has lost its first keys.
+        if abbreviation < start { None } else { self.search_for(key) }
     }
 
     #[inline(never)]

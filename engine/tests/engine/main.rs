@@ -17,6 +17,7 @@ mod files;
 mod folds;
 mod full_disk;
 mod fuzzing;
+mod hot;
 mod log;
 mod model;
 mod observing;

@@ -44,8 +44,8 @@ fn repair_last_table(bytes: &mut [u8]) -> Option<usize> {
 }
 
 fn entries_checksum(body: &[u8], offset: usize, len: usize) -> [u8; 4] {
-    let entries = body.get(offset..).and_then(|rest| rest.get(..len));
-    (xxh3_64(entries.unwrap_or_default()) as u32).to_le_bytes()
+    let entries = body.get(offset..).and_then(|rest| rest.get(..len)).unwrap_or_default();
+    (if len <= 240 { xxh3_64(entries) as u32 } else { hash(entries) }).to_le_bytes()
 }
 
 fn take_len(input: &mut &[u8]) -> Option<usize> {
@@ -116,7 +116,8 @@ fn repair_filter(body: &mut [u8], id: u64, mut described: &[u8]) -> Option<()> {
             let offset = u32::from_le_bytes(line[20..].as_chunks().0[id]);
             line[40..].as_chunks_mut().0[id] = entries_checksum(body, offset as usize, len.into());
         }
-        let checksum = xxh3_64_with_seed(&line[..60], id.rotate_left(32) ^ start as u64) as u32;
+        let summed = &line[..if from_end <= index_lines { 20 } else { 60 }];
+        let checksum = xxh3_64_with_seed(summed, id.rotate_left(32) ^ start as u64) as u32;
         line[60..].copy_from_slice(&checksum.to_le_bytes());
         body[start..][..64].copy_from_slice(&line);
     }

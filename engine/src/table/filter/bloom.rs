@@ -34,7 +34,7 @@ impl Bloom {
 
     #[inline]
     pub(super) fn may_hold(self, body: &Body, hash: u64, reading: Reading<'_>) -> Result<bool> {
-        let line = self.0.read(body, self.0.home(hash), reading)?;
+        let line = self.0.read::<PAYLOAD_LEN>(body, self.0.home(hash), reading)?;
         Ok(bits(hash).fold(true, |all, (byte, bit)| all & (line[byte] & bit != 0)))
     }
 }

@@ -1,10 +1,10 @@
 //! Gathers a table's hashes, and lays them out once their number is known.
 
-use super::{Bloom, Extent, Filter, HashIndex, LINE_LEN, Line, Lines, line_of, sum_lines};
+use super::{Bloom, Extent, Filter, HashIndex, Line, Lines, PAYLOAD_LEN, line_of, sum_lines};
 use crate::fs::UniqueId;
 use crate::key::{self, Key, PrefixRule};
 use crate::keyspace::Access;
-use crate::raw::{self, Region};
+use crate::raw::{self, LINE_LEN, Region};
 use crate::table::block::Handle;
 use crate::table::codec::{Codec, MOST_SMALL_BLOCK_LEN};
 
@@ -140,7 +140,8 @@ impl FilterBuilder {
         if !fill(index, &self.indexed, insert) {
             return (Filter::None, Region::default());
         }
-        sum_lines(bytes.as_chunks_mut().0, table, offset);
+        sum_lines::<PAYLOAD_LEN>(bloom, table, offset);
+        sum_lines::<{ HashIndex::SUMMED_LEN }>(index, table, offset + size_of_val(bloom));
 
         let bloom = Bloom(Lines { offset, count: bloom_lines });
         let index = HashIndex(Lines { offset: bloom.0.offset_of(bloom_lines), count: index_lines });

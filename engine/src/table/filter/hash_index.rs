@@ -8,8 +8,6 @@
 //! A hash whose line is full goes to the next, and sets one of the five overflow bits. So few
 //! absent hashes cost a second line.
 
-use std::ops::Deref;
-
 use super::{Line, Lines, line_of};
 use crate::error::Result;
 use crate::raw::{self, Medium};
@@ -64,7 +62,6 @@ impl Extent {
     /// Its bytes in a mapped table, for the caller to [check](Self::check).
     #[inline(always)]
     pub(in crate::table) fn unchecked(self, body: &Body) -> Result<&[u8]> {
-        self.prefetch(body, Medium::Memory);
         let bytes = body.unchecked().get(self.offset()..self.offset() + self.len());
         bytes.ok_or_else(|| body.points_outside())
     }
@@ -126,7 +123,25 @@ fn extent_in(line: &Line, slot: u32) -> Extent {
     }
 }
 
+/// The extent in `line` that is tagged as `hash` is. It is unknown if there are several.
+#[inline(always)]
+pub(super) fn tagged_extent(line: &Line, hash: u64) -> Option<Extent> {
+    match slots_tagged(line, tag_of(hash)) {
+        0 => None,
+        slots if slots & (slots - 1) == 0 => Some(extent_in(line, slots.trailing_zeros())),
+        _ => Some(Extent::UNKNOWN),
+    }
+}
+
+#[inline(always)]
+pub(super) fn has_overflowed(line: &Line, hash: u64) -> bool {
+    line[overflow_byte(hash)] & OVERFLOWED != 0
+}
+
 impl HashIndex {
+    /// What a line's own checksum is of. An offset and a checksum check each other when they are used.
+    pub(super) const SUMMED_LEN: usize = OFFSETS_AT;
+
     /// Three quarters full.
     pub(super) fn lines_for(hashes: usize) -> usize {
         hashes * 4 / (3 * SLOTS) + 1
@@ -160,42 +175,11 @@ impl HashIndex {
         body: &Body,
         hash: u64,
         reading: Reading<'_>,
-        look: impl FnMut(Extent) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        self.walk(
-            hash,
-            #[inline(always)]
-            |at| self.0.read(body, at, reading),
-            look,
-        )
-    }
-
-    /// As [`Self::find`], and faster, in a mapped table.
-    #[inline(always)]
-    pub(in crate::table) fn find_mapped<T>(
-        self,
-        body: &Body,
-        hash: u64,
-        look: impl FnMut(Extent) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        self.walk(
-            hash,
-            #[inline(always)]
-            |at| self.0.read_mapped(body, at),
-            look,
-        )
-    }
-
-    #[inline(always)]
-    fn walk<T, L: Deref<Target = [u8]>>(
-        self,
-        hash: u64,
-        read: impl Fn(usize) -> Result<L>,
         mut look: impl FnMut(Extent) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let mut at = self.0.home(hash);
         for _ in 0..self.0.count.min(MOST_LINES) {
-            let bytes = read(at)?;
+            let bytes = self.0.read::<{ Self::SUMMED_LEN }>(body, at, reading)?;
             let line = &bytes.as_chunks().0[0];
             let mut slots = slots_tagged(line, tag_of(hash));
             while slots != 0 {
@@ -204,7 +188,7 @@ impl HashIndex {
                 }
                 slots &= slots - 1;
             }
-            if line[overflow_byte(hash)] & OVERFLOWED == 0 {
+            if !has_overflowed(line, hash) {
                 break;
             }
             at = if at + 1 == self.0.count { 0 } else { at + 1 };
@@ -219,20 +203,6 @@ impl HashIndex {
         reading: Reading<'_>,
     ) -> Result<bool> {
         Ok(self.find(body, hash, reading, |_| Ok(Some(())))?.is_some())
-    }
-
-    /// The extent that [`Self::find`] will probably look at first. Nothing is checked.
-    #[inline(always)]
-    pub(in crate::table) fn guess(self, body: &Body, hash: u64) -> Option<Extent> {
-        let lines = body.unchecked().get(self.0.offset_of(self.0.home(hash))..)?;
-        for line in lines.as_chunks().0.iter().take(2) {
-            match slots_tagged(line, tag_of(hash)) {
-                0 if line[overflow_byte(hash)] & OVERFLOWED == 0 => break,
-                0 => {}
-                slots => return Some(extent_in(line, slots.trailing_zeros())),
-            }
-        }
-        None
     }
 
     /// With the next line, which a hash needs if its own has overflowed.

@@ -3,10 +3,12 @@
 mod bloom;
 mod builder;
 mod hash_index;
+mod probe;
 
 pub(super) use builder::FilterBuilder;
 pub(crate) use hash_index::Extent;
 pub(super) use hash_index::HashIndex;
+pub(crate) use probe::Probe;
 
 use self::bloom::Bloom;
 use super::body::Body;
@@ -15,9 +17,8 @@ use crate::encoding::{Decoder, Encoder};
 use crate::error::Result;
 use crate::fs::UniqueId;
 use crate::key::PrefixRule;
-use crate::raw::{self, Medium};
+use crate::raw::{LINE_LEN, Medium};
 
-pub(super) const LINE_LEN: usize = 64;
 /// The rest of a line is its checksum.
 const PAYLOAD_LEN: usize = LINE_LEN - 4;
 type Line = [u8; LINE_LEN];
@@ -42,21 +43,17 @@ fn line_of(hash: u64, lines: usize) -> usize {
     (((hash >> 32) * lines as u64) >> 32) as usize
 }
 
-/// Fills in the checksums of lines that will stand at `offset`.
-fn sum_lines(lines: &mut [Line], table: UniqueId, offset: usize) {
+/// Fills in the checksums of lines that will stand at `offset`. Each is of a line's first `LEN` bytes.
+fn sum_lines<const LEN: usize>(lines: &mut [Line], table: UniqueId, offset: usize) {
     for (line, offset) in lines.iter_mut().zip((offset..).step_by(LINE_LEN)) {
-        let (payload, stored) = line.split_at_mut(PAYLOAD_LEN);
-        stored.copy_from_slice(&checksum::of_line(payload, table, offset).to_le_bytes());
+        let checksum = checksum::of_line(&line[..LEN], table, offset);
+        line[PAYLOAD_LEN..].copy_from_slice(&checksum.to_le_bytes());
     }
 }
 
 #[inline(always)]
-fn check_line(bytes: &[u8], body: &Body, offset: usize) -> Result<()> {
-    let (payload, stored) = bytes[..LINE_LEN].split_at(PAYLOAD_LEN);
-    if stored != checksum::of_line(payload, body.id(), offset).to_le_bytes() {
-        return Err(body.damaged(offset, "a line of the filter fails its checksum"));
-    }
-    Ok(())
+fn is_sound<const LEN: usize>(line: &[u8], table: UniqueId, offset: usize) -> bool {
+    line[PAYLOAD_LEN..LINE_LEN] == checksum::of_line(&line[..LEN], table, offset).to_le_bytes()
 }
 
 impl Lines {
@@ -77,27 +74,25 @@ impl Lines {
         line_of(hash, self.count)
     }
 
+    /// Its first `LEN` bytes are checked.
     #[inline(always)]
-    fn read<'b>(self, body: &'b Body, line: usize, reading: Reading<'_>) -> Result<Pinned<'b>> {
+    fn read<'b, const LEN: usize>(
+        self,
+        body: &'b Body,
+        line: usize,
+        reading: Reading<'_>,
+    ) -> Result<Pinned<'b>> {
         let offset = self.offset_of(line);
         let bytes = body.read_line(offset..offset + LINE_LEN, self.offset, reading)?;
-        check_line(&bytes, body, offset).map(|()| bytes)
-    }
-
-    #[inline(always)]
-    fn read_mapped(self, body: &Body, line: usize) -> Result<&[u8]> {
-        let offset = self.offset_of(line);
-        let bytes = &body.unchecked()[offset..][..LINE_LEN];
-        check_line(bytes, body, offset).map(|()| bytes)
+        if !is_sound::<LEN>(&bytes, body.id(), offset) {
+            return Err(body.damaged(offset, "a line of the filter fails its checksum"));
+        }
+        Ok(bytes)
     }
 
     #[inline(always)]
     fn prefetch<const COUNT: usize>(self, body: &Body, hash: u64, medium: Medium) {
-        let (map, offset) = (body.unchecked(), self.offset_of(self.home(hash)));
-        match medium {
-            Medium::Memory => (0..COUNT).for_each(|at| raw::prefetch(map, offset + at * LINE_LEN)),
-            Medium::Disk => medium.prefetch(map, offset, COUNT * LINE_LEN),
-        }
+        medium.prefetch_lines::<COUNT>(body.unchecked(), self.offset_of(self.home(hash)));
     }
 }
 
