@@ -189,6 +189,9 @@ impl Backend {
         let options = kind.keyspace_options().tag(stored.as_ref().unwrap_or(&tag));
         let keyspace = self.store.keyspace(name, options)?;
         self.track_ttl(spec, keyspace)?;
+        if matches!(kind, Kind::Value | Kind::List | Kind::Reducing | Kind::Aggregating) {
+            self.lookahead.states.insert(keyspace);
+        }
         let declared = DeclaredState { keyspace, ttl: spec.ttl, event_time: i64::MIN };
         if needs_check && stored.is_some() {
             let collision = collision.unwrap_or(match kind {

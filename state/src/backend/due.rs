@@ -10,7 +10,7 @@ use crate::key::layout::{GROUP_LEN, split_timed};
 /// The entries of a keyspace whose time is at most some limit.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Due {
-    pub(crate) queue: Queue,
+    pub(crate) keyspace: Keyspace,
     /// The first time that is not due, if there is one.
     below: Option<[u8; 8]>,
 }
@@ -18,7 +18,12 @@ pub(crate) struct Due {
 impl Due {
     #[inline]
     pub(crate) fn new(keyspace: Keyspace, up_to: i64) -> Self {
-        Self { queue: Queue::new(keyspace, GROUP_LEN), below: up_to.checked_add(1).map(time_bytes) }
+        Self { keyspace, below: up_to.checked_add(1).map(time_bytes) }
+    }
+
+    #[inline]
+    fn queue(&self) -> Queue {
+        Queue::new(self.keyspace, GROUP_LEN)
     }
 
     #[inline]
@@ -28,7 +33,7 @@ impl Due {
 
     #[inline(always)]
     pub(crate) fn peek<'s>(&self, store: &'s mut Store) -> Result<Option<Entry<'s>>> {
-        Ok(store.peek(self.queue, self.below())?)
+        Ok(store.peek(self.queue(), self.below())?)
     }
 
     /// Some of the leading entries, and at least one if any is due.
@@ -37,7 +42,7 @@ impl Due {
         &'s self,
         store: &'s mut Store,
     ) -> Result<impl Iterator<Item = Entry<'s>>> {
-        Ok(store.peek_batch(self.queue, self.below())?)
+        Ok(store.peek_batch(self.queue(), self.below())?)
     }
 
     /// Removes the first entry, but only once `decode` has succeeded on it.
@@ -47,7 +52,7 @@ impl Due {
         store: &mut Store,
         decode: impl FnOnce(Entry<'_>) -> Result<T>,
     ) -> Result<Option<T>> {
-        store.poll(self.queue, self.below(), decode)
+        store.poll(self.queue(), self.below(), decode)
     }
 }
 

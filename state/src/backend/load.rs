@@ -7,6 +7,7 @@ use slackwater_engine::{Access, Batch, Durability, Store};
 use super::journal::{HEADER_KEY, Journal, SYSTEM};
 use super::{Backend, Options};
 use crate::checkpoint::{Header, SystemState};
+use crate::timer::Lookahead;
 use crate::{Error, Result};
 
 impl Backend {
@@ -43,6 +44,7 @@ impl Backend {
             batch_keys: Vec::new(),
             batch: Batch::new(),
             owed_timers: Vec::new(),
+            lookahead: Lookahead::default(),
             journal: Journal::new(system),
             changes: super::torn::Changes::default(),
             claims: super::operators::Claims::default(),

@@ -28,6 +28,7 @@ pub use states::StateInfo;
 pub use watermarks::Watermarks;
 
 use crate::checkpoint::SystemState;
+use crate::timer::Lookahead;
 use crate::{Clock, EncodeAs, KeyGroups, Result};
 
 /// All the state of one operator instance, in one directory.
@@ -71,6 +72,7 @@ pub struct Backend {
     pub(crate) owed_timers: Vec<(Keyspace, Vec<u8>)>,
     /// Holds `system_state` for the log's sake. No two backends have the same, so it also identifies this one.
     pub(crate) system: Keyspace,
+    pub(crate) lookahead: Lookahead,
     journal: journal::Journal,
     changes: torn::Changes,
     claims: operators::Claims,

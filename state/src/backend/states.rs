@@ -168,6 +168,7 @@ impl Backend {
         self.store.drop_keyspace(info.keyspace)?;
         self.expiry.forget(info.keyspace);
         self.owed_timers.retain(|(queue, _)| *queue != info.keyspace);
+        self.lookahead.states.remove(&info.keyspace);
         self.claims.forget(name);
         self.forget_torn(name);
         if self.system_state.ttl_domains.remove(name).is_some() {

@@ -88,6 +88,16 @@ pub(crate) fn timed<K>(
     Ok(compose(out, groups, key)?.0)
 }
 
+/// As [`point`], for the key of a timed entry.
+#[inline]
+pub(crate) fn point_of_timed(out: &mut Vec<u8>, stored: &[u8]) -> Result<u16> {
+    let (group, _, key) = split_timed(stored)?;
+    out.clear();
+    out.extend_from_slice(&group.to_be_bytes());
+    out.extend_from_slice(key);
+    Ok(group)
+}
+
 #[inline]
 pub(crate) fn time_prefix(group: u16, time: i64) -> [u8; GROUP_LEN + 8] {
     let mut prefix = [0; GROUP_LEN + 8];

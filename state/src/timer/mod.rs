@@ -1,9 +1,11 @@
 //! Everything stored under `group | time | key`, and read in order of time across groups.
 
+mod lookahead;
 mod queue;
 mod service;
 mod table;
 
+pub(crate) use lookahead::Lookahead;
 pub use queue::{BulkPoll, TimerIter, TimerQueue};
 pub(crate) use service::SERVICE_QUEUES;
 pub use service::{Fired, TimerService};

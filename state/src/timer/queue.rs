@@ -143,7 +143,8 @@ impl<K: Codec> TimerQueue<K> {
 
     /// Removes and returns the first timer, if its time is at most `up_to`.
     pub fn poll(&self, backend: &mut Backend, up_to: i64) -> Result<Option<Timer<K>>> {
-        self.due(up_to).take(&mut backend.store, |entry| Timer::decode(entry.key))
+        let timer = self.due(up_to).take(&mut backend.store, |entry| Timer::decode(entry.key))?;
+        Ok(timer.inspect(|_| backend.look_ahead(self.declared.keyspace)))
     }
 
     /// Takes the timers whose time is at most `up_to`, in order.
@@ -224,11 +225,12 @@ impl<K: Codec> BulkPoll<K> {
     #[inline]
     pub fn next(&mut self, backend: &mut Backend) -> Result<Option<&Timer<K>>> {
         let reused = &mut self.timer;
-        self.due.take(
+        let timer = self.due.take(
             &mut backend.store,
             #[inline(always)]
             |entry| Timer::decode_reusing(reused, entry.key),
-        )
+        )?;
+        Ok(timer.inspect(|_| backend.look_ahead(self.due.keyspace)))
     }
 }
 
