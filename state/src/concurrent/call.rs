@@ -76,6 +76,7 @@ impl<T> Unpin for Call<T> {}
 impl<T> Future for Call<T> {
     type Output = Result<T>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         Poll::Ready(match &mut self.0 {
             State::Done(outcome) => outcome.take().unwrap_or_else(|| Err(polled_again())),

@@ -184,7 +184,7 @@ impl Fences {
     fn timed_out(&self, epoch: u64, timeout: Duration) -> Error {
         let obstacles = self.shards.iter().filter_map(|shard| shard.with(|it| it.obstacle(epoch)));
         let obstacle = match obstacles.min_by_key(|&(epoch, _)| epoch) {
-            Some((_, label)) => format!("the turn of the key {}", label.show()),
+            Some((_, key)) => format!("the turn of the key {}", key.label()),
             None => "earlier work, such as a call to fire timers that is not being polled".into(),
         };
         let message = format!("the checkpoint gave up after waiting {timeout:?} for {obstacle}");

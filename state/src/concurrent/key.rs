@@ -13,27 +13,31 @@ pub(super) struct Key {
     /// As a value under it is stored, and where the namespace begins in that.
     stored: Owned,
     end: usize,
+    show: fn(&[u8]) -> String,
 }
 
 impl Key {
     #[inline]
     pub(super) fn new<K>(groups: KeyGroups, key: &(impl EncodeAs<K> + ?Sized)) -> Result<Self> {
         let (stored, (group, end)) = owned_with(|out| layout::point_and_key_end(out, groups, key))?;
-        Ok(Self { group, stored, end })
+        Ok(Self { group, stored, end, show: escaped })
     }
 
+    /// One that errors [show](Self::label) as its type does.
     #[inline]
     pub(super) fn labelled<K: Codec + Debug>(
         groups: KeyGroups,
         key: &(impl EncodeAs<K> + ?Sized),
-    ) -> Result<(Self, Label)> {
-        let key = Self::new(groups, key)?;
+    ) -> Result<Self> {
         let show = |bytes: &[u8]| match key_from::<K>(bytes) {
             Ok(key) => format!("{key:?}"),
-            Err(_) => bytes.escape_ascii().to_string(),
+            Err(_) => escaped(bytes),
         };
-        let label = Label { stored: Owned::from_slice(&key.stored), show };
-        Ok((key, label))
+        Ok(Self { show, ..Self::new(groups, key)? })
+    }
+
+    pub(super) fn label(&self) -> String {
+        (self.show)(&self.stored[GROUP_LEN..])
     }
 
     #[inline]
@@ -74,19 +78,10 @@ impl Hash for Key {
 /// By its bytes, since the key of a single call need not be `Debug`.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the key stored as \"{}\"", self.identity()[GROUP_LEN..].escape_ascii())
+        write!(f, "the key stored as \"{}\"", escaped(&self.identity()[GROUP_LEN..]))
     }
 }
 
-/// A turn's key for error messages, which is only formatted if one needs it.
-#[derive(Debug, Clone)]
-pub(super) struct Label {
-    stored: Owned,
-    show: fn(&[u8]) -> String,
-}
-
-impl Label {
-    pub(super) fn show(&self) -> String {
-        (self.show)(&self.stored[GROUP_LEN..])
-    }
+fn escaped(bytes: &[u8]) -> String {
+    bytes.escape_ascii().to_string()
 }

@@ -51,8 +51,8 @@ fn job(work: impl FnOnce(&mut Log) + Send + 'static) -> Job<Log> {
 }
 
 fn turn(shard: &Arc<Shard<Log>>, key: &str, origin: Origin) -> Waiting {
-    let (key, label) = Key::labelled(KeyGroups::default(), key).unwrap();
-    let (submission, begun) = shard.turn(key, label, origin).unwrap();
+    let key = Key::labelled(KeyGroups::default(), key).unwrap();
+    let (submission, begun) = shard.turn(key, origin).unwrap();
     Waiting(submission, begun)
 }
 

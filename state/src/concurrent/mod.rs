@@ -74,8 +74,14 @@ use crate::{Backend, Clock, KeyGroups, Options, Result, Stats};
 /// ```
 ///
 /// Dropping the last clone and turn does what [`close`](Self::close) does, but blocks to do it.
-#[derive(Clone)]
-pub struct AsyncBackend(Arc<Inner>);
+pub struct AsyncBackend(Arc<Arc<Inner>>);
+
+// Each clone has a count of its own for its turns, so that tasks on other cores do not fight over one.
+impl Clone for AsyncBackend {
+    fn clone(&self) -> Self {
+        Self(Arc::new(Arc::clone(&self.0)))
+    }
+}
 
 struct Inner {
     groups: KeyGroups,
@@ -110,6 +116,7 @@ impl AsyncBackend {
     }
 
     /// The groups that this backend owns.
+    #[inline]
     pub fn key_groups(&self) -> KeyGroups {
         self.0.groups
     }
@@ -223,14 +230,23 @@ impl AsyncBackend {
         async { gather(sent?.1.await?).await }
     }
 
+    /// A clone for work that starts from this one.
+    #[inline]
+    fn share(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+
+    #[inline]
     fn shards(&self) -> &[Arc<Shard>] {
         &self.0.fences.shards
     }
 
+    #[inline]
     fn shard_of(&self, group: u16) -> Result<usize> {
         self.0.groups.instance_of(group, self.shards().len())
     }
 
+    #[inline]
     fn announced(&self) -> i64 {
         self.0.announced.load(Ordering::SeqCst)
     }

@@ -220,7 +220,7 @@ impl<'a> Opening<'a> {
         let (settings, shards) = (self.options.concurrency, backends.len());
         let positions = backends[0].system_state.positions.clone();
         let fences = Arc::new(Fences::new(shards, settings.in_flight / shards));
-        Ok(AsyncBackend(Arc::new(Inner {
+        Ok(AsyncBackend(Arc::new(Arc::new(Inner {
             groups,
             clock: self.options.clock.clone(),
             settings,
@@ -234,7 +234,7 @@ impl<'a> Opening<'a> {
             )),
             threads: Threads::start(&fences, backends)?,
             fences,
-        })))
+        }))))
     }
 
     fn no_checkpoint(&self, id: u64) -> Error {

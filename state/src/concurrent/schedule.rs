@@ -10,6 +10,7 @@
 //! single call never holds its key. Fences cut the submissions into epochs, and an epoch has
 //! drained once all its work is in the inbox or gone.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 
@@ -17,14 +18,16 @@ use foldhash::HashMap;
 use futures_channel::oneshot;
 use smallvec::SmallVec;
 
-use super::key::{Key, Label};
+use super::key::Key;
 
 /// How many fences may queue behind unfinished work before the shard says it has no room.
 const MOST_FENCES: u64 = 1 << 16;
+const FEW_LINES: usize = 8;
 
 pub(super) enum Work<J> {
     Call(J),
-    Turn(Label, oneshot::Sender<()>),
+    /// With its own key, which may have another namespace than that of its line.
+    Turn(Key, oneshot::Sender<()>),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -42,13 +45,12 @@ struct Waiter<J> {
 
 struct Line<J> {
     holder: RequestId,
-    label: Label,
     behind: VecDeque<Waiter<J>>,
 }
 
 impl<J> Line<J> {
-    fn held_by(holder: RequestId, label: Label) -> Self {
-        Self { holder, label, behind: VecDeque::new() }
+    fn held_by(holder: RequestId) -> Self {
+        Self { holder, behind: VecDeque::new() }
     }
 }
 
@@ -154,19 +156,20 @@ impl<J> Schedule<J> {
     }
 
     /// Submits a turn. One that has nothing to wait for has its key at once, and gets no signal.
-    pub(super) fn submit_turn(
-        &mut self,
-        key: Key,
-        label: Label,
-    ) -> (RequestId, Option<oneshot::Receiver<()>>) {
-        if self.is_free(&key) {
-            let holder = self.issue(self.epoch);
+    #[inline]
+    pub(super) fn submit_turn(&mut self, key: &Key) -> (RequestId, Option<oneshot::Receiver<()>>) {
+        if self.admits_new_work()
+            && let Entry::Vacant(line) = self.lines.entry(key.clone())
+        {
+            self.next_id += 1;
+            let holder = RequestId { id: self.next_id, epoch: self.epoch };
+            line.insert(Line::held_by(holder));
+            self.hold(holder.epoch);
             self.admitted += 1;
-            self.lines.insert(key, Line::held_by(holder, label));
             return (holder, None);
         }
         let (begin, begun) = oneshot::channel();
-        (self.submit(key, Work::Turn(label, begin)), Some(begun))
+        (self.submit(key.clone(), Work::Turn(key.clone(), begin)), Some(begun))
     }
 
     /// Admits work that unfinished work of `epoch` has started, whatever the limit and the gates:
@@ -185,14 +188,14 @@ impl<J> Schedule<J> {
 
     /// Ends the turn that holds `key`, with its writes if it has any to apply.
     pub(super) fn end_turn(&mut self, key: &Key, writes: Option<J>) {
-        let Some(Line { holder, mut behind, .. }) = self.lines.remove(key) else { return };
+        let Some(Line { holder, mut behind }) = self.lines.remove(key) else { return };
         self.finish(key, holder, writes);
         while let Some(Waiter { request, work, .. }) = behind.pop_front() {
             match work {
                 Work::Call(job) => self.finish(key, request, Some(job)),
-                Work::Turn(label, begin) => {
+                Work::Turn(key, begin) => {
                     self.signals.push(begin);
-                    self.lines.insert(key.clone(), Line { holder: request, label, behind });
+                    self.lines.insert(key, Line { holder: request, behind });
                     break;
                 }
             }
@@ -268,15 +271,15 @@ impl<J> Schedule<J> {
     }
 
     /// The oldest turn that work up to `epoch` is waiting for, with that turn's epoch.
-    pub(super) fn obstacle(&self, epoch: u64) -> Option<(u64, Label)> {
+    pub(super) fn obstacle(&self, epoch: u64) -> Option<(u64, Key)> {
         let lacks_room = self.waiting.front().is_some_and(|(_, next)| next.request.epoch <= epoch);
-        let in_the_way = self.lines.values().filter(|line| {
+        let in_the_way = self.lines.iter().filter(|(_, line)| {
             lacks_room
                 || line.holder.epoch <= epoch
                 || line.behind.iter().any(|waiter| waiter.request.epoch <= epoch)
         });
-        let oldest = in_the_way.min_by_key(|line| line.holder.id)?;
-        Some((oldest.holder.epoch, oldest.label.clone()))
+        let (key, oldest) = in_the_way.min_by_key(|(_, line)| line.holder.id)?;
+        Some((oldest.holder.epoch, key.clone()))
     }
 
     /// Nothing if there is room now, and otherwise a signal for when there is.
@@ -307,7 +310,8 @@ impl<J> Schedule<J> {
         if !self.wanting_room.is_empty() && self.has_room() {
             self.signals.extend(std::mem::take(&mut self.wanting_room));
         }
-        if self.lines.len() * 8 < self.lines.capacity() {
+        // A few lines stay, or each turn on an idle shard would allocate.
+        if self.lines.len().max(FEW_LINES / 8) * 8 < self.lines.capacity() {
             self.lines.shrink_to(self.lines.len() * 2);
         }
         if self.waiting.len() * 8 < self.waiting.capacity() {
@@ -349,9 +353,9 @@ impl<J> Schedule<J> {
         }
         match waiter.work {
             Work::Call(job) => self.finish(&key, waiter.request, Some(job)),
-            Work::Turn(label, begin) => {
+            Work::Turn(key, begin) => {
                 self.signals.push(begin);
-                self.lines.insert(key, Line::held_by(waiter.request, label));
+                self.lines.insert(key, Line::held_by(waiter.request));
             }
         }
     }
@@ -379,20 +383,20 @@ mod tests {
         let mut schedule = Schedule::<()>::new(1000);
         let keys = (0..5000u32).map(|key| Key::labelled(KeyGroups::default(), &key).unwrap());
         let keys: Vec<_> = keys.collect();
-        for (key, label) in &keys {
-            schedule.submit(key.clone(), Work::Turn(label.clone(), oneshot::channel().0));
+        for key in &keys {
+            schedule.submit(key.clone(), Work::Turn(key.clone(), oneshot::channel().0));
         }
         assert_eq!(schedule.load(), (1000, 4000, 1000));
-        keys.iter().for_each(|(key, _)| schedule.end_turn(key, None));
-        assert_eq!((schedule.lines.capacity(), schedule.waiting.capacity()), (0, 0));
+        keys.iter().for_each(|key| schedule.end_turn(key, None));
+        assert!(schedule.lines.capacity() <= FEW_LINES && schedule.waiting.capacity() == 0);
         assert_eq!((schedule.load(), schedule.unfinished.len()), ((0, 0, 0), 0));
     }
 
     #[test]
     fn fences_behind_a_stuck_turn_push_back() {
         let mut schedule = Schedule::<()>::new(1000);
-        let (key, label) = Key::labelled(KeyGroups::default(), "stuck").unwrap();
-        schedule.submit(key.clone(), Work::Turn(label, oneshot::channel().0));
+        let key = Key::labelled(KeyGroups::default(), "stuck").unwrap();
+        schedule.submit(key.clone(), Work::Turn(key.clone(), oneshot::channel().0));
         for _ in 0..MOST_FENCES {
             assert!(schedule.want_room().is_none());
             schedule.fence(false);

@@ -128,7 +128,7 @@ impl StateRef {
     }
 
     /// With the number of its shard.
-    #[inline]
+    #[inline(always)]
     fn target<K>(
         self,
         backend: &AsyncBackend,

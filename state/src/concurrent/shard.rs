@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::call::{Call, closed};
 use super::failures::Failures;
 use super::job::Job;
-use super::key::{Key, Label};
+use super::key::Key;
 use super::schedule::{Inbox, RequestId, Schedule, Work};
 use super::submission::Submission;
 use super::sync::{self, Condvar, Mutex, MutexGuard};
@@ -122,8 +122,17 @@ impl<S> Shard<S> {
         outcome
     }
 
-    #[inline]
-    fn unlock(&self, mut state: MutexGuard<'_, State<S>>) {
+    #[inline(always)]
+    fn unlock(&self, state: MutexGuard<'_, State<S>>) {
+        let State { schedule, phase, .. } = &*state;
+        let is_quiet = schedule.signals.is_empty() && !schedule.has_drained && schedule.jobs() == 0;
+        if !is_quiet || *phase >= Phase::Stopping {
+            self.unlock_and_wake(state);
+        }
+    }
+
+    #[inline(never)]
+    fn unlock_and_wake(&self, mut state: MutexGuard<'_, State<S>>) {
         let signals = std::mem::take(&mut state.schedule.signals);
         let has_drained = std::mem::take(&mut state.schedule.has_drained);
         let has_jobs = state.schedule.jobs() > 0;
@@ -284,14 +293,13 @@ impl<S> Shard<S> {
     pub(super) fn turn(
         self: &Arc<Self>,
         key: Key,
-        label: Label,
         origin: Origin,
     ) -> Result<(Submission<S>, Option<oneshot::Receiver<()>>)> {
         let (request, begun) = match origin {
-            Origin::Caller => self.if_open(|schedule| schedule.submit_turn(key.clone(), label))?,
+            Origin::Caller => self.if_open(|schedule| schedule.submit_turn(&key))?,
             Origin::Work { epoch, holder } => {
                 let (begin, begun) = oneshot::channel();
-                let work = Work::Turn(label, begin);
+                let work = Work::Turn(key.clone(), begin);
                 (self.with(|it| it.follow_up(key.clone(), work, epoch, holder)), Some(begun))
             }
         };

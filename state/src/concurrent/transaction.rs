@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::call::contained;
 use super::failures::Failures;
-use super::key::Label;
+use super::key::Key;
 use super::request::{Request, Target};
 use crate::keyed::write_set::{View, WriteSet};
 use crate::{Backend, Error, ErrorKind, Result};
@@ -27,17 +27,28 @@ pub(super) struct Transaction {
     pub(super) write_set: Mutex<WriteSet>,
     /// The first failure, or `Ok` once it is applied or given up.
     outcome: OnceLock<Result<()>>,
+    /// Stands for an `Ok` outcome, which would cost more to set.
+    is_applied: bool,
     subject: Subject,
     has_follow_ups: AtomicBool,
-    label: Label,
+    key: Key,
     epoch: u64,
     failures: Arc<Failures>,
 }
 
 impl Transaction {
-    pub(super) fn new(subject: Subject, label: Label, epoch: u64, failures: Arc<Failures>) -> Self {
+    pub(super) fn new(subject: Subject, key: Key, epoch: u64, failures: Arc<Failures>) -> Self {
         let (write_set, outcome, has_follow_ups) = Default::default();
-        Self { write_set, outcome, subject, has_follow_ups, label, epoch, failures }
+        Self {
+            write_set,
+            outcome,
+            is_applied: false,
+            subject,
+            has_follow_ups,
+            key,
+            epoch,
+            failures,
+        }
     }
 
     pub(super) fn note_follow_up(&self) {
@@ -61,24 +72,26 @@ impl Transaction {
     }
 
     pub(super) fn commit(&self, backend: &mut Backend) -> Result<()> {
-        self.apply(&self.write_set.lock(), backend)?;
+        self.check()?;
+        self.write_set.lock().apply(backend).map_err(|error| self.fail(error))?;
         self.outcome.get_or_init(|| Ok(())).clone()
     }
 
     /// As `commit`, if that cannot wait for anything. It takes no lock.
     pub(super) fn commit_at_once(&mut self, backend: &mut Backend) -> Option<Result<()>> {
         self.write_set.get_mut().can_apply_at_once(backend).then(|| {
-            let write_set = std::mem::take(self.write_set.get_mut());
-            self.apply(&write_set, backend).map(|()| *self.has_follow_ups.get_mut() = false)
+            self.check()?;
+            self.write_set.get_mut().apply(backend).map_err(|error| self.fail(error))?;
+            self.is_applied = true;
+            Ok(())
         })
     }
 
-    fn apply(&self, write_set: &WriteSet, backend: &mut Backend) -> Result<()> {
-        if let Some(Err(cause)) = self.outcome.get() {
-            let message = format!("the turn was not applied, because a call in it failed: {cause}");
-            return Err(self.fail(Error::new(ErrorKind::Aborted, message)));
-        }
-        write_set.apply(backend).map_err(|error| self.fail(error))
+    #[inline]
+    fn check(&self) -> Result<()> {
+        let Some(Err(cause)) = self.outcome.get() else { return Ok(()) };
+        let message = format!("the turn was not applied, because a call in it failed: {cause}");
+        Err(self.fail(Error::new(ErrorKind::Aborted, message)))
     }
 
     /// Dooms the turn, and gives `error` back as one by which the turn can be given up.
@@ -106,7 +119,7 @@ impl Transaction {
     }
 
     fn record(&self, how: impl Display) -> u64 {
-        let key = contained(|| Ok(self.label.show())).unwrap_or_default();
+        let key = contained(|| Ok(self.key.label())).unwrap_or_default();
         self.failures.record(self.epoch, format_args!("the turn of the key {key} {how}"))
     }
 }
@@ -116,6 +129,7 @@ impl Drop for Transaction {
         let (has_writes, has_follow_ups) =
             (!self.write_set.get_mut().is_empty(), *self.has_follow_ups.get_mut());
         match (self.subject, self.outcome.get()) {
+            _ if self.is_applied => {}
             (Subject::Record, None) if has_writes => _ = self.record("was dropped with writes"),
             (Subject::Timer, None | Some(Err(_))) if has_follow_ups => {
                 self.record("did not finish its timer, whose follow-ups would be repeated");

@@ -72,7 +72,7 @@ impl AsyncBackend {
         subject: Subject,
         parent: Option<Parent<'_>>,
     ) -> PendingTurn {
-        let lined_up = Key::labelled(self.key_groups(), key).and_then(|(key, label)| {
+        let lined_up = Key::labelled(self.key_groups(), key).and_then(|key| {
             let origin = parent.map_or(Origin::Caller, |Parent { epoch, submission, .. }| {
                 let holder = submission
                     .filter(|submission| submission.key == key)
@@ -80,13 +80,13 @@ impl AsyncBackend {
                 Origin::Work { epoch, holder }
             });
             let shard = self.shard_of(key.group)?;
-            let (submission, begun) = self.shards()[shard].turn(key, label.clone(), origin)?;
+            let (submission, begun) = self.shards()[shard].turn(key, origin)?;
             // Read after lining up, so no watermark whose timers go first can be missed.
             let announced = parent.map_or_else(|| self.announced(), |parent| parent.announced);
-            let failures = submission.shard.failures.clone();
+            let (key, failures) = (submission.key.clone(), submission.shard.failures.clone());
             let transaction =
-                Arc::new(Transaction::new(subject, label, submission.request.epoch, failures));
-            Ok((Turn { transaction, submission, announced, backend: self.clone() }, begun))
+                Arc::new(Transaction::new(subject, key, submission.request.epoch, failures));
+            Ok((Turn { transaction, submission, announced, backend: self.share() }, begun))
         });
         PendingTurn(Some(lined_up.map_err(|error| {
             let error = match subject {
@@ -219,6 +219,7 @@ impl Drop for PendingTurn {
 impl Future for PendingTurn {
     type Output = Result<Turn>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         if let Some(Ok((_, Some(begun)))) = &mut self.0 {
             ready!(Pin::new(begun).poll(context)).map_err(|_| closed())?;
