@@ -175,7 +175,8 @@ impl Options {
     /// to 512 MiB. The budget may force a flush sooner.
     ///
     /// By default it is a fifth of the budget. While many writes change what is there already, memtables
-    /// may grow to half of it. Once they have filled, they keep to the fifth at least until a checkpoint.
+    /// may grow to half of it. Once they have filled, they keep to the fifth at least until a checkpoint,
+    /// or to about a third in a store without a log, if many lookups find their key there.
     pub fn write_buffer(self, bytes: usize) -> Self {
         Self { write_buffer: Some(bytes), ..self }
     }

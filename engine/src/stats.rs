@@ -58,7 +58,8 @@ pub struct Stats {
     pub write_amplification: f64,
     /// An estimate of the bytes in tables for each live one, before compression.
     pub space_amplification: f64,
-    /// Times that a table's bloom filter or hash index was asked for a key or prefix.
+    /// Times that a bloom filter or a hash index was asked for a key or prefix. A batch counts one for
+    /// each run that it passes.
     pub filter_checks: u64,
     /// Times that the answer spared reading the table.
     pub filter_skips: u64,

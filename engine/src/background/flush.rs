@@ -72,17 +72,18 @@ impl Shared {
             let pays = header.definition.access == Access::Point
                 && bytes >= self.settings.write_buffer / 16;
             let filter =
-                pays.then(|| RunFilter::new(memtables, &mut room, self.table_store.account()));
+                pays.then(|| RunFilter::new(memtables, &mut room, &self.table_store.filters));
             Ok(Run::new(output.write_all()?, filter.flatten()))
         };
         generation.keyspaces.iter().map(write).collect()
     }
 
-    /// The bytes that new [filters](RunFilter) may take. All stores' together get a sixteenth of the budget.
+    /// The bytes that new [filters](RunFilter) may take. The stores share a sixteenth of the budget.
     fn room_for_filters(&self) -> usize {
-        let (budget, version) = (self.table_store.account().budget(), self.state().version.clone());
-        let taken = version.values().map(|tree| tree.filter_memory()).sum();
-        (budget.total() / 16 / budget.open_stores().max(1)).saturating_sub(taken)
+        let (filters, version) = (&self.table_store.filters, self.state().version.clone());
+        let (most, stores) = (filters.budget().total() / 16, filters.budget().open_stores());
+        let own = version.values().map(|tree| tree.filter_memory()).sum();
+        (most / stores.max(1)).saturating_sub(own).min(most.saturating_sub(filters.used()))
     }
 
     fn install_generation(

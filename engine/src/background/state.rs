@@ -15,8 +15,8 @@ use crate::resources::Priority;
 use crate::stats::Stats;
 use crate::tree::Version;
 
-/// All keyspaces as they were sealed together. One change of the version installs them, so a batch
-/// is never torn and an operand never applied twice.
+/// All keyspaces as they were sealed together. One change of the version installs them, so what is
+/// recovered has no torn batch and no operand applied twice.
 #[derive(Debug)]
 pub(crate) struct Generation {
     /// Every keyspace that exists, by id.

@@ -268,7 +268,11 @@ impl KeyedBuffer {
     }
 
     pub(super) fn is_hot(&self) -> bool {
-        self.hits > self.memtable.records() / 4
+        self.hits > self.memtable.records() / 4 && self.base.unsealed == 0
+    }
+
+    pub(super) fn cool_down(&mut self) {
+        self.hits /= 2;
     }
 
     /// Gives the memtable homes if it answers many lookups, or the one before did. They take their

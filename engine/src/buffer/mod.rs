@@ -201,6 +201,11 @@ impl WriteBuffer {
         self.queue.is_none() && self.keyed.is_hot()
     }
 
+    /// Must follow a seal that has left it out, so that it is hot only while lookups go on.
+    pub(crate) fn cool_down(&mut self) {
+        self.keyed.cool_down();
+    }
+
     pub(crate) fn favor_lookups(&mut self, room: &mut usize) {
         self.keyed.favor_lookups(room);
     }

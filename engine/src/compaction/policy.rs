@@ -52,8 +52,10 @@ impl Policy {
             Shape { tier: 4, least_for_space: 3 }
         };
         // A lookup passes a run with a filter at little cost, so those gather while there is room.
+        // Operands would make it read most of them.
         let filtered = tree.runs.iter().rev().take_while(|run| run.filter.is_some()).count();
-        let gathering = if sizes.len() < TARGET_RUNS { filtered } else { 0 };
+        let may_gather = sizes.len() < TARGET_RUNS && tree.header.definition.merge.is_none();
+        let gathering = if may_gather { filtered } else { 0 };
         shape.choose(&sizes, busy, gathering)
     }
 

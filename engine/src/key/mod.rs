@@ -44,6 +44,12 @@ pub(crate) fn abbreviate(key: &[u8]) -> u128 {
     }
 }
 
+/// An abbreviation's first eight bytes.
+#[inline(always)]
+pub(crate) fn head(abbreviation: u128) -> u64 {
+    (abbreviation >> 64) as u64
+}
+
 /// Byte order, without a call to `memcmp` for keys that differ early.
 #[inline(always)]
 pub(crate) fn compare(a: &[u8], b: &[u8]) -> Ordering {

@@ -113,8 +113,8 @@ impl QueueBuffer {
 
     pub(crate) fn apply_pending_deletes(&mut self, keyed: &mut KeyedBuffer) {
         let has_older = !keyed.base.layers.is_empty() || !keyed.memtable().is_empty();
-        let delete = has_older.then_some(|range: &KeyRange| keyed.delete_range(range));
-        self.cache.apply_pending_deletes(self.timers.as_mut(), delete);
+        let delete = |range: &KeyRange| keyed.delete_range(range);
+        self.cache.apply_pending_deletes(self.timers.as_mut(), has_older, delete);
     }
 
     /// Moves the timers to where a read by key finds them.

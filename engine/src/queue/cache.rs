@@ -193,9 +193,7 @@ impl QueueCache {
     pub(super) fn watches(&self, key: &[u8]) -> bool {
         // The time alone usually tells.
         let suffix = Position::of(key, self.batch.prefix_len).suffix;
-        suffix
-            .first_chunk()
-            .is_none_or(|time| u64::from_be_bytes(*time) <= (self.watched >> 64) as u64)
+        suffix.first_chunk().is_none_or(|time| u64::from_be_bytes(*time) <= key::head(self.watched))
             && key::abbreviate(suffix) <= self.watched
     }
 
@@ -214,11 +212,12 @@ impl QueueCache {
     }
 
     /// Takes what was consumed out of the timer buffer, and hands over the range deletes for the
-    /// layers below it, if there are any.
+    /// layers below it, if it `has_older` ones.
     pub(super) fn apply_pending_deletes(
         &mut self,
         timers: Option<&mut TimerBuffer>,
-        mut delete: Option<impl FnMut(&KeyRange)>,
+        has_older: bool,
+        mut delete: impl FnMut(&KeyRange),
     ) {
         let Some(last) = self.last_taken.take() else { return };
         // A head batch that is used up goes as a whole, which spares the timer buffer splitting a bucket.
@@ -228,19 +227,19 @@ impl QueueCache {
             .clone()
             .filter(|bound| self.first.is_none() && bound.is_above(self.position(last)));
         let floor = whole.unwrap_or_else(|| Bound::just_after(self.position(last)));
-        let mut delete_in = |prefix: &[u8]| {
-            if let Some(delete) = &mut delete {
-                delete(&floor.range_in(prefix, self.batch.prefix_len));
-            }
-        };
+        let mut delete_in = |prefix: &[u8]| delete(&floor.range_in(prefix, self.batch.prefix_len));
         if self.taken.len() == self.taken_count {
-            self.taken.iter().for_each(|&record| delete_in(self.position(record).prefix));
+            for &record in self.taken.iter().filter(|_| has_older) {
+                delete_in(self.position(record).prefix);
+            }
             if let Some(timers) = timers {
                 self.taken.iter().for_each(|&record| timers.hide(self.batch.entries.key(record)));
             }
         } else {
             // This covers whatever the timer buffer's deletes were hiding, since the head batch had that too.
-            self.batch.groups.for_each(delete_in);
+            if has_older {
+                self.batch.groups.for_each(delete_in);
+            }
             timers.into_iter().for_each(|timers| timers.drop_below(&floor));
         }
         if self.floor.as_ref().is_none_or(|old| floor.is_above(old.position())) {

@@ -214,7 +214,8 @@ impl<'a> Descent<'a> {
     /// All that can be done for tables that have no probes.
     #[inline(never)]
     fn prefetch_filters(&self, runs: &[Arc<Run>], medium: Medium) {
-        let tables = runs[..=self.run as usize].iter().filter_map(|run| run.table_for(self.key));
+        let unasked = self.runs.chain([self.run as usize]);
+        let tables = unasked.filter_map(|run| runs[run].table_for(self.key));
         for table in tables.filter_map(|table| table.if_open()) {
             table.prefetch_filter(self.table_hash, medium);
         }

@@ -96,8 +96,8 @@ impl<'a> View<'a> {
         }
         let (table_hash, abbreviation) = (key::hash(key), key::abbreviate(key));
         search.table_hash = table_hash;
-        // The oldest have no filter of their own to wait for.
         let fingerprint = Fingerprint::of(hash);
+        // The oldest first, since they have no filter of their own to wait for.
         for run in &self.layers.runs {
             if run.filter.as_ref().is_some_and(|filter| !filter.may_hold(fingerprint)) {
                 self.reading.count_filter(false);

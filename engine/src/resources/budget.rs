@@ -74,6 +74,11 @@ impl Budget {
         Account::new(self, self.total / 8)
     }
 
+    /// For the run filters of all stores. It borrows all that it holds.
+    pub(super) fn filter_account(self: &Arc<Self>) -> Arc<Account> {
+        Account::new(self, 0)
+    }
+
     /// An account with a store's share, which is taken until [`Account::close`] or the last drop.
     pub(crate) fn open_account(self: &Arc<Self>) -> Result<Arc<Account>> {
         let mut books = self.books.lock();
@@ -131,7 +136,7 @@ impl Account {
         self.share
     }
 
-    fn used(&self) -> usize {
+    pub(crate) fn used(&self) -> usize {
         self.used.load(Ordering::Relaxed)
     }
 

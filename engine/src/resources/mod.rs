@@ -43,6 +43,7 @@ pub struct Resources(Arc<Parts>);
 struct Parts {
     budget: Arc<Budget>,
     background: Arc<Account>,
+    filters: Arc<Account>,
     pool: Pool,
 }
 
@@ -73,6 +74,10 @@ impl Resources {
     }
 
     /// The account of the tables that are being built.
+    pub(crate) fn filters(&self) -> &Arc<Account> {
+        &self.0.filters
+    }
+
     pub(crate) fn background(&self) -> &Arc<Account> {
         &self.0.background
     }
@@ -128,7 +133,7 @@ impl ResourcesBuilder {
             return refuse(format!("{workers} workers are over the limit of {MOST_WORKERS}"));
         }
         let budget = Budget::new(memory, stores);
-        let background = budget.background_account();
-        Ok(Resources(Arc::new(Parts { budget, background, pool: Pool::start(workers)? })))
+        let (background, filters) = (budget.background_account(), budget.filter_account());
+        Ok(Resources(Arc::new(Parts { budget, background, filters, pool: Pool::start(workers)? })))
     }
 }

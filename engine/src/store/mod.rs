@@ -82,7 +82,7 @@ pub struct Store {
     /// How many have been sealed since opening.
     generations: u64,
     writes_when_sealed: u64,
-    /// For so many more checkpoints, memtables keep to the write buffer.
+    /// For so many more checkpoints, only hot memtables go beyond the write buffer.
     lean_checkpoints: u8,
     /// What has been dropped since the last seal, as `drop_keyspace` weighs it.
     dropped_bytes: u64,

@@ -133,12 +133,16 @@ impl Store {
         // smaller generations let the writer go on during their flush.
         let may_fit = self.lean_checkpoints == 0
             && self.write_count - self.writes_when_sealed > usage.additions as u64 / 4 * 5;
-        let may_keep_hot = !self.shared.settings.is_logged() && usage.hot <= limit / 4 * 5;
-        match may_keep_hot && memory - usage.hot >= limit / 2 {
-            _ if can_borrow && may_fit => None,
-            true => Some(Sealing::AllButHot),
-            false => (!can_borrow || !may_keep_hot).then_some(Sealing::All),
+        if can_borrow && may_fit {
+            return None;
         }
+        if self.shared.settings.is_logged() || usage.hot > limit / 4 * 5 {
+            return Some(Sealing::All);
+        }
+        if memory - usage.hot >= limit / 2 {
+            return Some(Sealing::AllButHot);
+        }
+        (!can_borrow).then_some(Sealing::All)
     }
 
     /// Charges the budget with what is in use and `more`.

@@ -1,6 +1,5 @@
 //! Handing memtables to the background, and taking up the tables that come back.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -75,32 +74,30 @@ impl Store {
         log_len: Option<u64>,
         sealing: Sealing,
     ) -> Result<()> {
-        let mut keyspaces = BTreeMap::new();
-        for (id, data) in self.keyspaces.iter_mut() {
-            let mut memtables = Vec::new();
-            if !matches!(sealing, Sealing::AllButHot) || !data.buffer.is_hot() {
-                data.buffer.freeze();
-                memtables = data.base().unsealed_memtables().to_vec();
+        let keyspaces = self.keyspaces.iter_mut().map(|(id, data)| {
+            match sealing {
+                Sealing::AllButHot if data.buffer.is_hot() => data.buffer.cool_down(),
+                _ => data.buffer.freeze(),
             }
-            keyspaces.insert(id, Sealed { header: data.base().header.clone(), memtables });
-        }
+            let memtables = data.base().unsealed_memtables().to_vec();
+            (id, Sealed { header: data.base().header.clone(), memtables })
+        });
+        let keyspaces = keyspaces.collect();
         let checkpoint =
             if let Sealing::Checkpoint(request) = sealing { Some(request) } else { None };
-        let generation = Arc::new(Generation { keyspaces, next_log, log_len, checkpoint });
+        let generation = Generation { keyspaces, next_log, log_len, checkpoint };
 
         let mut state = self.shared.state();
         state.check()?;
         state.pending.extend(generation.checkpoint.clone());
-        state.sealed.push_back(generation.clone());
+        state.sealed.push_back(Arc::new(generation));
         self.shared.request(&mut state, Priority::Flush);
         drop(state);
         (self.generations, self.dropped_bytes) = (self.generations + 1, 0);
         self.writes_when_sealed = self.write_count;
-        for ((_, data), sealed) in self.keyspaces.iter_mut().zip(generation.keyspaces.values()) {
-            data.buffer.base_mut().unsealed -= sealed.memtables.len();
-            data.consumed = 0;
+        for (_, data) in self.keyspaces.iter_mut() {
+            (data.buffer.base_mut().unsealed, data.consumed) = (0, 0);
         }
-        drop(generation);
         self.catch_up();
         self.recount(0);
         Ok(())

@@ -128,6 +128,7 @@ impl Store {
             && let KeyspaceData { buffer, changes, .. } = self.keyspaces.get_mut(keyspace)?
             && let Some(vacant) = buffer.find_vacant(sought, Reading::Writer(&self.shared.gauges))
         {
+            self.headroom -= Self::WRITE_OVERHEAD + key.len();
             (Old::Cold(vacant, changes), &mut self.new_value)
         } else {
             let (old, new) = self.begin_update(keyspace, sought, !IS_MERGE)?;
@@ -151,7 +152,7 @@ impl Store {
                 check_entry(key, new)?;
                 memtable.put_new(key, sought.hash, new);
                 *changes += 1;
-                Self::WRITE_OVERHEAD + key.len() + new.len()
+                new.len()
             }
             old if update == Update::Delete && old.bytes().is_none() => return Ok(()),
             old => {

@@ -39,6 +39,7 @@ pub(crate) struct TableBuilder {
     pages: PageWriter,
     data: BlockBuilder,
     block_len: usize,
+    block_entries: usize,
     /// The kind and expiry of the long entry that is alone in `data`, for the index.
     described: Option<(Kind, i64)>,
     /// Of the last key. It answers most questions about the next.
@@ -63,14 +64,17 @@ impl TableBuilder {
         allowance: usize,
         charge: Charge,
     ) -> Self {
-        /// A lookup decompresses a whole block, so this bounds its time.
+        /// A lookup decompresses a whole block, so these bound its time. Short entries take longer
+        /// for their size.
         const SMALL_BLOCK_LEN: usize = 1024;
+        const SMALL_BLOCK_ENTRIES: usize = 12;
         let filter = FilterBuilder::new(access, codec);
         let is_small = codec == Codec::Lz4 && filter.has_index();
         Self {
             pages: PageWriter::new(file, codec),
             data: BlockBuilder::default(),
             block_len: if is_small { SMALL_BLOCK_LEN } else { BLOCK_LEN },
+            block_entries: if is_small { SMALL_BLOCK_ENTRIES } else { usize::MAX },
             described: None,
             last_abbreviation: u128::MAX,
             index: BlockBuilder::default(),
@@ -86,7 +90,7 @@ impl TableBuilder {
 
     #[inline(always)]
     pub(crate) fn is_at_end_of_block(&self) -> bool {
-        self.data.len() >= self.block_len
+        self.data.len() >= self.block_len || self.data.entries() >= self.block_entries
     }
 
     /// Whether the table should end here. `most_len` keeps entry offsets within 32 bits.
@@ -134,7 +138,7 @@ impl TableBuilder {
             self.end_data_block(Some(key))?;
             self.described =
                 (key.len() <= MOST_SEPARATOR_LEN).then_some((value.kind, value.expiry));
-        } else if len >= self.block_len
+        } else if self.is_at_end_of_block()
             && (len >= 2 * self.block_len || !self.filter.would_part_prefix(key))
         {
             self.end_data_block(Some(key))?;

@@ -20,6 +20,8 @@ pub(crate) struct TableStore {
     /// For the tables that are being built, and how much each may take.
     pub(super) background: Arc<Account>,
     pub(super) allowance: usize,
+    /// For the run filters of all stores.
+    pub(crate) filters: Arc<Account>,
     first_id: UniqueId,
     ids_given: AtomicU64,
     /// Those that somebody may still read.
@@ -35,6 +37,7 @@ impl TableStore {
             account,
             background: background.clone(),
             allowance: background.share() / resources.queue().workers().max(1),
+            filters: resources.filters().clone(),
             first_id: UniqueId::random()?,
             ids_given: AtomicU64::new(0),
             files: Mutex::default(),

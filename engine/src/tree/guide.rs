@@ -1,27 +1,24 @@
 //! Leads from a key's first bits to about its table. Searching each run would take much of a lookup's time.
 
+use crate::key::head;
+
 #[derive(Debug)]
-pub(super) struct Guide {
+pub(super) struct TableGuide {
     lowest: u64,
     shift: u32,
     /// For each of some even stretches of keys, how many tables end before it. Never empty.
     passed: Box<[u32]>,
 }
 
-#[inline(always)]
-fn first_bits(abbreviation: u128) -> u64 {
-    (abbreviation >> 64) as u64
-}
-
-impl Guide {
+impl TableGuide {
     /// For tables with these abbreviated starts and ends, in order.
     pub(super) fn new(bounds: &[[u128; 2]]) -> Self {
         const STRETCHES_PER_TABLE: u64 = 8;
-        let lowest = bounds.first().map_or(0, |&[_, end]| first_bits(end));
-        let span = bounds.last().map_or(0, |&[start, _]| first_bits(start).saturating_sub(lowest));
+        let lowest = bounds.first().map_or(0, |&[_, end]| head(end));
+        let span = bounds.last().map_or(0, |&[start, _]| head(start).saturating_sub(lowest));
         let width = span / (STRETCHES_PER_TABLE * bounds.len().max(1) as u64);
         let shift = u64::BITS - width.leading_zeros();
-        let before = |bits| bounds.partition_point(|&[_, end]| first_bits(end) < bits) as u32;
+        let before = |bits| bounds.partition_point(|&[_, end]| head(end) < bits) as u32;
         let passed = (0..=span >> shift).map(|stretch| before(lowest + (stretch << shift)));
         Self { lowest, shift, passed: passed.collect() }
     }
@@ -29,7 +26,7 @@ impl Guide {
     /// At least so many tables end before this abbreviation, and usually at most one more.
     #[inline(always)]
     pub(super) fn least_below(&self, abbreviation: u128) -> usize {
-        let stretch = first_bits(abbreviation).saturating_sub(self.lowest) >> self.shift;
+        let stretch = head(abbreviation).saturating_sub(self.lowest) >> self.shift;
         self.passed[(stretch as usize).min(self.passed.len() - 1)] as usize
     }
 }
@@ -49,7 +46,7 @@ mod tests {
             }));
             cuts.sort();
             let bounds = Vec::from_iter(cuts.array_windows().copied());
-            let guide = Guide::new(&bounds);
+            let guide = TableGuide::new(&bounds);
             let near_cuts =
                 cuts.iter().flat_map(|cut| [cut.wrapping_sub(1), *cut, cut + (1 << 70)]);
             for abbreviation in near_cuts.chain([0, u128::MAX]) {

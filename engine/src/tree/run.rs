@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 
 use super::RunFilter;
-use super::guide::Guide;
+use super::guide::TableGuide;
 use crate::error::Result;
 use crate::fs::FileName;
 use crate::key::{self, KeyRange};
@@ -57,7 +57,7 @@ pub(crate) struct Run {
     pub(crate) tables: Vec<VirtualTable>,
     /// Each table's start and end, abbreviated.
     bounds: Vec<[u128; 2]>,
-    guide: Guide,
+    guide: TableGuide,
     /// Only a run that a flush has made has one, until a merge adds to it.
     pub(crate) filter: Option<Arc<RunFilter>>,
     /// Those of the tables. Every turn asks for them, of all runs.
@@ -89,7 +89,7 @@ impl Run {
             [key::abbreviate(range.start()), range.end().map_or(u128::MAX, key::abbreviate)]
         };
         let bounds = Vec::from_iter(tables.iter().map(abbreviated));
-        let guide = Guide::new(&bounds);
+        let guide = TableGuide::new(&bounds);
         let files = tables.iter().map(|table| table.physical.file_name()).collect();
         (!tables.is_empty()).then(|| {
             Arc::new(Self { id, tables, bounds, guide, filter, files, has_range_deletes, bytes })

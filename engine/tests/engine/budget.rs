@@ -5,7 +5,7 @@ use std::thread;
 use slackwater_engine::testing::{CallKind, Calls, SimDisk};
 use slackwater_engine::{
     Access, Batch, Compression, Durability, ErrorKind, KeyRange, Keyspace, Options, Resources,
-    Store,
+    Store, Update,
 };
 
 use crate::rig::{
@@ -184,4 +184,40 @@ fn keyspaces_that_were_once_large_keep_no_memory() {
         store.wait_idle().unwrap();
     }
     assert!(resources.memory_used() < MIB / 4, "{} bytes in use", resources.memory_used());
+}
+
+#[test]
+fn every_outcome_of_a_batch_of_updates_counts_against_the_budget() {
+    for outcome in [Update::Put, Update::PutUntil(7), Update::Delete] {
+        let options = options(&SimDisk::new()).resources(&resources(MIB, 0));
+        let (mut store, data) = open_as(&options.durability(Durability::Checkpoint), Access::Point);
+        fill(&mut store, data, 0..40_000, 1);
+        store.compact().unwrap();
+        for keys in Vec::from_iter((0..40_000).map(key)).chunks(500) {
+            store.update_many(data, keys, |_, _, _| outcome).unwrap();
+            assert!(store.stats().memtable_bytes <= MIB, "{outcome:?}: {:?}", store.stats());
+        }
+    }
+}
+
+#[test]
+fn the_run_filters_of_stores_that_open_one_by_one_stay_within_a_sixteenth() {
+    let resources = Resources::builder().memory(MIB).workers(0).stores(8).build().unwrap();
+    let options = options(&SimDisk::new()).resources(&resources).durability(Durability::Checkpoint);
+    let stores = (0..4).map(|number| {
+        let mut store = options.clone().write_buffer(MIB / 2).open(format!("{number}")).unwrap();
+        let data = store.keyspace("data", Access::Point).unwrap();
+        fill(&mut store, data, 0..3000, 400);
+        store.compact().unwrap();
+        let before = store.stats().index_bytes;
+        for round in 1..=6 {
+            (0..5000).for_each(|at| store.put(data, &key(at * 8 + round), b"").unwrap());
+            store.flush().unwrap();
+        }
+        (store.stats().index_bytes - before, store)
+    });
+    let stores = Vec::from_iter(stores);
+    let [first, all] = [1, 4].map(|len| stores[..len].iter().map(|it| it.0).sum::<usize>());
+    // Each store's new footers take up to 12 KiB.
+    assert!(first > 40 * KIB && all <= MIB / 16 + 4 * 12 * KIB, "{first} and {all}");
 }

@@ -83,3 +83,14 @@ fn young_runs_gather_behind_filters_that_hide_no_key_and_no_range_delete() {
     store.get_many(data, &keys, check).unwrap();
     (0..keys.len()).step_by(7).for_each(|at| check(at, store.get(data, &keys[at]).unwrap()));
 }
+
+#[test]
+fn a_memtable_that_is_read_no_more_goes_with_its_neighbours_flushes() {
+    let options = options(&SimDisk::new()).resources(&resources(2 * MIB, 0));
+    let (mut store, rows) = open_as(&options.durability(Durability::Checkpoint), Access::Point);
+    let counts = store.keyspace("counts", Access::Point).unwrap();
+    (0..400).for_each(|number| count(&mut store, counts, number % 40));
+    fill(&mut store, rows, 0..4000, KIB);
+    store.wait_idle().unwrap();
+    assert!(store.find_keyspace("counts").unwrap().tables > 0);
+}

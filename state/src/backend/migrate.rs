@@ -133,6 +133,7 @@ impl Backend {
         }
         self.store.drop_keyspace(old.keyspace)?;
         self.expiry.forget(old.keyspace);
+        self.lookahead.states.remove(&old.keyspace);
         self.store.rename_keyspace(temporary, name)?;
         Ok(true)
     }

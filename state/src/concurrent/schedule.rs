@@ -10,7 +10,6 @@
 //! single call never holds its key. Fences cut the submissions into epochs, and an epoch has
 //! drained once all its work is in the inbox or gone.
 
-use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 
@@ -158,14 +157,10 @@ impl<J> Schedule<J> {
     /// Submits a turn. One that has nothing to wait for has its key at once, and gets no signal.
     #[inline]
     pub(super) fn submit_turn(&mut self, key: &Key) -> (RequestId, Option<oneshot::Receiver<()>>) {
-        if self.admits_new_work()
-            && let Entry::Vacant(line) = self.lines.entry(key.clone())
-        {
-            self.next_id += 1;
-            let holder = RequestId { id: self.next_id, epoch: self.epoch };
-            line.insert(Line::held_by(holder));
-            self.hold(holder.epoch);
+        if self.is_free(key) {
+            let holder = self.issue(self.epoch);
             self.admitted += 1;
+            self.lines.insert(key.clone(), Line::held_by(holder));
             return (holder, None);
         }
         let (begin, begun) = oneshot::channel();
@@ -311,7 +306,7 @@ impl<J> Schedule<J> {
             self.signals.extend(std::mem::take(&mut self.wanting_room));
         }
         // A few lines stay, or each turn on an idle shard would allocate.
-        if self.lines.len().max(FEW_LINES / 8) * 8 < self.lines.capacity() {
+        if (self.lines.len() * 8).max(FEW_LINES) < self.lines.capacity() {
             self.lines.shrink_to(self.lines.len() * 2);
         }
         if self.waiting.len() * 8 < self.waiting.capacity() {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::guide::Guide;
-use crate::key::{self, Bound, Position};
+use crate::key::{self, Bound, Position, head};
 
 /// Fence `i` is the least position that belongs in bucket `i + 1`.
 #[derive(Debug)]
@@ -28,10 +28,6 @@ pub(super) struct Guides {
 
 /// So many fences of one head get a guide of their own.
 const LEAST_SHARING: usize = 8;
-
-fn head(abbreviation: u128) -> u64 {
-    (abbreviation >> 64) as u64
-}
 
 impl Guides {
     fn new(fences: &[u128]) -> Self {

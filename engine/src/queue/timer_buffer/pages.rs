@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::fences::Fences;
 use super::partitioner::Partitioner;
-use crate::raw::{self, Prefault, Region};
+use crate::raw::{self, LINE_LEN, Prefault, Region};
 use crate::value::{Kind, NEVER, Value};
 
 /// Where a record starts.
@@ -96,6 +96,13 @@ impl Shape {
     }
 }
 
+/// Starts loading where a bucket's records will go after the one `at`. The processor does not follow so
+/// many streams by itself.
+#[inline(always)]
+pub(super) fn prefetch_ahead(pages: &[u8], at: usize) {
+    raw::prefetch(pages, at + LINE_LEN * 3 / 2);
+}
+
 /// No such record is longer.
 #[inline(always)]
 pub(super) fn most_record_len(key: &[u8], value: &[u8]) -> usize {
@@ -159,8 +166,7 @@ impl Pages {
     #[inline(always)]
     pub(super) fn push(&mut self, bucket: &mut Bucket, key: &[u8], value: Value<'_>) {
         let at = bucket.advance(value.write_entry(key, &mut self.bytes[bucket.next as usize..]));
-        // The processor does not follow so many streams by itself.
-        raw::prefetch(&self.bytes, at + 96);
+        prefetch_ahead(&self.bytes, at);
     }
 
     /// Moves the records of `from` to the ends of their buckets. `note_growth` hears of each bucket that
@@ -238,7 +244,8 @@ impl Pages {
     /// The processor follows a page by itself once it has seen its start.
     pub(super) fn prefetch_starts(&self, bucket: &Bucket) {
         for page in bucket.pages() {
-            (0..4).for_each(|line| raw::prefetch(&self.bytes, page.start as usize + 64 * line));
+            (0..4)
+                .for_each(|line| raw::prefetch(&self.bytes, page.start as usize + LINE_LEN * line));
         }
     }
 

@@ -6,9 +6,8 @@
 use std::cell::RefCell;
 
 use super::fences::Fences;
-use super::pages::{Bucket, MOST_PAGE_LEN, SHORT_RECORD, Shape, array_at};
+use super::pages::{Bucket, MOST_PAGE_LEN, SHORT_RECORD, Shape, array_at, prefetch_ahead};
 use crate::key::Position;
-use crate::raw;
 
 const MOST_RECORDS: usize = MOST_PAGE_LEN / 2;
 
@@ -84,8 +83,7 @@ impl Partitioner {
             if len > SHORT_RECORD {
                 pages[to..to + len].copy_from_slice(&self.page[record..record + len]);
             }
-            // The processor does not follow so many streams by itself.
-            raw::prefetch(pages, to + 96);
+            prefetch_ahead(pages, to);
             record += len;
         }
         None
