@@ -6,6 +6,7 @@ use super::sizer::BatchSizer;
 use super::timer_buffer::TimerBuffer;
 use crate::encoding::Decoder;
 use crate::key::{Bound, Position};
+use crate::raw;
 use crate::read::Sink;
 use crate::sort::{self, CommonPrefix, Slot, Versions};
 use crate::value::{Kind, NEVER, Value};
@@ -50,7 +51,7 @@ impl Traits {
     #[inline(always)]
     fn note(&mut self, suffix: &[u8], value: Value<'_>) {
         self.longest_suffix = self.longest_suffix.max(suffix.len());
-        self.has_deletes_or_expiry |= value.kind == Kind::Delete || value.expiry != NEVER;
+        self.has_deletes_or_expiry |= (value.kind == Kind::Delete) | (value.expiry != NEVER);
         self.has_operands |= !matches!(value.kind, Kind::Put | Kind::Delete);
     }
 }
@@ -156,11 +157,17 @@ impl HeadBatch {
     /// Adds a timer buffer's entries to a head batch that is not sorted yet.
     pub(super) fn add_pages<'p>(&mut self, pages: impl Iterator<Item = &'p [u8]>) {
         let mut groups = std::mem::take(&mut self.groups);
-        for page in pages {
+        let mut pages = pages.peekable();
+        while let Some(page) = pages.next() {
+            let next = pages.peek().copied().unwrap_or(page);
             let is_sound = self.extend(
                 page,
                 #[inline(always)]
-                |prefix| groups.insert(prefix),
+                |prefix| {
+                    // Pages lie apart, and were written long ago.
+                    raw::prefetch(next, prefix.as_ptr().addr() - page.as_ptr().addr());
+                    groups.insert(prefix);
+                },
             );
             assert!(is_sound, "a timer buffer holds whole entries");
         }

@@ -106,10 +106,19 @@ fn sort_from<'k>(slots: &mut [Slot], key_of: &impl Fn(u32) -> &'k [u8], depth: u
 /// The stretches of sorted slots that only whole keys can tell apart.
 #[inline]
 pub(super) fn ties(mut rest: &mut [Slot]) -> impl Iterator<Item = &mut [Slot]> {
+    // A bit for each of the first `known` slots that ties the next. A search would mispredict every find.
+    let (mut tied, mut known) = (0u64, 0);
     std::iter::from_fn(move || {
-        let first = rest.array_windows().position(|[a, b]| a.ties(*b))?;
-        let len = rest[first..].iter().take_while(|slot| slot.ties(rest[first])).count();
-        rest.split_off_mut(..first + len).map(|passed| &mut passed[first..])
+        while tied == 0 {
+            rest.split_off_mut(..known)?;
+            known = rest.len().checked_sub(1).filter(|&pairs| pairs > 0)?.min(64);
+            let pairs = rest[..=known].array_windows().rev();
+            tied = pairs.fold(0, |later, [a, b]| later << 1 | u64::from(a.ties(*b)));
+        }
+        let first = tied.trailing_zeros() as usize;
+        let end = first + rest[first..].iter().take_while(|slot| slot.ties(rest[first])).count();
+        (tied, known) = (tied.unbounded_shr(end.min(64) as u32), known.saturating_sub(end));
+        rest.split_off_mut(..end).map(|passed| &mut passed[first..])
     })
 }
 
