@@ -30,6 +30,8 @@ pub(crate) struct KeyedBuffer {
     hits_wanted: u8,
     /// The lookups that the memtable has answered.
     hits: usize,
+    /// Whether the last seal has left the memtable out. It counts as hot until the next.
+    was_kept: bool,
     /// The records of the memtable before, if it answered many.
     hot_records: usize,
 }
@@ -55,6 +57,7 @@ impl KeyedBuffer {
             was_read: true,
             hits_wanted,
             hits,
+            was_kept: false,
             hot_records,
         }
     }
@@ -250,7 +253,7 @@ impl KeyedBuffer {
         let fresh = self.next_memtable();
         let full = std::mem::replace(&mut self.memtable, fresh);
         self.base.push(|charge| Frozen::memtable(full, charge));
-        self.staged = None;
+        (self.staged, self.was_kept) = (None, false);
         true
     }
 
@@ -268,11 +271,20 @@ impl KeyedBuffer {
     }
 
     pub(super) fn is_hot(&self) -> bool {
-        self.hits > self.memtable.records() / 4 && self.base.unsealed == 0
+        (self.was_kept || self.has_many_hits()) && self.base.unsealed == 0
     }
 
-    pub(super) fn cool_down(&mut self) {
-        self.hits /= 2;
+    fn has_many_hits(&self) -> bool {
+        self.hits > self.memtable.records() / 4
+    }
+
+    /// Old lookups count for less each time, so the memtable is kept only while they go on.
+    pub(super) fn keep_if_hot(&mut self) -> bool {
+        self.was_kept = self.is_hot() && self.has_many_hits();
+        if self.was_kept {
+            self.hits /= 2;
+        }
+        self.was_kept
     }
 
     /// Gives the memtable homes if it answers many lookups, or the one before did. They take their

@@ -201,9 +201,9 @@ impl WriteBuffer {
         self.queue.is_none() && self.keyed.is_hot()
     }
 
-    /// Must follow a seal that has left it out, so that it is hot only while lookups go on.
-    pub(crate) fn cool_down(&mut self) {
-        self.keyed.cool_down();
+    /// Says whether a seal for room should leave it out.
+    pub(crate) fn keep_if_hot(&mut self) -> bool {
+        self.queue.is_none() && self.keyed.keep_if_hot()
     }
 
     pub(crate) fn favor_lookups(&mut self, room: &mut usize) {

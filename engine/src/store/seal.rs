@@ -75,9 +75,8 @@ impl Store {
         sealing: Sealing,
     ) -> Result<()> {
         let keyspaces = self.keyspaces.iter_mut().map(|(id, data)| {
-            match sealing {
-                Sealing::AllButHot if data.buffer.is_hot() => data.buffer.cool_down(),
-                _ => data.buffer.freeze(),
+            if !(matches!(sealing, Sealing::AllButHot) && data.buffer.keep_if_hot()) {
+                data.buffer.freeze();
             }
             let memtables = data.base().unsealed_memtables().to_vec();
             (id, Sealed { header: data.base().header.clone(), memtables })
