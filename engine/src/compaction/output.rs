@@ -95,7 +95,7 @@ impl Output<'_, '_> {
         merge_buffer: &'v mut MergeBuffer,
     ) -> Option<Value<'v>> {
         let (header, newest) = (self.input.header, merger.newest());
-        if self.is_live_put(key, newest) {
+        if newest.kind == Kind::Put && self.is_live(key, newest) {
             return Some(newest);
         }
         if newest.kind == Kind::Delete {
@@ -115,8 +115,8 @@ impl Output<'_, '_> {
     }
 
     #[inline(always)]
-    fn is_live_put(&self, key: &[u8], value: Value<'_>) -> bool {
-        value.kind == Kind::Put && !self.input.header.clock.has_expired(key, value.expiry)
+    fn is_live(&self, key: &[u8], value: Value<'_>) -> bool {
+        !self.input.header.clock.has_expired(key, value.expiry)
     }
 
     /// The usual flush has one layer, whose entries need no more than copying.
@@ -130,12 +130,16 @@ impl Output<'_, '_> {
         let mut outcome = Ok(());
         merger.take_while_alone(
             #[inline(always)]
-            |key, value| {
-                let is_delete = value.kind == Kind::Delete;
-                if is_delete && !older.may_hold(key) {
-                    return !self.is_cancelled.load(Ordering::Relaxed);
+            |key, mut value| {
+                match value.kind {
+                    Kind::Put => {}
+                    Kind::Delete | Kind::Operand if older.may_hold(key) => {}
+                    Kind::Delete => return !self.is_cancelled.load(Ordering::Relaxed),
+                    // Merging into an absent value gives the operand.
+                    Kind::Operand => value.kind = Kind::Put,
+                    Kind::Operands | Kind::Parts => return false,
                 }
-                (is_delete || self.is_live_put(key, value))
+                self.is_live(key, value)
                     && !builder.is_at_end_of_block()
                     && builder.add(key, value).map_err(|error| outcome = Err(error)) == Ok(true)
             },

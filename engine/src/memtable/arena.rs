@@ -17,7 +17,7 @@ use std::sync::Arc;
 use super::hash_index::KeyHash;
 use super::homes::Homes;
 use crate::key;
-use crate::raw::{self, LINE_LEN, Prefault, Region};
+use crate::raw::{self, LINE_LEN, Medium, Prefault, Region};
 use crate::value::{Kind, NEVER, TAG_EXPIRES, Value};
 
 /// A record's offset, in units of the alignment. Never 0.
@@ -459,6 +459,12 @@ impl Arena {
             raw::prefetch(&self.bytes, cell);
             raw::prefetch(&self.bytes, cell + LINE_LEN - 1);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_value(&self, record: Record) {
+        let Payload { start, len, .. } = self.payload(record);
+        Medium::Memory.prefetch(&self.bytes, start, len);
     }
 
     #[inline(always)]

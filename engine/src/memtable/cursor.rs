@@ -53,11 +53,23 @@ impl<'a> ListCursor<'a> {
         }
     }
 
+    /// Lists and other values that have grown lie apart from their records. The record says where the
+    /// cell is, and that how long it is, so each is loaded a few steps after the other.
+    #[inline(never)]
+    fn prefetch_cells(&self) {
+        let record = |distance| Some(self.slots.get(self.ahead(self.at, distance))?.reference());
+        record(PREFETCH_DISTANCE / 2).inspect(|&it| self.keys.arena.prefetch_cell(it));
+        record(PREFETCH_DISTANCE / 4).inspect(|&it| self.keys.arena.prefetch_value(it));
+    }
+
     #[inline(always)]
     fn step(&mut self) {
         self.at = self.ahead(self.at, 1);
         if self.at < self.slots.len() {
-            self.prefetch(PREFETCH_DISTANCE)
+            self.prefetch(PREFETCH_DISTANCE);
+            if self.keys.arena.has_many_cells() {
+                self.prefetch_cells();
+            }
         } else {
             self.enter_leaf()
         }
