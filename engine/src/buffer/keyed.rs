@@ -244,6 +244,7 @@ impl KeyedBuffer {
 
     /// Says whether that has made a layer.
     pub(crate) fn freeze(&mut self) -> bool {
+        self.was_kept = false;
         let has_cleanups = self.base.take_up_cleanups();
         if self.memtable().is_empty() {
             return has_cleanups;
@@ -253,7 +254,7 @@ impl KeyedBuffer {
         let fresh = self.next_memtable();
         let full = std::mem::replace(&mut self.memtable, fresh);
         self.base.push(|charge| Frozen::memtable(full, charge));
-        (self.staged, self.was_kept) = (None, false);
+        self.staged = None;
         true
     }
 
@@ -266,7 +267,7 @@ impl KeyedBuffer {
         if self.is_worth_reclaiming(0) {
             let (has_older, fresh) = (!self.base.layers.is_empty(), self.next_memtable());
             self.memtable().reclaim(has_older, fresh);
-            (self.staged, self.hits, self.hot_records) = (None, 0, 0);
+            (self.staged, self.hits, self.hot_records, self.was_kept) = (None, 0, 0, false);
         }
     }
 

@@ -73,11 +73,12 @@ impl Resources {
         &self.0.budget
     }
 
-    /// The account of the tables that are being built.
+    /// The account of the run filters.
     pub(crate) fn filters(&self) -> &Arc<Account> {
         &self.0.filters
     }
 
+    /// The account of the tables that are being built.
     pub(crate) fn background(&self) -> &Arc<Account> {
         &self.0.background
     }

@@ -139,6 +139,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn ties_are_the_whole_stretches_of_equal_abbreviations() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for len in 0..400 {
+            let most = [2, 9, 300, u16::MAX][len % 4];
+            let keys = (0..len).map(|_| rng.u16(..most).to_be_bytes());
+            let mut slots = Vec::from_iter(keys.zip(0..).map(|(key, at)| Slot::new(&key, at)));
+            slots.sort();
+            let stretches = slots.chunk_by(|a, b| a.ties(*b)).filter(|it| it.len() > 1);
+            let expected = Vec::from_iter(stretches.map(<[Slot]>::to_vec));
+            assert_eq!(Vec::from_iter(ties(&mut slots).map(|it| it.to_vec())), expected);
+        }
+    }
+
+    #[test]
     fn sorts_like_whole_keys_whatever_they_share() {
         let mut rng = fastrand::Rng::with_seed(7);
         for round in 0..200 {
