@@ -74,6 +74,7 @@ use crate::{Backend, Clock, KeyGroups, Options, Result, Stats};
 /// ```
 ///
 /// Dropping the last clone and turn does what [`close`](Self::close) does, but blocks to do it.
+#[expect(clippy::redundant_allocation, reason = "see `clone`")]
 pub struct AsyncBackend(Arc<Arc<Inner>>);
 
 // Each clone has a count of its own for its turns, so that tasks on other cores do not fight over one.
