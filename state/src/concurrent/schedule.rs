@@ -21,7 +21,6 @@ use super::key::Key;
 
 /// How many fences may queue behind unfinished work before the shard says it has no room.
 const MOST_FENCES: u64 = 1 << 16;
-const FEW_LINES: usize = 8;
 
 pub(super) enum Work<J> {
     Call(J),
@@ -305,8 +304,7 @@ impl<J> Schedule<J> {
         if !self.wanting_room.is_empty() && self.has_room() {
             self.signals.extend(std::mem::take(&mut self.wanting_room));
         }
-        // A few lines stay, or each turn on an idle shard would allocate.
-        if (self.lines.len() * 8).max(FEW_LINES) < self.lines.capacity() {
+        if self.lines.len() * 8 < self.lines.capacity() {
             self.lines.shrink_to(self.lines.len() * 2);
         }
         if self.waiting.len() * 8 < self.waiting.capacity() {
@@ -383,7 +381,7 @@ mod tests {
         }
         assert_eq!(schedule.load(), (1000, 4000, 1000));
         keys.iter().for_each(|key| schedule.end_turn(key, None));
-        assert!(schedule.lines.capacity() <= FEW_LINES && schedule.waiting.capacity() == 0);
+        assert_eq!((schedule.lines.capacity(), schedule.waiting.capacity()), (0, 0));
         assert_eq!((schedule.load(), schedule.unfinished.len()), ((0, 0, 0), 0));
     }
 
