@@ -70,6 +70,10 @@ impl Setting<'_> {
             PageCache::ATenth => eviction = Some(Eviction::start(self.dir)?),
         }
 
+        if self.size >= Size::Full {
+            footprint::warm_memory()?;
+        }
+
         let stalled_before = store.counters().map_or(Duration::ZERO, |it| it.stalled);
         let (memory, read_before) = (MemoryWatch::start(), footprint::read_bytes()?);
         let mut meter =

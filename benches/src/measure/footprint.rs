@@ -100,6 +100,17 @@ pub(crate) fn warm(dir: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Uses some memory and frees it again. The host of a virtual machine may take back what has been free
+/// for seconds, and whoever runs after a pause or a thrifty peer would pay for getting it again.
+pub(crate) fn warm_memory() -> Result<()> {
+    const LEN: usize = 1 << 30;
+    let mut memory = memmap2::MmapMut::map_anon(LEN)?;
+    // A hint, which a kernel without huge pages refuses.
+    memory.advise(memmap2::Advice::HugePage).ok();
+    memory.chunks_mut(4096).for_each(|page| page[0] = 1);
+    Ok(())
+}
+
 /// Drops a closed store's files from the page cache, which lets go only of pages that are synced.
 pub(crate) fn evict(dir: &Path) -> io::Result<()> {
     for (path, _) in files(dir)? {
