@@ -18,7 +18,7 @@ use crate::roles::{
 pub(super) const ENGINE: &str = "memory";
 
 pub(super) const CONTESTANTS: &[Contestant] = &[
-    Contestant::new(ENGINE, "time-buckets", Open::Timers(|_| Ok(Box::<TimeBuckets>::default()))),
+    Contestant::new(ENGINE, "time-buckets", Open::Timers(|_| Ok(Box::<TimeBuckets<_>>::default()))),
     hash_map(Open::Tallies(|_| Ok(Box::<HashMap<_, _>>::default()))),
     hash_map(Open::TextTallies(|_| Ok(Box::<HashMap<_, _>>::default()))),
     hash_map(Open::Timeouts(|_| Ok(Box::<TimedTallies>::default()))),
@@ -56,7 +56,7 @@ impl TextTallies for HashMap<String, Tally> {
 #[derive(Default)]
 struct TimedTallies {
     tallies: HashMap<Text, (Tally, i64)>,
-    timers: BTreeMap<i64, Text>,
+    timers: TimeBuckets<Text>,
 }
 
 impl Store for TimedTallies {}
@@ -65,17 +65,17 @@ impl Timeouts for TimedTallies {
     fn add(&mut self, key: &str, amount: u64, deadline: i64) -> Result<Tally> {
         let key: &Text = key.as_bytes().try_into()?;
         let (tally, earlier) = self.tallies.entry(*key).or_default();
-        self.timers.remove(earlier);
-        self.timers.insert(deadline, *key);
+        if tally.count > 0 {
+            self.timers.set(*earlier, *key, false);
+        }
+        self.timers.set(deadline, *key, true);
         (*tally, *earlier) = (tally.plus(Tally::of(amount)), deadline);
         Ok(*tally)
     }
 
     fn expire(&mut self, watermark: i64) -> Result<Option<(i64, Tally)>> {
-        let due = self.timers.first_entry().filter(|first| *first.key() <= watermark);
-        Ok(due
-            .and_then(|due| self.tallies.remove(&due.remove()))
-            .map(|(tally, time)| (time, tally)))
+        let due = self.timers.take_due(watermark);
+        Ok(due.and_then(|(time, key)| Some((time, self.tallies.remove(&key)?.0))))
     }
 }
 
@@ -148,7 +148,7 @@ impl Windows for Tumbles {
 #[derive(Default)]
 struct TimedMap {
     sessions: HashMap<u64, KeySessions>,
-    timers: TimeBuckets,
+    timers: TimeBuckets<u64>,
 }
 
 impl Store for TimedMap {}
