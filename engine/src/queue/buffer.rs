@@ -64,7 +64,9 @@ impl QueueBuffer {
     fn update_cache(&mut self, key: &[u8], parts: (Kind, i64, &[u8]), keyed: &mut KeyedBuffer) {
         let (kind, expiry, bytes) = parts;
         match kind {
-            _ if !self.cache.covers(key) => {}
+            _ if !self.cache.covers(key) => {
+                self.cache.note_ahead(key, Value { kind, expiry, bytes })
+            }
             Kind::Put if !keyed.base.header.clock.has_expired(key, expiry) => {
                 self.cache.note_put(key, Value::put(bytes, expiry), expiry);
             }

@@ -25,7 +25,9 @@ pub(crate) struct QueueCache {
     next: usize,
     /// The head batch that follows, for as long as this one's bound and the layers' contents stay.
     pub(super) prefetch: Option<Prefetch>,
-    /// A key whose abbreviated suffix is above this is neither here nor consumed.
+    /// Whether the timer buffer has dropped all that it had below the bound.
+    pub(super) is_swept: bool,
+    /// A key whose abbreviated suffix is above this is not here, fetched ahead or consumed.
     watched: u128,
     /// What was written below the bound since, in order, each with the fetched entry it goes before.
     added: VecDeque<(Slot, usize)>,
@@ -33,6 +35,8 @@ pub(crate) struct QueueCache {
     undisturbed_until: usize,
     /// The first of both.
     first: Option<Record>,
+    /// The first eight bytes of its suffix are at least this.
+    least_head: u64,
     /// No entry here changes by itself before this time.
     pub(super) first_expiry: i64,
 
@@ -51,10 +55,12 @@ impl QueueCache {
             batch: HeadBatch::new(prefix_len),
             next: 0,
             prefetch: None,
+            is_swept: false,
             watched: 0,
             added: VecDeque::new(),
             undisturbed_until: usize::MAX,
             first: None,
+            least_head: 0,
             first_expiry: NEVER,
             last_taken: None,
             taken_count: 0,
@@ -139,7 +145,16 @@ impl QueueCache {
                 record => break record,
             }
         };
+        self.least_head = 0;
         self.undisturbed_until = self.added.front().map_or(usize::MAX, |(_, before)| *before);
+    }
+
+    /// Tells without reading the first entry. Whether one is due cannot be predicted, so the processor
+    /// loses less the sooner it knows.
+    #[inline(always)]
+    pub(crate) fn surely_has_none(&self, below: Option<&[u8]>) -> bool {
+        let time = below.and_then(|below| below.try_into().ok()).map(u64::from_be_bytes);
+        time.is_some_and(|time| time <= self.least_head) && self.first.is_some()
     }
 
     /// The first entry, with what [`Self::take`] needs to consume it.
@@ -166,6 +181,7 @@ impl QueueCache {
         {
             self.batch.entries.prefetch(ahead.reference());
             (self.next, self.first) = (after, Some(second.reference()));
+            self.least_head = self.batch.common_prefix.least_head(*second);
         } else {
             self.pass_first();
         }
@@ -226,9 +242,11 @@ impl QueueCache {
             .bound
             .clone()
             .filter(|bound| self.first.is_none() && bound.is_above(self.position(last)));
+        let are_few = self.taken.len() == self.taken_count;
+        self.is_swept = whole.is_some() && !are_few;
         let floor = whole.unwrap_or_else(|| Bound::just_after(self.position(last)));
         let mut delete_in = |prefix: &[u8]| delete(&floor.range_in(prefix, self.batch.prefix_len));
-        if self.taken.len() == self.taken_count {
+        if are_few {
             for &record in self.taken.iter().filter(|_| has_older) {
                 delete_in(self.position(record).prefix);
             }
@@ -311,6 +329,12 @@ impl QueueCache {
         self.find_first();
     }
 
+    /// For a write above the bound.
+    pub(super) fn note_ahead(&mut self, key: &[u8], value: Value<'_>) {
+        let position = Position::of(key, self.batch.prefix_len);
+        self.prefetch.take_if(|prefetch| !prefetch.can_follow(position, key, value));
+    }
+
     /// Must follow when writes have moved to the layers.
     pub(super) fn note_new_layer(&mut self) {
         (self.prefetch, self.floor) = (None, None);
@@ -346,15 +370,16 @@ impl QueueCache {
     pub(super) fn forget(&mut self) {
         self.batch.slots.clear();
         self.added.clear();
-        self.prefetch = None;
+        (self.prefetch, self.is_swept) = (None, false);
         (self.next, self.batch.bound, self.first_expiry) = (0, Some(Bound::default()), NEVER);
         self.start_serving();
     }
 
     /// Must follow a change of the bound.
     pub(super) fn start_serving(&mut self) {
-        let known =
-            self.batch.bound.as_ref().map_or(u128::MAX, |bound| key::abbreviate(&bound.suffix));
+        let copied = self.prefetch.as_ref().and_then(Prefetch::end_of_timers);
+        let known = copied.or(self.batch.bound.as_ref());
+        let known = known.map_or(u128::MAX, |bound| key::abbreviate(&bound.suffix));
         let taken = self.last_taken.map_or(0, |last| key::abbreviate(self.position(last).suffix));
         self.watched = known.max(taken);
         self.find_first();

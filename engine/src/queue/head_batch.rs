@@ -26,6 +26,8 @@ pub(super) struct HeadBatch {
     pub(super) traits: Traits,
     pub(super) sizer: BatchSizer,
     pub(super) counts: Counts,
+    /// For a worker to add, since it cannot read the timer buffer itself.
+    pub(super) copied_timers: Vec<u8>,
 }
 
 /// Of entries, with each version.
@@ -69,13 +71,17 @@ impl HeadBatch {
             traits: Traits::default(),
             sizer: BatchSizer::default(),
             counts: Counts::default(),
+            copied_timers: Vec::new(),
         }
     }
 
     /// With the buffers that sorting it needs.
     pub(super) fn memory(&self) -> usize {
         let slots = self.slots.capacity() + 2 * self.slots.len();
-        self.entries.memory() + slots * size_of::<Slot>() + self.groups.memory()
+        self.entries.memory()
+            + self.copied_timers.capacity()
+            + slots * size_of::<Slot>()
+            + self.groups.memory()
     }
 
     #[inline(always)]
@@ -89,6 +95,8 @@ impl HeadBatch {
         self.slots.shrink_to(self.sizer.target / 8);
         self.entries.clear(4 * self.sizer.target);
         self.groups.clear();
+        self.copied_timers.clear();
+        self.copied_timers.shrink_to(2 * self.sizer.target);
         (self.common_prefix, self.bound, self.traits, self.counts) = Default::default();
     }
 
@@ -136,11 +144,11 @@ impl HeadBatch {
         true
     }
 
-    /// Adds to a sorted head batch what the timer buffer has below the bound.
-    pub(super) fn add_timers(&mut self, timers: &TimerBuffer) {
+    /// Adds to a sorted head batch what these pages of the timer buffer have below the bound.
+    pub(super) fn add_timers<'p>(&mut self, pages: impl Iterator<Item = &'p [u8]>) {
         let older =
             if self.slots.is_empty() { Vec::new() } else { std::mem::take(&mut self.slots) };
-        self.add_pages(timers.first_pages(self.bound.as_ref()));
+        self.add_pages(pages);
         let mut newer = std::mem::replace(&mut self.slots, older);
         let common_prefix = self.sort(&mut newer, Versions::Newest);
         if self.slots.is_empty() {

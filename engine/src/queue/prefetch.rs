@@ -5,12 +5,14 @@ use std::sync::{Arc, Weak};
 
 use super::head_batch::HeadBatch;
 use super::refill::Background;
-use crate::key::Bound;
+use super::resolve::Resolved;
+use crate::key::{Bound, Position};
 use crate::keyspace::Header;
 use crate::read::{Layers, View};
 use crate::resources::{Priority, Work};
 use crate::sync::Mutex;
 use crate::table::Reading;
+use crate::value::{Kind, NEVER, Value};
 
 /// All that a fetch needs. Nothing that it reads can change.
 #[derive(Debug)]
@@ -19,21 +21,44 @@ pub(super) struct Fetch {
     pub(super) layers: Arc<Layers>,
     /// Where the batch starts.
     pub(super) floor: Bound,
-    /// Planned and cleared.
+    /// Planned and cleared. If it has a bound, it has a copy of the timer buffer up to there.
     pub(super) batch: HeadBatch,
 }
 
+#[derive(Debug)]
+pub(super) struct Fetched {
+    pub(super) batch: HeadBatch,
+    /// None if it still lacks the timer buffer's part.
+    pub(super) resolved: Option<Resolved>,
+    /// The writes that came after the copy of the timer buffer, encoded.
+    pub(super) late: Vec<u8>,
+}
+
 impl Fetch {
-    fn run(self) -> Option<HeadBatch> {
+    fn run(self) -> Option<Fetched> {
         let Self { header, layers, floor, mut batch } = self;
         let view = View { header: &header, active: None, layers: &layers, reading: Reading::Quiet };
-        batch.fetch(view, Some(&floor)).is_ok().then_some(batch)
+        let (has_timers, mut resolved) = (batch.bound.is_some(), None);
+        batch.fetch(view, Some(&floor)).ok()?;
+        if has_timers {
+            let timers = std::mem::take(&mut batch.copied_timers);
+            batch.add_timers(std::iter::once(&timers[..]));
+            batch.copied_timers = timers;
+            resolved = Some(batch.resolve(view).ok().filter(|it| it.failed_fold.is_none())?);
+        }
+        Some(Fetched { batch, resolved, late: Vec::new() })
     }
 }
 
 /// Dropping it calls the fetch off, and never waits for it.
 #[derive(Debug)]
-pub(super) struct Prefetch(Arc<Task>);
+pub(super) struct Prefetch {
+    task: Arc<Task>,
+    /// How far the fetch has a copy of the timer buffer, and the writes that this has missed.
+    end_of_timers: Option<Bound>,
+    late: Vec<u8>,
+    most_late: usize,
+}
 
 #[derive(Debug)]
 struct Task {
@@ -41,32 +66,54 @@ struct Task {
     running: Arc<Mutex<()>>,
     /// Neither is held across a read.
     waiting: Mutex<Option<Fetch>>,
-    fetched: Mutex<Option<HeadBatch>>,
+    fetched: Mutex<Option<Fetched>>,
 }
 
 impl Prefetch {
     pub(super) fn start(fetch: Fetch, Background { workers, fetching }: Background<'_>) -> Self {
+        // A late write costs about as much as sorting eight.
+        let (end_of_timers, most_late) = (fetch.batch.bound.clone(), fetch.batch.sizer.target / 8);
         let (waiting, fetched) = (Mutex::new(Some(fetch)), Mutex::new(None));
         let task = Arc::new(Task { running: fetching.clone(), waiting, fetched });
         workers.ask_for_turn(Arc::downgrade(&task) as Weak<dyn Work>, Priority::Flush);
-        Self(task)
+        Self { task, end_of_timers, late: Vec::new(), most_late }
+    }
+
+    pub(super) fn end_of_timers(&self) -> Option<&Bound> {
+        self.end_of_timers.as_ref()
+    }
+
+    /// Notes a write, and says whether the fetch is still of use.
+    pub(super) fn can_follow(&mut self, at: Position<'_>, key: &[u8], value: Value<'_>) -> bool {
+        if !self.end_of_timers().is_some_and(|end| end.is_above(at)) {
+            return true;
+        }
+        let is_plain = matches!(value.kind, Kind::Put | Kind::Delete) && value.expiry == NEVER;
+        let can_follow = is_plain && self.late.len() + value.most_entry_len(key) <= self.most_late;
+        if can_follow {
+            value.encode_entry(key, &mut self.late);
+        }
+        can_follow
     }
 
     /// Waits for the fetch, or does it if no worker has begun. After a failure the caller fetches
     /// again, and meets the error itself.
-    pub(super) fn finish(self) -> Option<HeadBatch> {
-        let waiting = self.0.waiting.lock().take();
-        if let Some(fetch) = waiting {
-            return fetch.run();
-        }
-        let _finished = self.0.running.lock();
-        self.0.fetched.lock().take()
+    pub(super) fn finish(mut self) -> Option<Fetched> {
+        let waiting = self.task.waiting.lock().take();
+        let fetched = match waiting {
+            Some(fetch) => fetch.run(),
+            None => {
+                let _finished = self.task.running.lock();
+                self.task.fetched.lock().take()
+            }
+        };
+        Some(Fetched { late: std::mem::take(&mut self.late), ..fetched? })
     }
 }
 
 impl Drop for Prefetch {
     fn drop(&mut self) {
-        *self.0.waiting.lock() = None;
+        *self.task.waiting.lock() = None;
     }
 }
 

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use super::cache::QueueCache;
 use super::head_batch::HeadBatch;
-use super::prefetch::{Fetch, Prefetch};
+use super::prefetch::{Fetch, Fetched, Prefetch};
 use super::resolve::Resolved;
 use super::sizer::BatchSizer;
 use super::timer_buffer::TimerBuffer;
+use crate::encoding::Decoder;
 use crate::error::{Error, Result};
 use crate::memtable::Memtable;
 use crate::read::{Layers, View};
 use crate::resources::WorkQueue;
 use crate::sync::Mutex;
+use crate::value::{Kind, NEVER, Value, is_expired};
 
 /// Who fetches ahead for a store.
 #[derive(Debug, Clone, Copy)]
@@ -35,47 +37,73 @@ impl QueueCache {
         below: Option<&[u8]>,
         most: usize,
     ) -> Result<()> {
-        /// What the processor's cache holds. A larger head batch pays only by sparing seeks.
-        const MOST_WITHOUT_SEEKS: usize = 64 << 10;
+        /// Worth waking a worker for. A larger head batch pays only by sparing seeks.
+        const MOST_WITHOUT_SEEKS: usize = 256 << 10;
         // Where the floor says all that the memtable does, the frozen layers can be read by themselves.
         let active = view.active.filter(|active| !self.floor_stands_for(active));
         let view = View { active, ..view };
         let needs_seeks = active.is_some() || !layers.is_empty();
         let most = if needs_seeks { most } else { most.min(MOST_WITHOUT_SEEKS) };
 
-        let prefetch = self.prefetch.take().filter(|_| active.is_none());
-        let prefetched = prefetch.and_then(Prefetch::finish);
+        let fetched = if active.is_none() { self.take_prefetched(view) } else { None };
         self.forget();
-        let spare = prefetched.map(|next| std::mem::replace(&mut self.batch, next));
+        let (spare, resolved, late) = fetched.map_or_else(Default::default, |fetched| {
+            let Fetched { batch, resolved, late } = fetched;
+            (Some(std::mem::replace(&mut self.batch, batch)), resolved, late)
+        });
+        let mut is_cut_by_timers = false;
+        if resolved.is_none() {
+            let unfetched = spare.is_none().then_some((view, most));
+            let outcome = self.fetch_up_to_timers(unfetched, timers.as_deref_mut());
+            is_cut_by_timers = outcome.inspect_err(|_| self.forget())?;
+        }
+        self.batch.note_size(timers.as_deref().filter(|_| resolved.is_none()));
+
+        // It starts now, so that it runs while this batch is completed as well as while it is served.
+        let is_busy = self.batch.sizer.target >= most && active.is_none();
+        if let Some(floor) = self.batch.bound.clone().filter(|_| is_busy)
+            && background.workers.workers() > 0
+        {
+            let (header, mut batch) = (view.header.clone(), self.plan_next(spare, most));
+            let (len, copy) = (batch.sizer.target / 2, &mut batch.copied_timers);
+            batch.bound = timers.as_mut().and_then(|some| some.copy_buckets(&floor, len, copy));
+            if batch.bound.is_some() || needs_seeks && !is_cut_by_timers {
+                let fetch = Fetch { header, layers, floor, batch };
+                self.prefetch = Some(Prefetch::start(fetch, background));
+            }
+        }
+        let resolved = resolved.map_or_else(|| self.complete(view, timers.as_deref()), Ok);
+        let resolved = resolved.inspect_err(|_| self.forget())?;
+        view.reading.count(|gauges| gauges.entries_visited.add(self.batch.counts.fetched as u64));
+        let failed_fold = self.take_up(resolved, &late);
+        failed_fold.filter(|_| !self.can_answer(below)).map_or(Ok(()), Err)
+    }
+
+    fn take_prefetched(&mut self, view: View<'_>) -> Option<Fetched> {
+        // Deletes that are left below the bound must be in the batch that sweeps them away.
+        let is_whole = |it: &Prefetch| self.is_swept || it.end_of_timers().is_none();
+        let fetched = self.prefetch.take().filter(is_whole)?.finish()?;
+        let first_expiry = fetched.resolved.as_ref().map_or(NEVER, |it| it.first_expiry);
+        (!is_expired(first_expiry, view.header.clock.now())).then_some(fetched)
+    }
+
+    /// Fetches the batch if it is `unfetched`, and says whether the timer buffer has set its bound.
+    fn fetch_up_to_timers(
+        &mut self,
+        unfetched: Option<(View<'_>, usize)>,
+        timers: Option<&mut TimerBuffer>,
+    ) -> Result<bool> {
         let batch = &mut self.batch;
-        if spare.is_none() {
+        if let Some((_, most)) = unfetched {
             batch.sizer.plan(batch.groups.len(), most);
             batch.clear();
         }
-        let timers_end = timers.as_mut().and_then(|some| some.end_of_first(batch.sizer.target));
-        let mut outcome = Ok(());
-        if spare.is_none() {
+        let timers_end = timers.and_then(|some| some.end_of_first(batch.sizer.target));
+        if let Some((view, _)) = unfetched {
             batch.bound.clone_from(&timers_end);
-            outcome = batch.fetch(view, self.floor.as_ref().filter(|_| active.is_none()));
+            batch.fetch(view, self.floor.as_ref().filter(|_| view.active.is_none()))?;
         }
-        let is_cut_by_timers =
-            outcome.is_ok() && timers_end.is_some_and(|end| batch.lower_bound_to(end));
-        let timers = timers.as_deref();
-        batch.note_size(timers);
-
-        // It starts now, so that it runs while this batch is completed as well as while it is served.
-        let is_busy = outcome.is_ok() && batch.sizer.target >= most && !is_cut_by_timers;
-        if let Some(floor) = batch.bound.clone().filter(|_| is_busy && active.is_none())
-            && background.workers.workers() > 0
-        {
-            let (header, batch) = (view.header.clone(), self.plan_next(spare, most));
-            self.prefetch =
-                Some(Prefetch::start(Fetch { header, layers, floor, batch }, background));
-        }
-        let completed = outcome.and_then(|()| self.complete(view, timers));
-        let failed_fold = completed.inspect_err(|_| self.forget())?;
-        self.start_serving();
-        failed_fold.filter(|_| !self.can_answer(below)).map_or(Ok(()), Err)
+        Ok(timers_end.is_some_and(|end| batch.lower_bound_to(end)))
     }
 
     /// Whether `memtable` has nothing but range deletes below the floor.
@@ -86,28 +114,41 @@ impl QueueCache {
         !memtable.has_entries() && memtable.range_deletes().all(is_below)
     }
 
-    /// Adds the timer buffer's part to what was fetched, and leaves only live entries. Gives the failure
-    /// of the fold that ends them, if one does.
-    fn complete(&mut self, view: View<'_>, timers: Option<&TimerBuffer>) -> Result<Option<Error>> {
+    /// Adds the timer buffer's part to what was fetched, and leaves only live entries.
+    fn complete(&mut self, view: View<'_>, timers: Option<&TimerBuffer>) -> Result<Resolved> {
+        let batch = &mut self.batch;
+        timers.inspect(|timers| batch.add_timers(timers.first_pages(batch.bound.as_ref())));
+        batch.note_size(None);
+        batch.resolve(view)
+    }
+
+    /// Serves the batch, with the `late` writes that it has missed. Gives the failure of the fold that
+    /// ends it, if one does.
+    fn take_up(&mut self, resolved: Resolved, late: &[u8]) -> Option<Error> {
         /// More dead entries at the head are deleted like consumed ones, so no refill meets them again.
         const MOST_DEAD: usize = 16;
-        let batch = &mut self.batch;
-        timers.inspect(|timers| batch.add_timers(timers));
-        view.reading.count(|gauges| gauges.entries_visited.add(batch.counts.fetched as u64));
-        batch.note_size(None);
-
-        let Resolved { first_expiry, dead_at_head, has_lowered_bound, failed_fold } =
-            batch.resolve(view)?;
+        let Resolved { first_expiry, mut dead_at_head, has_lowered_bound, failed_fold } = resolved;
         self.prefetch.take_if(|_| has_lowered_bound);
-        batch.sizer.entries = batch.slots.len();
-        let is_stuck = batch.slots.is_empty() && batch.bound.is_some();
+        self.batch.sizer.entries = self.batch.slots.len();
         self.first_expiry = first_expiry;
+        let is_stuck = self.batch.slots.is_empty() && self.batch.bound.is_some();
+        let mut rest = Decoder::new(late);
+        while let Some((key, value)) = Value::decode_entry(&mut rest) {
+            match value.kind {
+                _ if !self.covers(key) => {}
+                Kind::Put => self.note_put(key, value, NEVER),
+                _ => self.note_delete(key),
+            }
+        }
+        // A late write may lie among the dead.
+        dead_at_head.take_if(|_| !late.is_empty());
         if let Some((last, count)) =
             dead_at_head.filter(|&(_, count)| count > MOST_DEAD || is_stuck)
         {
             self.defer_deletes(last, count);
         }
-        Ok(failed_fold)
+        self.start_serving();
+        failed_fold
     }
 
     /// Readies a head batch to follow this one.

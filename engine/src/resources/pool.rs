@@ -105,7 +105,7 @@ impl WorkQueue {
 
     pub(crate) fn ask_for_turn(&self, member: Weak<dyn Work>, priority: Priority) {
         self.turns.lock().waiting[priority as usize].push_back(member);
-        self.changed.notify_all();
+        self.changed.notify_one();
     }
 
     pub(super) fn shutdown(&self) {

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::buckets::sort_numerically;
-use crate::key::abbreviate;
+use crate::key::{abbreviate, head};
 
 /// A key's first 12 bytes above a 32-bit reference to the whole. Comparing slots compares the
 /// abbreviations, then the references.
@@ -56,6 +56,12 @@ impl CommonPrefix {
 
     pub(crate) fn len(self) -> usize {
         self.len
+    }
+
+    /// No more than the first eight bytes of the slot's key.
+    #[inline(always)]
+    pub(crate) fn least_head(self, slot: Slot) -> u64 {
+        if self.len == 0 { head(slot.0) } else { 0 }
     }
 
     /// For a key that has the common prefix.

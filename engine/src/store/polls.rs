@@ -39,7 +39,11 @@ impl Store {
     ) -> Result<Option<T>, E> {
         if self.can_write_at_once(1, 0) {
             let data = self.keyspaces.get_mut(queue.keyspace)?;
-            if let Some(head) = data.buffer.queue_cache(queue.prefix_len)
+            let head = data.buffer.queue_cache(queue.prefix_len);
+            if head.as_ref().is_some_and(|head| head.surely_has_none(below)) {
+                return Ok(None);
+            }
+            if let Some(head) = head
                 && let Some((record, entry)) = head.offer()
             {
                 if !head.is_below(entry.key, below) {

@@ -252,6 +252,80 @@ fn a_busy_queue_matches_a_sorted_map_whatever_else_is_done_to_it() {
     }
 }
 
+/// A worker sorts a copy of the timer buffer's next buckets, while the writer goes on writing to them.
+#[test]
+fn a_queue_that_is_mostly_in_memory_matches_a_sorted_map_while_it_is_fetched_ahead() {
+    const SPAN: u64 = 40_000;
+    for seed in seeds(24) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (has_table, expires, writes) =
+            [(false, false, true), (true, false, true), (true, false, false), (true, true, false)]
+                [seed as usize % 4];
+        // Many stores leave each a small head batch.
+        let resources = resources(64 * MIB, 1);
+        let options =
+            |disk| options(&disk).resources(&resources).durability(Durability::Checkpoint);
+        let _others = [(); 31].map(|()| options(SimDisk::new()).open(DIR).unwrap());
+        let (mut store, timers) = open_as(&options(SimDisk::new()).write_buffer(MIB), TIMERS);
+        let (queue, mut model) = (Queue::new(timers, 1), BTreeMap::new());
+        let key_of = |(time, group): (u64, u8)| [&[group], &key(time)[..]].concat();
+        // Each has a group of its own.
+        for time in (0..SPAN).step_by(1000).filter(|_| has_table) {
+            let at = (time, 20 + (time / 1000) as u8);
+            let expiry = if expires && time % 5000 == 0 { time as i64 - 900 } else { i64::MAX };
+            store.put_until(timers, &key_of(at), b"", expiry).unwrap();
+            model.insert(at, (vec![], expiry));
+        }
+        store.flush().unwrap();
+        for _ in 0..SPAN / 2 {
+            let at = (rng.u64(..SPAN), rng.u8(..4));
+            store.put(timers, &key_of(at), b"").unwrap();
+            model.insert(at, (vec![], i64::MAX));
+        }
+        // Whole batches have few live timers, or none.
+        for (start, percent_kept) in [(12_000, 0), (20_000, 10), (28_000, 0)] {
+            let stretch = model.range((start, 0)..(start + 3000, 0)).map(|(&at, _)| at);
+            for at in
+                Vec::from_iter(stretch.filter(|at| at.1 >= 20 || rng.u8(..100) >= percent_kept))
+            {
+                store.delete(timers, &key_of(at)).unwrap();
+                model.remove(&at);
+            }
+        }
+        let (mut now, mut clock) = (0, i64::MIN);
+        for step in 0..15_000u32 {
+            let place = (now + 1 + rng.u64(..3000), rng.u8(..4));
+            let present = model.range(place..).next().map_or(place, |(&present, _)| present);
+            match rng.u16(..1000) {
+                0..30 if writes => {
+                    store.delete(timers, &key_of(present)).unwrap();
+                    model.remove(&present);
+                }
+                choice @ ..80 if writes => {
+                    let at = if choice == 30 { present } else { place };
+                    store.put(timers, &key_of(at), &[step as u8]).unwrap();
+                    model.insert(at, (vec![step as u8], i64::MAX));
+                }
+                _ if now % 5000 > 4100 && clock < (now - now % 5000) as i64 => {
+                    clock = now as i64;
+                    store.advance_clock(timers, clock).unwrap();
+                }
+                _ => {
+                    let first = std::iter::from_fn(|| model.pop_first()).find(|it| it.1.1 > clock);
+                    now = first.as_ref().map_or(now, |(at, _)| at.0);
+                    let copy = |it: Entry<'_>| Ok::<_, Error>((it.key.to_vec(), it.value.to_vec()));
+                    let expected = first.map(|(at, (value, _))| (key_of(at), value));
+                    assert_eq!(store.poll(queue, None, copy).unwrap(), expected, "step {step}");
+                }
+            }
+        }
+        let mut scan = store.scan(timers, KeyRange::all()).unwrap();
+        let left = std::iter::from_fn(|| scan.next().unwrap().map(drop)).count();
+        assert_eq!(left, model.values().filter(|(_, expiry)| *expiry > clock).count());
+    }
+}
+
 /// With no workers, sealed timer buffers stay as they are until the test lets a flush run.
 #[test]
 fn polls_match_a_sorted_set_while_sealed_writes_wait_for_their_flush() {

@@ -197,6 +197,29 @@ impl TimerBuffer {
         self.pages_of(0..self.buckets_below(end))
     }
 
+    /// Copies about `len` bytes of buckets from `start` on, and says where they end. None, with nothing
+    /// copied, unless that is from one fence to another.
+    pub(super) fn copy_buckets(
+        &mut self,
+        start: &Bound,
+        len: usize,
+        out: &mut Vec<u8>,
+    ) -> Option<Bound> {
+        self.partition_inbox();
+        let first = self.bucket_starting_at(start)?;
+        let end = self.end_of(first, len)?;
+        for bucket in &self.buckets[first..self.buckets_below(Some(end))] {
+            self.pages.prefetch_starts(bucket);
+            self.pages.encoded(bucket).for_each(|page| out.extend_from_slice(page));
+        }
+        Some(end.clone())
+    }
+
+    fn bucket_starting_at(&self, bound: &Bound) -> Option<usize> {
+        let at = self.bucket_of(bound);
+        self.fences.bounds()[..at].last()?.position().equals(bound.position()).then_some(at)
+    }
+
     pub(super) fn bucket_of(&self, bound: &Bound) -> usize {
         self.fences.search(bound.position())
     }
@@ -238,13 +261,10 @@ impl TimerBuffer {
     /// Forgets all records below `floor`, also the deletes.
     pub(crate) fn drop_below(&mut self, floor: &Bound) {
         self.partition_inbox();
-        let cut = self.bucket_of(floor);
-        if self.fences.bounds()[..cut]
-            .last()
-            .is_some_and(|start| start.position().equals(floor.position()))
-        {
+        if let Some(cut) = self.bucket_starting_at(floor) {
             return self.drop_buckets(cut);
         }
+        let cut = self.bucket_of(floor);
         self.split_at(cut, vec![floor.clone()]);
         self.drop_buckets(cut + 1 + usize::from(self.buckets[cut + 1].records() == 0));
     }
