@@ -58,6 +58,9 @@ impl Setting<'_> {
             load(&mut store, self.size)?;
             store.rest()?;
         }
+        if self.size >= Size::Full {
+            footprint::warm_memory()?;
+        }
         let mut eviction = None;
         match self.workload.page_cache {
             _ if !self.contestant.has_files() => {}
@@ -68,10 +71,6 @@ impl Setting<'_> {
                 store = open(self.dir)?;
             }
             PageCache::ATenth => eviction = Some(Eviction::start(self.dir)?),
-        }
-
-        if self.size >= Size::Full {
-            footprint::warm_memory()?;
         }
 
         let stalled_before = store.counters().map_or(Duration::ZERO, |it| it.stalled);

@@ -35,8 +35,8 @@ pub(crate) struct QueueCache {
     undisturbed_until: usize,
     /// The first of both.
     first: Option<Record>,
-    /// The first eight bytes of its suffix are at least this.
-    least_head: u64,
+    /// Its suffix is not below any time of eight bytes that is less than this.
+    due_from: u64,
     /// No entry here changes by itself before this time.
     pub(super) first_expiry: i64,
 
@@ -60,7 +60,7 @@ impl QueueCache {
             added: VecDeque::new(),
             undisturbed_until: usize::MAX,
             first: None,
-            least_head: 0,
+            due_from: 0,
             first_expiry: NEVER,
             last_taken: None,
             taken_count: 0,
@@ -145,7 +145,7 @@ impl QueueCache {
                 record => break record,
             }
         };
-        self.least_head = 0;
+        self.due_from = 0;
         self.undisturbed_until = self.added.front().map_or(usize::MAX, |(_, before)| *before);
     }
 
@@ -154,7 +154,7 @@ impl QueueCache {
     #[inline(always)]
     pub(crate) fn surely_has_none(&self, below: Option<&[u8]>) -> bool {
         let time = below.and_then(|below| below.try_into().ok()).map(u64::from_be_bytes);
-        time.is_some_and(|time| time <= self.least_head) && self.first.is_some()
+        time.is_some_and(|time| time < self.due_from)
     }
 
     /// The first entry, with what [`Self::take`] needs to consume it.
@@ -181,7 +181,7 @@ impl QueueCache {
         {
             self.batch.entries.prefetch(ahead.reference());
             (self.next, self.first) = (after, Some(second.reference()));
-            self.least_head = self.batch.common_prefix.least_head(*second);
+            self.due_from = self.batch.common_prefix.first_time_above(*second);
         } else {
             self.pass_first();
         }

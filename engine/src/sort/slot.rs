@@ -58,10 +58,11 @@ impl CommonPrefix {
         self.len
     }
 
-    /// No more than the first eight bytes of the slot's key.
+    /// No lower string of eight bytes is above the slot's key. A last byte of 0 may be padding.
     #[inline(always)]
-    pub(crate) fn least_head(self, slot: Slot) -> u64 {
-        if self.len == 0 { head(slot.0) } else { 0 }
+    pub(crate) fn first_time_above(self, slot: Slot) -> u64 {
+        let head = if self.len == 0 { head(slot.0) } else { 0 };
+        head.saturating_add(u64::from(head as u8 != 0))
     }
 
     /// For a key that has the common prefix.
