@@ -17,11 +17,13 @@ pub(crate) enum Trial {
     Async,
     Command,
     Cliffs,
+    Machine,
 }
 
 impl Trial {
     /// In the order of running. Memory that an earlier trial had freed could hide the soak's leaks.
-    pub(crate) const ALL: [Self; 4] = [Self::Soak, Self::Async, Self::Command, Self::Cliffs];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Soak, Self::Async, Self::Command, Self::Cliffs, Self::Machine];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -29,6 +31,7 @@ impl Trial {
             Self::Async => "async",
             Self::Command => "command",
             Self::Cliffs => "cliffs",
+            Self::Machine => "machine",
         }
     }
 }
@@ -37,7 +40,7 @@ impl Trial {
 #[derive(Debug, Parser)]
 #[command(name = "compare", bin_name = "benches/compare")]
 pub(crate) struct Arguments {
-    /// Workloads to run [default: all but async, cliffs, command and soak]
+    /// Workloads to run [default: all but async, cliffs, command, machine and soak]
     #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|w| w.name).chain(Trial::ALL.map(Trial::name))))]
     pub(crate) workloads: Vec<String>,
 

@@ -45,7 +45,7 @@ pub enum ReadMode {
 pub enum Compression {
     /// None.
     Never,
-    /// The oldest run of a keyspace that is no queue, once it is twice the memory budget, with LZ4.
+    /// All but the newest of a keyspace that is no queue, once it is twice the memory budget, with LZ4.
     #[default]
     Cold,
     /// All, with LZ4. Its blocks are small enough to be decompressed for each read.

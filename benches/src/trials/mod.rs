@@ -3,6 +3,7 @@
 mod asynchronous;
 mod cliffs;
 mod command;
+mod machine;
 mod soak;
 
 use anyhow::{Context, Result};
@@ -16,6 +17,7 @@ pub(crate) fn run_named(arguments: &Arguments) -> Result<()> {
             Trial::Soak => soak::run(arguments),
             Trial::Async => asynchronous::run(arguments),
             Trial::Cliffs => cliffs::run(arguments),
+            Trial::Machine => machine::run(arguments),
             Trial::Command => command::run(arguments),
         };
         outcome.with_context(|| format!("{} failed", trial.name()))?;

@@ -82,7 +82,7 @@ impl Shared {
     fn room_for_filters(&self) -> usize {
         let (filters, version) = (&self.table_store.filters, self.state().version.clone());
         let (most, stores) = (filters.budget().total() / 16, filters.budget().open_stores());
-        let own = version.values().map(|tree| tree.filter_memory()).sum();
+        let own = RunFilter::memory_in(&version);
         (most / stores.max(1)).saturating_sub(own).min(most.saturating_sub(filters.used()))
     }
 

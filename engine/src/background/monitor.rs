@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Shared;
 use crate::stats::Stats;
 use crate::table::Codec;
+use crate::tree::RunFilter;
 
 /// Reads a store's [`Stats`] from any thread, also while its writer is stalled.
 ///
@@ -43,7 +44,7 @@ impl Monitor {
             tables.map(|it| ((it.file(), it.metadata().end), it)).collect();
         let stored: f64 = version.values().map(|tree| tree.stored_bytes).sum();
         let live: f64 = version.values().map(|tree| tree.live_bytes()).sum();
-        let filter_bytes: usize = version.values().map(|tree| tree.filter_memory()).sum();
+        let filter_bytes = RunFilter::memory_in(&version);
         Stats {
             memtable_bytes: gauges.unsealed_bytes.get() as usize + sealed_memory,
             index_bytes: tables.values().map(|table| table.memory()).sum::<usize>() + filter_bytes,

@@ -88,10 +88,7 @@ impl WriteBuffer {
     /// changed with no one told.
     #[inline(always)]
     pub(crate) fn find_hot(&mut self, sought: Sought<'_>, may_be_part: bool) -> Option<Place> {
-        if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(sought.key)) {
-            return None;
-        }
-        self.keyed.find_hot(sought, may_be_part)
+        self.alone_with(sought.key)?.find_hot(sought, may_be_part)
     }
 
     /// As [`KeyedBuffer::find_vacant`], if the key can be written with no one told.
@@ -101,10 +98,14 @@ impl WriteBuffer {
         sought: Sought<'_>,
         reading: Reading<'a>,
     ) -> Option<Vacant<'a>> {
-        if self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(sought.key)) {
-            return None;
-        }
-        self.keyed.find_vacant(sought, reading)
+        self.alone_with(sought.key)?.find_vacant(sought, reading)
+    }
+
+    /// The keyed part, unless the queue may know of `key` or must hear of a write to it.
+    #[inline(always)]
+    fn alone_with(&mut self, key: &[u8]) -> Option<&mut KeyedBuffer> {
+        let is_concerned = self.queue.as_ref().is_some_and(|queue| queue.is_concerned_with(key));
+        (!is_concerned).then_some(&mut self.keyed)
     }
 
     /// The key's value, from any layer.

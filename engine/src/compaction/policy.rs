@@ -36,7 +36,6 @@ impl Policy {
         if busy == 0
             && (tree.has_too_much_garbage()
                 || range_deletes > self.memory_budget / 8
-                || self.has_grown_cold(tree)
                 || tree.tables().any(|table| table.physical.metadata().is_outdated))
         {
             return Some(0..tree.runs.len());
@@ -56,21 +55,27 @@ impl Policy {
         let filtered = tree.runs.iter().rev().take_while(|run| run.filter.is_some()).count();
         let may_gather = sizes.len() < TARGET_RUNS && tree.header.definition.merge.is_none();
         let gathering = if may_gather { filtered } else { 0 };
-        shape.choose(&sizes, busy, gathering)
+        self.to_compress(tree, busy).or_else(|| shape.choose(&sizes, busy, gathering))
     }
 
-    /// The codec for a merge of `bytes` into the run at `position`, counted from the oldest.
-    pub(crate) fn codec(self, tree: &Tree, position: usize, bytes: u64) -> Codec {
-        let is_cold = position == 0 && !tree.is_queue() && bytes / 2 >= self.memory_budget;
-        self.compression.codec(is_cold)
+    /// The codec for a merge that began with so many `bytes`. The tree may have shrunk since.
+    pub(crate) fn codec(self, tree: &Tree, bytes: u64) -> Codec {
+        let bytes = bytes.max(Run::total_bytes(&tree.runs));
+        self.compression.codec(!tree.is_queue() && bytes / 2 >= self.memory_budget)
     }
 
-    /// Without this, a tree could rest uncompressed at nearly twice the size that counts as cold.
-    fn has_grown_cold(self, tree: &Tree) -> bool {
-        let [oldest, _, ..] = &tree.runs[..] else { return false };
-        self.compression == Compression::Cold
-            && self.codec(tree, 0, Run::total_bytes(&tree.runs)) != Codec::Plain
-            && oldest.tables.iter().all(|table| table.physical.properties().codec == Codec::Plain)
+    /// Flushes do not compress, and without this a cold tree could rest with half its bytes like that.
+    fn to_compress(self, tree: &Tree, busy: usize) -> Option<Range<usize>> {
+        if self.compression != Compression::Cold || self.codec(tree, 0) == Codec::Plain {
+            return None;
+        }
+        let is_plain = |run: &Run| {
+            run.tables.iter().all(|table| table.physical.properties().codec == Codec::Plain)
+        };
+        let plain = (busy..tree.runs.len()).filter(|&at| is_plain(&tree.runs[at]));
+        let bytes = plain.clone().map(|at| tree.runs[at].bytes).fold(0, u64::saturating_add);
+        let first = plain.min().filter(|_| bytes > Run::total_bytes(&tree.runs) / 32)?;
+        Some(first..tree.runs.len())
     }
 }
 

@@ -23,7 +23,6 @@ pub(super) const SYSTEM_PAGE_LEN: usize = 4096;
 pub(super) struct Body {
     /// The file up to the body's end, or nothing if it is not mapped. All offsets are from the file's start.
     map: Bytes,
-    is_mapped: bool,
     /// Of the file.
     id: UniqueId,
     file: Arc<TableFile>,
@@ -42,9 +41,8 @@ impl Body {
         page_checksums: Vec<u32>,
         codec: Codec,
     ) -> Result<Self> {
-        let map = file.map()?.map(|map| map.slice(..range.end));
-        let (is_mapped, map, id) = (map.is_some(), map.unwrap_or_default(), file.id);
-        Ok(Self { map, is_mapped, id, file: file.clone(), range, version, page_checksums, codec })
+        let map = file.map()?.map(|map| map.slice(..range.end)).unwrap_or_default();
+        Ok(Self { map, id: file.id, file: file.clone(), range, version, page_checksums, codec })
     }
 
     #[inline]
@@ -66,7 +64,7 @@ impl Body {
 
     #[inline]
     pub(super) fn is_mapped(&self) -> bool {
-        self.is_mapped
+        !self.map.is_empty()
     }
 
     /// The map, or nothing if there is none. What is taken from it must be checked, or be a hint.
@@ -158,7 +156,7 @@ impl Body {
         filter_start: usize,
         reading: Reading<'_>,
     ) -> Result<Pinned<'_>> {
-        match self.is_mapped {
+        match self.is_mapped() {
             true => Ok(Pinned::Borrowed(&self.map[line])),
             false => self.read_line_with_neighbours(line, filter_start, reading),
         }

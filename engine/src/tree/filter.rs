@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::Version;
 use crate::memtable::KeyHash;
 use crate::raw::{self, Region};
 use crate::read::{Frozen, Layer};
@@ -58,8 +59,9 @@ impl RunFilter {
         Some(Self { words: bytes, charge })
     }
 
-    pub(crate) fn memory(&self) -> usize {
-        self.charge.bytes()
+    pub(crate) fn memory_in(version: &Version) -> usize {
+        let runs = version.values().flat_map(|tree| &tree.runs);
+        runs.flat_map(|run| &run.filter).map(|filter| filter.charge.bytes()).sum()
     }
 
     #[inline(always)]

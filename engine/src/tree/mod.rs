@@ -51,10 +51,6 @@ impl Tree {
         self.runs.iter().flat_map(|run| &run.tables)
     }
 
-    pub(crate) fn filter_memory(&self) -> usize {
-        self.runs.iter().flat_map(|run| &run.filter).map(|filter| filter.memory()).sum()
-    }
-
     /// The number of tables and their size, counting one that appears twice once.
     pub(crate) fn table_totals(&self) -> (usize, u64) {
         let tables = self.tables().map(|table| (table.physical.file(), table.physical.metadata()));

@@ -89,7 +89,7 @@ fn deleting_most_keys_one_by_one_frees_their_bytes() {
 }
 
 #[test]
-fn only_a_large_oldest_run_is_cold_enough_to_compress() {
+fn only_a_large_keyspace_is_cold_enough_to_compress() {
     let options =
         options(&SimDisk::new()).resources(&resources(MIB, 0)).compression(Compression::Cold);
     let (mut store, data) = open_as(&options, Access::Point);
@@ -104,6 +104,22 @@ fn only_a_large_oldest_run_is_cold_enough_to_compress() {
     store.put(data, b"young", &[0; 500]).unwrap();
     store.flush().unwrap();
     assert_eq!((store.stats().compressed_tables, store.stats().tables), (cold, cold + 1));
+}
+
+#[test]
+fn a_cold_keyspace_never_rests_with_much_that_is_not_compressed() {
+    let options =
+        options(&SimDisk::new()).resources(&resources(MIB, 0)).compression(Compression::Cold);
+    let (mut store, data) = open_as(&options, Access::Point);
+    for round in 0..40 {
+        let numbers = round * 300..(round + 1) * 300;
+        numbers.clone().for_each(|number| store.put(data, &key(number), &[0; 500]).unwrap());
+        store.flush().unwrap();
+        store.wait_idle().unwrap();
+        // An entry takes over 500 bytes as it is, and about 50 compressed.
+        let bytes_per_entry = store.stats().table_bytes / numbers.end;
+        assert!(numbers.end < 4500 || bytes_per_entry < 80, "{bytes_per_entry} in round {round}");
+    }
 }
 
 #[test]

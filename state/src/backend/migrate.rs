@@ -131,9 +131,7 @@ impl Backend {
             self.store.drop_keyspace(temporary).ok();
             return Err(error);
         }
-        self.store.drop_keyspace(old.keyspace)?;
-        self.expiry.forget(old.keyspace);
-        self.lookahead.states.remove(&old.keyspace);
+        self.drop_keyspace(old.keyspace)?;
         self.store.rename_keyspace(temporary, name)?;
         Ok(true)
     }

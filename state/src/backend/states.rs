@@ -165,16 +165,21 @@ impl Backend {
 
     pub(super) fn remove_state(&mut self, name: &str) -> Result<bool> {
         let Some(info) = self.find(name) else { return Ok(false) };
-        self.store.drop_keyspace(info.keyspace)?;
-        self.expiry.forget(info.keyspace);
+        self.drop_keyspace(info.keyspace)?;
         self.owed_timers.retain(|(queue, _)| *queue != info.keyspace);
-        self.lookahead.states.remove(&info.keyspace);
         self.claims.forget(name);
         self.forget_torn(name);
         if self.system_state.ttl_domains.remove(name).is_some() {
             self.log_system_state()?;
         }
         Ok(true)
+    }
+
+    pub(super) fn drop_keyspace(&mut self, keyspace: Keyspace) -> Result<()> {
+        self.store.drop_keyspace(keyspace)?;
+        self.expiry.forget(keyspace);
+        self.lookahead.states.remove(&keyspace);
+        Ok(())
     }
 
     pub(super) fn find(&self, name: &str) -> Option<KeyspaceInfo> {

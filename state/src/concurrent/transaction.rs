@@ -27,8 +27,6 @@ pub(super) struct Transaction {
     pub(super) write_set: Mutex<WriteSet>,
     /// The first failure, or `Ok` once it is applied or given up.
     outcome: OnceLock<Result<()>>,
-    /// Stands for an `Ok` outcome, which would cost more to set.
-    is_applied: bool,
     subject: Subject,
     has_follow_ups: AtomicBool,
     key: Key,
@@ -39,16 +37,7 @@ pub(super) struct Transaction {
 impl Transaction {
     pub(super) fn new(subject: Subject, key: Key, epoch: u64, failures: Arc<Failures>) -> Self {
         let (write_set, outcome, has_follow_ups) = Default::default();
-        Self {
-            write_set,
-            outcome,
-            is_applied: false,
-            subject,
-            has_follow_ups,
-            key,
-            epoch,
-            failures,
-        }
+        Self { write_set, outcome, subject, has_follow_ups, key, epoch, failures }
     }
 
     pub(super) fn note_follow_up(&self) {
@@ -72,26 +61,17 @@ impl Transaction {
     }
 
     pub(super) fn commit(&self, backend: &mut Backend) -> Result<()> {
-        self.check()?;
+        if let Some(Err(cause)) = self.outcome.get() {
+            let message = format!("the turn was not applied, because a call in it failed: {cause}");
+            return Err(self.fail(Error::new(ErrorKind::Aborted, message)));
+        }
         self.write_set.lock().apply(backend).map_err(|error| self.fail(error))?;
         self.outcome.get_or_init(|| Ok(())).clone()
     }
 
-    /// As `commit`, if that cannot wait for anything. It takes no lock.
+    /// As `commit`, if that cannot wait for anything.
     pub(super) fn commit_at_once(&mut self, backend: &mut Backend) -> Option<Result<()>> {
-        self.write_set.get_mut().can_apply_at_once(backend).then(|| {
-            self.check()?;
-            self.write_set.get_mut().apply(backend).map_err(|error| self.fail(error))?;
-            self.is_applied = true;
-            Ok(())
-        })
-    }
-
-    #[inline]
-    fn check(&self) -> Result<()> {
-        let Some(Err(cause)) = self.outcome.get() else { return Ok(()) };
-        let message = format!("the turn was not applied, because a call in it failed: {cause}");
-        Err(self.fail(Error::new(ErrorKind::Aborted, message)))
+        self.write_set.get_mut().can_apply_at_once(backend).then(|| self.commit(backend))
     }
 
     /// Dooms the turn, and gives `error` back as one by which the turn can be given up.
@@ -129,7 +109,6 @@ impl Drop for Transaction {
         let (has_writes, has_follow_ups) =
             (!self.write_set.get_mut().is_empty(), *self.has_follow_ups.get_mut());
         match (self.subject, self.outcome.get()) {
-            _ if self.is_applied => {}
             (Subject::Record, None) if has_writes => _ = self.record("was dropped with writes"),
             (Subject::Timer, None | Some(Err(_))) if has_follow_ups => {
                 self.record("did not finish its timer, whose follow-ups would be repeated");
