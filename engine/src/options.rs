@@ -45,7 +45,8 @@ pub enum ReadMode {
 pub enum Compression {
     /// None.
     Never,
-    /// All but the newest of a keyspace that is no queue, once it is twice the memory budget, with LZ4.
+    /// The oldest run of a keyspace that is no queue, once that is twice the memory budget, with LZ4.
+    /// While the store looks up few keys, younger runs too.
     #[default]
     Cold,
     /// All, with LZ4. Its blocks are small enough to be decompressed for each read.

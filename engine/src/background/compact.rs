@@ -89,7 +89,7 @@ impl Shared {
             bytes: job.bytes,
             older: &Layers::of_runs(&tree.runs[..inputs.start]),
             table_len: policy.table_len(job.bytes),
-            codec: policy.codec(tree, job.bytes),
+            codec: policy.codec(tree, inputs.start, job.bytes),
             is_cancelled: &self.is_cancelled,
         };
         match &job.from {

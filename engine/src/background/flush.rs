@@ -14,6 +14,9 @@ use crate::resources::Priority;
 use crate::table::{Reading, TableWriter};
 use crate::tree::{Run, RunFilter, Tree, TreeRecord, Version};
 
+/// With more lookups, a store counts as read.
+const FLUSHED_PER_LOOKUP: u64 = 4096;
+
 impl Shared {
     /// Says whether more is waiting.
     pub(super) fn flush_turn(&self) -> Result<bool> {
@@ -117,6 +120,10 @@ impl Shared {
             state.replay_from = generation.next_log;
             state.stats.flushes += u64::from(bytes > 0);
             state.stats.flushed_bytes += bytes;
+            if bytes > 0 {
+                let before = std::mem::replace(&mut state.lookups, self.gauges.filter_checks.get());
+                state.is_read = state.lookups - before > bytes / FLUSHED_PER_LOOKUP;
+            }
             self.request(state, Priority::Compaction);
         });
         tracing::debug!(dir = %self.table_store.dir().path().display(), files = files.len(), bytes, "flushed");

@@ -20,12 +20,14 @@ const LEAST_RUN_BYTES: u64 = 4 << 10;
 const MANY_TREES: usize = 256;
 const SMALL_TREE_BYTES: u64 = 256 << 10;
 
-/// The settings that decide what is merged, and into what.
+/// What decides what is merged, and into what.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Policy {
     pub(crate) memory_budget: u64,
     pub(crate) write_buffer: u64,
     pub(crate) compression: Compression,
+    /// Whether the store has lately looked up many keys in tables.
+    pub(crate) is_read: bool,
 }
 
 impl Policy {
@@ -55,26 +57,34 @@ impl Policy {
         let filtered = tree.runs.iter().rev().take_while(|run| run.filter.is_some()).count();
         let may_gather = sizes.len() < TARGET_RUNS && tree.header.definition.merge.is_none();
         let gathering = if may_gather { filtered } else { 0 };
-        self.to_compress(tree, busy).or_else(|| shape.choose(&sizes, busy, gathering))
+        shape.choose(&sizes, busy, gathering).or_else(|| self.to_compress(tree, busy))
     }
 
-    /// The codec for a merge that began with so many `bytes`. The tree may have shrunk since.
-    pub(crate) fn codec(self, tree: &Tree, bytes: u64) -> Codec {
+    /// The codec for a merge into the run at `position`, counted from the oldest. The tree may have
+    /// shrunk since that began with so many `bytes`.
+    pub(crate) fn codec(self, tree: &Tree, position: usize, bytes: u64) -> Codec {
         let bytes = bytes.max(Run::total_bytes(&tree.runs));
-        self.compression.codec(!tree.is_queue() && bytes / 2 >= self.memory_budget)
+        self.compression.codec(position < self.cold_runs(tree, bytes))
+    }
+
+    /// How many of the oldest runs should be compressed in a tree of so many bytes.
+    fn cold_runs(self, tree: &Tree, bytes: u64) -> usize {
+        if tree.is_queue() || bytes / 2 < self.memory_budget {
+            return 0;
+        }
+        // Compressing the young ones too would cost updates a quarter of their speed.
+        if self.is_read { 1 } else { tree.runs.len() }
     }
 
     /// Flushes do not compress, and without this a cold tree could rest with half its bytes like that.
     fn to_compress(self, tree: &Tree, busy: usize) -> Option<Range<usize>> {
-        if self.compression != Compression::Cold || self.codec(tree, 0) == Codec::Plain {
-            return None;
-        }
-        let is_plain = |run: &Run| {
-            run.tables.iter().all(|table| table.physical.properties().codec == Codec::Plain)
-        };
-        let plain = (busy..tree.runs.len()).filter(|&at| is_plain(&tree.runs[at]));
-        let bytes = plain.clone().map(|at| tree.runs[at].bytes).fold(0, u64::saturating_add);
-        let first = plain.min().filter(|_| bytes > Run::total_bytes(&tree.runs) / 32)?;
+        let all = Run::total_bytes(&tree.runs);
+        let cold =
+            (busy..self.cold_runs(tree, all)).filter(|_| self.compression == Compression::Cold);
+        let plain = cold.map(|at| (at, tree.runs[at].plain_bytes()));
+        let bytes = plain.clone().map(|(_, bytes)| bytes).fold(0, u64::saturating_add);
+        let (first, _) =
+            plain.clone().find(|&(_, bytes)| bytes > 0).filter(|_| bytes > all / 32)?;
         Some(first..tree.runs.len())
     }
 }

@@ -75,8 +75,8 @@ impl QueueCache {
     }
 
     pub(super) fn memory(&self) -> usize {
-        let batches = 1 + usize::from(self.prefetch.is_some());
-        batches * self.batch.memory() + self.added.capacity() * size_of::<(Slot, usize)>()
+        let ahead = self.prefetch.as_ref().map_or(0, |it| it.memory() + self.batch.memory());
+        self.batch.memory() + ahead + self.added.capacity() * size_of::<(Slot, usize)>()
     }
 
     #[inline(always)]
@@ -332,7 +332,7 @@ impl QueueCache {
     /// For a write above the bound.
     pub(super) fn note_ahead(&mut self, key: &[u8], value: Value<'_>) {
         let position = Position::of(key, self.batch.prefix_len);
-        self.prefetch.take_if(|prefetch| !prefetch.can_follow(position, key, value));
+        self.prefetch.take_if(|prefetch| !prefetch.try_note(position, key, value));
     }
 
     /// Must follow when writes have moved to the layers.

@@ -131,17 +131,16 @@ impl HeadBatch {
         })
     }
 
-    /// Brings the bound of a sorted head batch down to `bound`, and says whether that is lower.
-    pub(super) fn lower_bound_to(&mut self, bound: Bound) -> bool {
+    /// Brings the bound of a sorted head batch down to `bound`, if that is lower.
+    pub(super) fn lower_bound_to(&mut self, bound: Bound) {
         if self.bound.as_ref().is_some_and(|own| bound.is_above(own.position())) {
-            return false;
+            return;
         }
         let is_kept = |slot: &Slot| bound.is_above(self.position(slot.reference()));
         let kept = self.slots.partition_point(is_kept);
         self.counts.useful = self.counts.useful * kept / self.slots.len().max(1);
         self.slots.truncate(kept);
         self.bound = Some(bound);
-        true
     }
 
     /// Adds to a sorted head batch what these pages of the timer buffer have below the bound.

@@ -21,32 +21,41 @@ pub(super) struct Fetch {
     pub(super) layers: Arc<Layers>,
     /// Where the batch starts.
     pub(super) floor: Bound,
-    /// Planned and cleared. If it has a bound, it has a copy of the timer buffer up to there.
+    /// Planned and cleared.
     pub(super) batch: HeadBatch,
+    /// How far the batch has a copy of the timer buffer, if it has one.
+    pub(super) end_of_timers: Option<Bound>,
 }
 
 #[derive(Debug)]
 pub(super) struct Fetched {
     pub(super) batch: HeadBatch,
-    /// None if it still lacks the timer buffer's part.
-    pub(super) resolved: Option<Resolved>,
-    /// The writes that came after the copy of the timer buffer, encoded.
+    /// None if the batch has only the layers' part.
+    pub(super) whole: Option<Whole>,
+}
+
+/// Of a head batch that has the timer buffer's part too.
+#[derive(Debug)]
+pub(super) struct Whole {
+    pub(super) resolved: Resolved,
+    /// The writes that have come since, encoded.
     pub(super) late: Vec<u8>,
 }
 
 impl Fetch {
     fn run(self) -> Option<Fetched> {
-        let Self { header, layers, floor, mut batch } = self;
+        let Self { header, layers, floor, mut batch, end_of_timers } = self;
         let view = View { header: &header, active: None, layers: &layers, reading: Reading::Quiet };
-        let (has_timers, mut resolved) = (batch.bound.is_some(), None);
+        batch.bound.clone_from(&end_of_timers);
         batch.fetch(view, Some(&floor)).ok()?;
-        if has_timers {
-            let timers = std::mem::take(&mut batch.copied_timers);
-            batch.add_timers(std::iter::once(&timers[..]));
-            batch.copied_timers = timers;
-            resolved = Some(batch.resolve(view).ok().filter(|it| it.failed_fold.is_none())?);
+        if end_of_timers.is_none() {
+            return Some(Fetched { batch, whole: None });
         }
-        Some(Fetched { batch, resolved, late: Vec::new() })
+        let timers = std::mem::take(&mut batch.copied_timers);
+        batch.add_timers(std::iter::once(&timers[..]));
+        batch.copied_timers = timers;
+        let resolved = batch.resolve(view).ok().filter(|it| it.failed_fold.is_none())?;
+        Some(Fetched { batch, whole: Some(Whole { resolved, late: Vec::new() }) })
     }
 }
 
@@ -72,7 +81,8 @@ struct Task {
 impl Prefetch {
     pub(super) fn start(fetch: Fetch, Background { workers, fetching }: Background<'_>) -> Self {
         // A late write costs about as much as sorting eight.
-        let (end_of_timers, most_late) = (fetch.batch.bound.clone(), fetch.batch.sizer.target / 8);
+        let (end_of_timers, most_late) =
+            (fetch.end_of_timers.clone(), fetch.batch.sizer.target / 8);
         let (waiting, fetched) = (Mutex::new(Some(fetch)), Mutex::new(None));
         let task = Arc::new(Task { running: fetching.clone(), waiting, fetched });
         workers.ask_for_turn(Arc::downgrade(&task) as Weak<dyn Work>, Priority::Flush);
@@ -83,31 +93,39 @@ impl Prefetch {
         self.end_of_timers.as_ref()
     }
 
-    /// Notes a write, and says whether the fetch is still of use.
-    pub(super) fn can_follow(&mut self, at: Position<'_>, key: &[u8], value: Value<'_>) -> bool {
+    /// The bytes that it takes beside a batch.
+    pub(super) fn memory(&self) -> usize {
+        self.late.capacity()
+    }
+
+    /// Keeps a write that the copy has missed. False if it cannot, and the fetch is of no more use.
+    pub(super) fn try_note(&mut self, at: Position<'_>, key: &[u8], value: Value<'_>) -> bool {
         if !self.end_of_timers().is_some_and(|end| end.is_above(at)) {
             return true;
         }
         let is_plain = matches!(value.kind, Kind::Put | Kind::Delete) && value.expiry == NEVER;
-        let can_follow = is_plain && self.late.len() + value.most_entry_len(key) <= self.most_late;
-        if can_follow {
+        let can_keep = is_plain && self.late.len() + value.most_entry_len(key) <= self.most_late;
+        if can_keep {
             value.encode_entry(key, &mut self.late);
         }
-        can_follow
+        can_keep
     }
 
     /// Waits for the fetch, or does it if no worker has begun. After a failure the caller fetches
     /// again, and meets the error itself.
     pub(super) fn finish(mut self) -> Option<Fetched> {
         let waiting = self.task.waiting.lock().take();
-        let fetched = match waiting {
-            Some(fetch) => fetch.run(),
+        let mut fetched = match waiting {
+            Some(fetch) => fetch.run()?,
             None => {
                 let _finished = self.task.running.lock();
-                self.task.fetched.lock().take()
+                self.task.fetched.lock().take()?
             }
         };
-        Some(Fetched { late: std::mem::take(&mut self.late), ..fetched? })
+        if let Some(whole) = &mut fetched.whole {
+            whole.late = std::mem::take(&mut self.late);
+        }
+        Some(fetched)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Replaces a queue cache's head batch by the next.
 
+use std::mem::replace;
 use std::sync::Arc;
 
 use super::cache::QueueCache;
 use super::head_batch::HeadBatch;
-use super::prefetch::{Fetch, Fetched, Prefetch};
+use super::prefetch::{Fetch, Fetched, Prefetch, Whole};
 use super::resolve::Resolved;
 use super::sizer::BatchSizer;
 use super::timer_buffer::TimerBuffer;
@@ -47,17 +48,18 @@ impl QueueCache {
 
         let fetched = if active.is_none() { self.take_prefetched(view) } else { None };
         self.forget();
-        let (spare, resolved, late) = fetched.map_or_else(Default::default, |fetched| {
-            let Fetched { batch, resolved, late } = fetched;
-            (Some(std::mem::replace(&mut self.batch, batch)), resolved, late)
-        });
-        let mut is_cut_by_timers = false;
-        if resolved.is_none() {
-            let unfetched = spare.is_none().then_some((view, most));
-            let outcome = self.fetch_up_to_timers(unfetched, timers.as_deref_mut());
-            is_cut_by_timers = outcome.inspect_err(|_| self.forget())?;
+        let (spare, whole) = match fetched {
+            Some(Fetched { batch, whole }) => (Some(replace(&mut self.batch, batch)), whole),
+            None => {
+                self.fetch_now(view, timers.as_deref_mut(), most).inspect_err(|_| self.forget())?;
+                (None, None)
+            }
+        };
+        let mut to_add = timers.as_deref_mut().filter(|_| whole.is_none());
+        if let Some(end) = to_add.as_mut().and_then(|it| it.end_of_first(self.batch.sizer.target)) {
+            self.batch.lower_bound_to(end);
         }
-        self.batch.note_size(timers.as_deref().filter(|_| resolved.is_none()));
+        self.batch.note_size(to_add.as_deref());
 
         // It starts now, so that it runs while this batch is completed as well as while it is served.
         let is_busy = self.batch.sizer.target >= most && active.is_none();
@@ -65,45 +67,38 @@ impl QueueCache {
             && background.workers.workers() > 0
         {
             let (header, mut batch) = (view.header.clone(), self.plan_next(spare, most));
-            let (len, copy) = (batch.sizer.target / 2, &mut batch.copied_timers);
-            batch.bound = timers.as_mut().and_then(|some| some.copy_buckets(&floor, len, copy));
-            if batch.bound.is_some() || needs_seeks && !is_cut_by_timers {
-                let fetch = Fetch { header, layers, floor, batch };
+            let (len, copy) = (batch.sizer.target, &mut batch.copied_timers);
+            let end_of_timers = timers.as_mut().and_then(|it| it.copy_buckets(&floor, len, copy));
+            if needs_seeks || end_of_timers.is_some() {
+                let fetch = Fetch { header, layers, floor, batch, end_of_timers };
                 self.prefetch = Some(Prefetch::start(fetch, background));
             }
         }
-        let resolved = resolved.map_or_else(|| self.complete(view, timers.as_deref()), Ok);
-        let resolved = resolved.inspect_err(|_| self.forget())?;
+        let whole = whole.map_or_else(|| self.complete(view, timers.as_deref()), Ok);
+        let whole = whole.inspect_err(|_| self.forget())?;
         view.reading.count(|gauges| gauges.entries_visited.add(self.batch.counts.fetched as u64));
-        let failed_fold = self.take_up(resolved, &late);
-        failed_fold.filter(|_| !self.can_answer(below)).map_or(Ok(()), Err)
+        self.take_up(whole).filter(|_| !self.can_answer(below)).map_or(Ok(()), Err)
     }
 
     fn take_prefetched(&mut self, view: View<'_>) -> Option<Fetched> {
         // Deletes that are left below the bound must be in the batch that sweeps them away.
-        let is_whole = |it: &Prefetch| self.is_swept || it.end_of_timers().is_none();
-        let fetched = self.prefetch.take().filter(is_whole)?.finish()?;
-        let first_expiry = fetched.resolved.as_ref().map_or(NEVER, |it| it.first_expiry);
+        let is_sound = |it: &Prefetch| self.is_swept || it.end_of_timers().is_none();
+        let fetched = self.prefetch.take().filter(is_sound)?.finish()?;
+        let first_expiry = fetched.whole.as_ref().map_or(NEVER, |it| it.resolved.first_expiry);
         (!is_expired(first_expiry, view.header.clock.now())).then_some(fetched)
     }
 
-    /// Fetches the batch if it is `unfetched`, and says whether the timer buffer has set its bound.
-    fn fetch_up_to_timers(
+    fn fetch_now(
         &mut self,
-        unfetched: Option<(View<'_>, usize)>,
+        view: View<'_>,
         timers: Option<&mut TimerBuffer>,
-    ) -> Result<bool> {
+        most: usize,
+    ) -> Result<()> {
         let batch = &mut self.batch;
-        if let Some((_, most)) = unfetched {
-            batch.sizer.plan(batch.groups.len(), most);
-            batch.clear();
-        }
-        let timers_end = timers.and_then(|some| some.end_of_first(batch.sizer.target));
-        if let Some((view, _)) = unfetched {
-            batch.bound.clone_from(&timers_end);
-            batch.fetch(view, self.floor.as_ref().filter(|_| view.active.is_none()))?;
-        }
-        Ok(timers_end.is_some_and(|end| batch.lower_bound_to(end)))
+        batch.sizer.plan(batch.groups.len(), most);
+        batch.clear();
+        batch.bound = timers.and_then(|some| some.end_of_first(batch.sizer.target));
+        batch.fetch(view, self.floor.as_ref().filter(|_| view.active.is_none()))
     }
 
     /// Whether `memtable` has nothing but range deletes below the floor.
@@ -115,16 +110,15 @@ impl QueueCache {
     }
 
     /// Adds the timer buffer's part to what was fetched, and leaves only live entries.
-    fn complete(&mut self, view: View<'_>, timers: Option<&TimerBuffer>) -> Result<Resolved> {
+    fn complete(&mut self, view: View<'_>, timers: Option<&TimerBuffer>) -> Result<Whole> {
         let batch = &mut self.batch;
         timers.inspect(|timers| batch.add_timers(timers.first_pages(batch.bound.as_ref())));
         batch.note_size(None);
-        batch.resolve(view)
+        Ok(Whole { resolved: batch.resolve(view)?, late: Vec::new() })
     }
 
-    /// Serves the batch, with the `late` writes that it has missed. Gives the failure of the fold that
-    /// ends it, if one does.
-    fn take_up(&mut self, resolved: Resolved, late: &[u8]) -> Option<Error> {
+    /// Starts serving the batch. Gives the failure of the fold that ends it, if one does.
+    fn take_up(&mut self, Whole { resolved, late }: Whole) -> Option<Error> {
         /// More dead entries at the head are deleted like consumed ones, so no refill meets them again.
         const MOST_DEAD: usize = 16;
         let Resolved { first_expiry, mut dead_at_head, has_lowered_bound, failed_fold } = resolved;
@@ -132,7 +126,7 @@ impl QueueCache {
         self.batch.sizer.entries = self.batch.slots.len();
         self.first_expiry = first_expiry;
         let is_stuck = self.batch.slots.is_empty() && self.batch.bound.is_some();
-        let mut rest = Decoder::new(late);
+        let mut rest = Decoder::new(&late);
         while let Some((key, value)) = Value::decode_entry(&mut rest) {
             match value.kind {
                 _ if !self.covers(key) => {}

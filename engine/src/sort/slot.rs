@@ -58,7 +58,8 @@ impl CommonPrefix {
         self.len
     }
 
-    /// No lower string of eight bytes is above the slot's key. A last byte of 0 may be padding.
+    /// No lower string of eight bytes is above the slot's key. It is 0 where a common prefix hides
+    /// those bytes, and a last byte of 0 may be padding.
     #[inline(always)]
     pub(crate) fn first_time_above(self, slot: Slot) -> u64 {
         let head = if self.len == 0 { head(slot.0) } else { 0 };

@@ -10,7 +10,7 @@ use super::guide::TableGuide;
 use crate::error::Result;
 use crate::fs::FileName;
 use crate::key::{self, KeyRange};
-use crate::table::{Table, TableReader};
+use crate::table::{Codec, Table, TableReader};
 
 /// The part of a table that is visible. Narrowing it is how a rescale or a step of a compaction
 /// takes keys away without rewriting anything.
@@ -101,6 +101,12 @@ impl Run {
             .iter()
             .map(|it| it.physical.metadata().range_deletes)
             .fold(0, u64::saturating_add)
+    }
+
+    /// The part of its bytes that is in tables without a codec.
+    pub(crate) fn plain_bytes(&self) -> u64 {
+        let is_plain = |table: &&VirtualTable| table.physical.properties().codec == Codec::Plain;
+        self.tables.iter().filter(is_plain).map(VirtualTable::bytes).fold(0, u64::saturating_add)
     }
 
     pub(crate) fn total_bytes(runs: &[Arc<Self>]) -> u64 {

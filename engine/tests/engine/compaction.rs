@@ -107,7 +107,7 @@ fn only_a_large_keyspace_is_cold_enough_to_compress() {
 }
 
 #[test]
-fn a_cold_keyspace_never_rests_with_much_that_is_not_compressed() {
+fn a_cold_keyspace_that_is_only_written_never_rests_with_much_that_is_not_compressed() {
     let options =
         options(&SimDisk::new()).resources(&resources(MIB, 0)).compression(Compression::Cold);
     let (mut store, data) = open_as(&options, Access::Point);
@@ -115,10 +115,34 @@ fn a_cold_keyspace_never_rests_with_much_that_is_not_compressed() {
         let numbers = round * 300..(round + 1) * 300;
         numbers.clone().for_each(|number| store.put(data, &key(number), &[0; 500]).unwrap());
         store.flush().unwrap();
+        // Merges are under way while it grows cold.
+        if (10..16).contains(&round) {
+            store.step();
+            continue;
+        }
         store.wait_idle().unwrap();
         // An entry takes over 500 bytes as it is, and about 50 compressed.
         let bytes_per_entry = store.stats().table_bytes / numbers.end;
         assert!(numbers.end < 4500 || bytes_per_entry < 80, "{bytes_per_entry} in round {round}");
+    }
+}
+
+#[test]
+fn a_store_that_is_read_leaves_young_runs_as_they_are() {
+    for is_read in [false, true] {
+        let options =
+            options(&SimDisk::new()).resources(&resources(MIB, 0)).compression(Compression::Cold);
+        let (mut store, data) = open_as(&options, Access::Point);
+        (0..5000).for_each(|number| store.put(data, &key(number), &[0; 500]).unwrap());
+        store.compact().unwrap();
+        for number in 0..200 {
+            assert!(!is_read || store.contains(data, &key(number)).unwrap());
+            store.put(data, &key(number), &[1; 500]).unwrap();
+        }
+        store.flush().unwrap();
+        store.wait_idle().unwrap();
+        let stats = store.stats();
+        assert_eq!(stats.compressed_tables < stats.tables, is_read, "{stats:?}");
     }
 }
 

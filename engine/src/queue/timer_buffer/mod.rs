@@ -181,7 +181,12 @@ impl TimerBuffer {
     /// Where the first `len` bytes of records end, roughly; none if that is all of them.
     pub(crate) fn end_of_first(&mut self, len: usize) -> Option<Bound> {
         self.partition_inbox();
-        let (mut at, mut sum) = (0, 0);
+        self.end_of_next(0, len)
+    }
+
+    /// The same from the bucket `at` on. It splits those that are too large.
+    fn end_of_next(&mut self, mut at: usize, len: usize) -> Option<Bound> {
+        let mut sum = 0;
         while at < self.buckets.len() && sum < len / 2 {
             let bucket_len = self.buckets[at].len();
             if bucket_len <= 2 * len || !self.split(at) {
@@ -207,12 +212,12 @@ impl TimerBuffer {
     ) -> Option<Bound> {
         self.partition_inbox();
         let first = self.bucket_starting_at(start)?;
-        let end = self.end_of(first, len)?;
-        for bucket in &self.buckets[first..self.buckets_below(Some(end))] {
+        let end = self.end_of_next(first, len)?;
+        for bucket in &self.buckets[first..self.buckets_below(Some(&end))] {
             self.pages.prefetch_starts(bucket);
             self.pages.encoded(bucket).for_each(|page| out.extend_from_slice(page));
         }
-        Some(end.clone())
+        Some(end)
     }
 
     fn bucket_starting_at(&self, bound: &Bound) -> Option<usize> {
