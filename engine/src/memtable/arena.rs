@@ -248,6 +248,7 @@ impl Arena {
     /// The key's record, if its tag leads to that.
     #[inline(always)]
     pub(super) fn at_home(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
+        self.homes.prefetch_chosen(hash, &self.bytes);
         let record = (self.homes.guess(hash)? / ALIGN) as Record;
         self.prefetch_after_key(record, key.len());
         self.has_key(record, key).then_some(record)

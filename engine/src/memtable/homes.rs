@@ -1,7 +1,7 @@
 //! Places in the arena that a key's hash leads to.
 //!
 //! A lookup waits for memory twice: for the index, and then for the record that it names. A record
-//! that lies in its *home* is found by a tag of two bytes, and the tags stay in the processor's cache.
+//! that lies in its *home* is found by a tag of two bytes, and mostly loads while that does.
 //! The index still has every record. Homes take more memory, so a memtable gets them once it is read often.
 
 use super::hash_index::KeyHash;
@@ -16,7 +16,7 @@ pub(super) struct Homes {
     start: usize,
     /// Of each one.
     len: usize,
-    /// Each row's tags. It fills from the start, and a free home has 0.
+    /// Each row's tags. A free home has 0.
     rows: Vec<[u8; 2 * ROW_LEN]>,
 }
 
@@ -49,12 +49,28 @@ impl Homes {
         (self.start..self.end()).contains(&offset)
     }
 
-    /// The number of the first home in the row of `hash` that has this tag.
+    /// The row of `hash`, and the home in it that it takes if it can.
+    #[inline(always)]
+    fn choice(&self, hash: KeyHash) -> (usize, u32) {
+        (hash.among(self.rows.len()), u32::from(hash.tag()) >> (u16::BITS - ROW_LEN.ilog2()))
+    }
+
+    /// The number of the first home with this tag, going round the row from the choice of `hash`.
     #[inline(always)]
     fn first_tagged(&self, hash: KeyHash, tag: u16) -> Option<usize> {
-        let row = hash.among(self.rows.len());
-        let homes = raw::matching_lanes(self.rows.get(row)?, tag);
-        (homes != 0).then(|| row * ROW_LEN + homes.trailing_zeros() as usize)
+        let (row, chosen) = self.choice(hash);
+        let homes = raw::matching_lanes(self.rows.get(row)?, tag) as u8;
+        let passed = homes.rotate_right(chosen).trailing_zeros();
+        (homes != 0).then(|| row * ROW_LEN + (chosen + passed) as usize % ROW_LEN)
+    }
+
+    /// Most records have the home that they chose, so it can load while the tags do.
+    #[inline(always)]
+    pub(super) fn prefetch_chosen(&self, hash: KeyHash, arena: &[u8]) {
+        let (row, chosen) = self.choice(hash);
+        let at = self.start + (row * ROW_LEN + chosen as usize) * self.len;
+        raw::prefetch(arena, at);
+        raw::prefetch(arena, at + self.len.saturating_sub(1));
     }
 
     /// Where the record of `hash` probably is.
