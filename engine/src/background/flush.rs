@@ -14,7 +14,7 @@ use crate::resources::Priority;
 use crate::table::{Reading, TableWriter};
 use crate::tree::{Run, RunFilter, Tree, TreeRecord, Version};
 
-/// With more lookups, a store counts as read.
+/// With fewer lookups, a store counts as seldom read.
 const FLUSHED_PER_LOOKUP: u64 = 4096;
 
 impl Shared {
@@ -122,7 +122,7 @@ impl Shared {
             state.stats.flushed_bytes += bytes;
             if bytes > 0 {
                 let before = std::mem::replace(&mut state.lookups, self.gauges.filter_checks.get());
-                state.is_read = state.lookups - before > bytes / FLUSHED_PER_LOOKUP;
+                state.is_seldom_read = state.lookups - before < bytes / FLUSHED_PER_LOOKUP;
             }
             self.request(state, Priority::Compaction);
         });

@@ -76,9 +76,9 @@ pub(crate) struct State {
     /// Oldest first. A generation leaves in the same step in which its tables enter the version.
     pub(crate) sealed: VecDeque<Arc<Generation>>,
     pub(crate) flushed_generations: u64,
-    /// The count of lookups in tables at the last flush, and whether many had come since the one before.
+    /// The count of lookups in tables at the last flush, and whether few had come since the one before.
     pub(super) lookups: u64,
-    pub(super) is_read: bool,
+    pub(super) is_seldom_read: bool,
     /// The first log with writes that are not in the version.
     pub(crate) replay_from: u64,
     /// As `replay_from`, but by the manifest on disk.

@@ -20,14 +20,14 @@ const LEAST_RUN_BYTES: u64 = 4 << 10;
 const MANY_TREES: usize = 256;
 const SMALL_TREE_BYTES: u64 = 256 << 10;
 
-/// What decides what is merged, and into what.
+/// What a choice of runs and codecs depends on, beside the tree.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Policy {
     pub(crate) memory_budget: u64,
     pub(crate) write_buffer: u64,
     pub(crate) compression: Compression,
-    /// Whether the store has lately looked up many keys in tables.
-    pub(crate) is_read: bool,
+    /// Whether the store has looked up few keys in tables between its last two flushes.
+    pub(crate) is_seldom_read: bool,
 }
 
 impl Policy {
@@ -73,19 +73,17 @@ impl Policy {
             return 0;
         }
         // Compressing the young ones too would cost updates a quarter of their speed.
-        if self.is_read { 1 } else { tree.runs.len() }
+        if self.is_seldom_read { tree.runs.len() } else { 1 }
     }
 
     /// Flushes do not compress, and without this a cold tree could rest with half its bytes like that.
     fn to_compress(self, tree: &Tree, busy: usize) -> Option<Range<usize>> {
         let all = Run::total_bytes(&tree.runs);
-        let cold =
-            (busy..self.cold_runs(tree, all)).filter(|_| self.compression == Compression::Cold);
-        let plain = cold.map(|at| (at, tree.runs[at].plain_bytes()));
-        let bytes = plain.clone().map(|(_, bytes)| bytes).fold(0, u64::saturating_add);
-        let (first, _) =
-            plain.clone().find(|&(_, bytes)| bytes > 0).filter(|_| bytes > all / 32)?;
-        Some(first..tree.runs.len())
+        let cold = tree.runs.get(busy..self.cold_runs(tree, all))?;
+        let plain = cold.iter().map(|run| run.plain_bytes()).fold(0, u64::saturating_add);
+        let first = busy + cold.iter().position(|run| run.plain_bytes() > 0)?;
+        (self.compression == Compression::Cold && plain > all / 32)
+            .then_some(first..tree.runs.len())
     }
 }
 
