@@ -23,7 +23,7 @@ pub enum StallCause {
 pub struct Stats {
     /// Memory in memtables that are not flushed yet.
     pub memtable_bytes: usize,
-    /// Memory that tables take: their bounds and samples, the filters of young ones, and once they are
+    /// Memory that tables take: their bounds and samples, their filters in memory, and once they are
     /// read their footers.
     pub index_bytes: usize,
     /// Memory in use by all stores that share the budget, with the cache.

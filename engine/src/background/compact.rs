@@ -5,7 +5,7 @@ use crate::compaction::{Job, Output};
 use crate::error::Result;
 use crate::key::KeyRange;
 use crate::read::{Layers, View};
-use crate::table::{Reading, TableWriter};
+use crate::table::{FilterRoom, Reading, TableWriter};
 use crate::tree::{Tree, Version, VirtualTable};
 
 impl Shared {
@@ -22,9 +22,10 @@ impl Shared {
         if due.is_empty() {
             return Ok(false);
         }
+        let room = &mut self.room_for_filters();
         let (files, merged) = self.write_files(|writer| {
             due.iter()
-                .map(|job| self.merge(job, &version[&job.keyspace], writer))
+                .map(|job| self.merge(job, &version[&job.keyspace], writer, room))
                 .collect::<Result<Vec<_>>>()
         })?;
         drop(version);
@@ -79,11 +80,13 @@ impl Shared {
         job: &Job,
         tree: &Tree,
         writer: &mut TableWriter<'_>,
+        filter_room: &mut FilterRoom,
     ) -> Result<(KeyRange, Vec<VirtualTable>)> {
         let Some(inputs) = job.inputs(tree) else { unreachable!("a job is chosen by its inputs") };
         let (policy, layers) = (self.policy(), &Layers::of_runs(&tree.runs[inputs.clone()]));
         let mut output = Output {
             writer,
+            filter_room: Some(filter_room),
             policy,
             input: View { header: &tree.header, active: None, layers, reading: Reading::Uncached },
             bytes: job.bytes,

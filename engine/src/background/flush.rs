@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::filters::run_filter;
 use super::{CheckpointRequest, FileTracker, Generation, Retained, Sealed, Shared};
 use crate::checkpoint::Checkpoint;
 use crate::compaction::{MOST_TABLE_LEN, Output};
@@ -12,7 +13,7 @@ use crate::keyspace::Access;
 use crate::read::{Layer, Layers, View};
 use crate::resources::Priority;
 use crate::table::{Reading, TableWriter};
-use crate::tree::{Run, RunFilter, Tree, TreeRecord, Version};
+use crate::tree::{Run, Tree, TreeRecord, Version};
 
 /// With fewer lookups, a store counts as seldom read.
 const FLUSHED_PER_LOOKUP: u64 = 4096;
@@ -53,7 +54,7 @@ impl Shared {
                 timers.by_key();
             }
         }
-        let mut room = self.room_for_filters();
+        let (mut room, policy) = (self.room_for_filters(), self.policy());
         let write = |(id, Sealed { header, memtables }): (&u32, &Sealed)| {
             if memtables.is_empty() {
                 return Ok(None);
@@ -61,9 +62,14 @@ impl Shared {
             let tree = self.state().version.get(id).cloned();
             let layers = &Layers { memtables: memtables.clone(), runs: Vec::new() };
             let bytes: usize = memtables.iter().map(|memtable| memtable.memory()).sum();
+            // The index of a small run stays in the processor's cache anyway.
+            let pays = header.definition.access == Access::Point
+                && bytes >= self.settings.write_buffer / 16;
+            let filter = pays.then(|| run_filter(memtables, &mut room)).flatten();
             let output = Output {
                 writer,
-                policy: self.policy(),
+                filter_room: filter.is_none().then_some(&mut room),
+                policy,
                 input: View { header, active: None, layers, reading: Reading::Uncached },
                 bytes: bytes as u64,
                 older: &Layers::of_runs(tree.as_ref().map_or(&[], |tree| &tree.runs)),
@@ -71,22 +77,9 @@ impl Shared {
                 codec: self.settings.compression.codec(false),
                 is_cancelled: &self.is_cancelled,
             };
-            // The index of a small run stays in the processor's cache anyway.
-            let pays = header.definition.access == Access::Point
-                && bytes >= self.settings.write_buffer / 16;
-            let filter =
-                pays.then(|| RunFilter::new(memtables, &mut room, &self.table_store.filters));
-            Ok(Run::new(output.write_all()?, filter.flatten()))
+            Ok(Run::new(output.write_all()?, filter))
         };
         generation.keyspaces.iter().map(write).collect()
-    }
-
-    /// The bytes that new [filters](RunFilter) may take. The stores share a sixteenth of the budget.
-    fn room_for_filters(&self) -> usize {
-        let (filters, version) = (&self.table_store.filters, self.state().version.clone());
-        let (most, stores) = (filters.budget().total() / 16, filters.budget().open_stores());
-        let own = RunFilter::memory_in(&version);
-        (most / stores.max(1)).saturating_sub(own).min(most.saturating_sub(filters.used()))
     }
 
     fn install_generation(

@@ -6,6 +6,7 @@
 
 mod compact;
 mod file_tracker;
+mod filters;
 mod flush;
 mod monitor;
 mod pending;

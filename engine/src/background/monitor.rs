@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Shared;
+use super::{Shared, filters};
 use crate::stats::Stats;
 use crate::table::Codec;
-use crate::tree::RunFilter;
 
 /// Reads a store's [`Stats`] from any thread, also while its writer is stalled.
 ///
@@ -44,7 +43,7 @@ impl Monitor {
             tables.map(|it| ((it.file(), it.metadata().end), it)).collect();
         let stored: f64 = version.values().map(|tree| tree.stored_bytes).sum();
         let live: f64 = version.values().map(|tree| tree.live_bytes()).sum();
-        let filter_bytes = RunFilter::memory_in(&version);
+        let filter_bytes: usize = filters::memory_in(&version).iter().sum();
         Stats {
             memtable_bytes: gauges.unsealed_bytes.get() as usize + sealed_memory,
             index_bytes: tables.values().map(|table| table.memory()).sum::<usize>() + filter_bytes,

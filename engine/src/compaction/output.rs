@@ -9,13 +9,15 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::key::{Key, KeyRange};
 use crate::read::{Layers, Merger, View};
 use crate::sync::AtomicBool;
-use crate::table::{Codec, Layout, TableBuilder, TableWriter};
+use crate::table::{Codec, FilterRoom, Layout, TableBuilder, TableWriter};
 use crate::tree::VirtualTable;
 use crate::value::{Kind, MergeBuffer, Value};
 
 #[derive(Debug)]
 pub(crate) struct Output<'a, 'w> {
     pub(crate) writer: &'a mut TableWriter<'w>,
+    /// For the tables' filters in memory, if they need any.
+    pub(crate) filter_room: Option<&'a mut FilterRoom>,
     pub(crate) policy: Policy,
     pub(crate) input: View<'a>,
     /// An estimate of the input.
@@ -79,7 +81,10 @@ impl Output<'_, '_> {
         if !range_deletes.is_empty() {
             self.begun(&mut builder)?;
         }
-        let table = builder.map(|it| self.writer.end(it, range_deletes, &done)).transpose()?;
+        let is_small = self.is_small();
+        let room = self.filter_room.as_deref_mut().filter(|_| !is_small);
+        let table =
+            builder.map(|it| self.writer.end(it, range_deletes, &done, room)).transpose()?;
         let table = table.and_then(|table| VirtualTable::new(table, &done));
         Ok((done, table))
     }
@@ -155,14 +160,17 @@ impl Output<'_, '_> {
         }
     }
 
+    fn is_small(&self) -> bool {
+        self.bytes <= self.policy.most_shared_len()
+    }
+
     #[cold]
     fn begin_table(&mut self) -> Result<TableBuilder> {
-        let is_small = self.bytes <= self.policy.most_shared_len();
         let layout = Layout {
             access: self.input.header.definition.access,
             codec: self.codec,
             least_sample_stride: self.policy.least_sample_stride(),
         };
-        self.writer.begin(layout, is_small)
+        self.writer.begin(layout, self.is_small())
     }
 }

@@ -9,6 +9,7 @@ use foldhash::fast::FoldHasher;
 use super::arena::Record;
 use crate::key;
 use crate::raw::{self, LINE_LEN, Region};
+use crate::table::Fingerprint;
 
 /// A key's hash for memtables. Its seed is random, so nobody can choose keys that collide. It is never 0.
 #[derive(Debug, Clone, Copy, Default)]
@@ -34,10 +35,9 @@ impl KeyHash {
         self.0 as u16
     }
 
-    /// Its high bits are independent of [`Self::among`].
     #[inline(always)]
-    pub(crate) fn mixed(self) -> u64 {
-        u64::from(self.0).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    pub(crate) fn fingerprint(self) -> Fingerprint {
+        Fingerprint::of(self.0)
     }
 
     /// A number below `count`, or 0. The high bits choose.

@@ -75,6 +75,23 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
     let _ = address;
 }
 
+/// Starts loading the `len` bytes at `offset`, for one use. They then leave the processor's cache, and
+/// push nothing else out.
+#[inline(always)]
+pub(crate) fn prefetch_once(bytes: &[u8], offset: usize, len: usize) {
+    for at in (offset - offset % LINE_LEN..offset + len).step_by(LINE_LEN) {
+        let address = bytes.as_ptr().wrapping_add(at);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: as above.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_NTA, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_NTA>(address.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = address;
+    }
+}
+
 /// A bit for each of eight little-endian 16-bit lanes that equals `wanted`, from the lowest on.
 #[inline(always)]
 pub(crate) fn matching_lanes(lanes: &[u8; 16], wanted: u16) -> u32 {

@@ -10,8 +10,8 @@ use super::{Found, Layer, Layers, View};
 use crate::key;
 use crate::memtable::{Guesses, KeyHash, Memtable};
 use crate::raw::Medium;
-use crate::table::{Extent, Probe};
-use crate::tree::{Fingerprint, Run};
+use crate::table::{Answer, Extent, Fingerprint, Probe};
+use crate::tree::Run;
 use crate::value::Kind;
 
 /// Keys that are prefetched together: enough to fill the queues of the processor and of a disk.
@@ -95,7 +95,7 @@ impl Hints {
                     key,
                     abbreviation: key::abbreviate(key),
                     table_hash: key::hash(key),
-                    fingerprint: Fingerprint::of(hints.hashes[at]),
+                    fingerprint: hints.hashes[at].fingerprint(),
                     runs: Subset::default(),
                     run: 0,
                     table: 0,
@@ -142,13 +142,10 @@ impl Hints {
             }
             [entering, overflowed, tagged] = Default::default();
             for it in waiting {
-                let Descent { probe, table_hash, .. } = &keys[it];
-                let Some(probe) = probe.filter(Probe::is_sound) else { continue };
-                let (has_tag, goes_on) =
-                    (probe.has_tag(*table_hash), probe.has_overflowed(*table_hash));
-                tagged.insert_if(it, has_tag);
-                overflowed.insert_if(it, !has_tag & goes_on);
-                entering.insert_if(it, !has_tag & !goes_on);
+                let Some(Answer { has_key, has_overflowed }) = keys[it].ask() else { continue };
+                tagged.insert_if(it, has_key);
+                overflowed.insert_if(it, !has_key & has_overflowed);
+                entering.insert_if(it, !has_key & !has_overflowed);
             }
         }
     }
@@ -198,6 +195,11 @@ impl<'a> Descent<'a> {
     }
 
     #[inline(always)]
+    fn ask(&mut self) -> Option<Answer> {
+        self.probe.as_mut()?.ask(self.key, self.table_hash)
+    }
+
+    #[inline(always)]
     fn advance(&mut self, medium: Medium) -> bool {
         self.probe.as_mut().is_some_and(|probe| probe.advance(medium))
     }
@@ -238,7 +240,7 @@ impl<'a> View<'a> {
             Address::Nowhere => (None, runs.len()),
             Address::At { run, table, extent } => {
                 let table = runs[run as usize].tables[table as usize].physical.if_open()?;
-                let stored = table.get_at(extent, key, self.reading).ok()??;
+                let stored = table.get_at(extent, key, self.reading)?;
                 if !matches!(stored.kind, Kind::Put | Kind::Delete) {
                     return None;
                 }

@@ -8,7 +8,6 @@ use crate::key::{self, Key};
 use crate::memtable::KeyHash;
 use crate::raw::Medium;
 use crate::table::{Pinned, Stored, Table};
-use crate::tree::Fingerprint;
 use crate::value::{FoldError, Kind, MergeBuffer, Value};
 
 /// A key's value.
@@ -96,7 +95,7 @@ impl<'a> View<'a> {
         }
         let (table_hash, abbreviation) = (key::hash(key), key::abbreviate(key));
         search.table_hash = table_hash;
-        let fingerprint = Fingerprint::of(hash);
+        let fingerprint = hash.fingerprint();
         // The oldest first, since they have no filter of their own to wait for.
         for run in &self.layers.runs {
             if run.filter.as_ref().is_some_and(|filter| !filter.may_hold(fingerprint)) {
@@ -109,7 +108,7 @@ impl<'a> View<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn find(
         &self,
         key: &[u8],

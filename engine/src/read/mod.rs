@@ -77,7 +77,8 @@ impl Layers {
                 memtable.prefetch_lookup(hash);
             }
         }
-        self.runs.iter().flat_map(|run| &run.filter).for_each(|filter| filter.prefetch(hash));
+        let filters = self.runs.iter().flat_map(|run| &run.filter);
+        filters.for_each(|filter| filter.prefetch(hash.fingerprint()));
     }
 
     #[inline]

@@ -74,7 +74,7 @@ impl Budget {
         Account::new(self, self.total / 8)
     }
 
-    /// For the run filters of all stores. It borrows all that it holds.
+    /// For the memory filters of all stores. It borrows all that it holds.
     pub(super) fn filter_account(self: &Arc<Self>) -> Arc<Account> {
         Account::new(self, 0)
     }

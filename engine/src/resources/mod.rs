@@ -73,7 +73,7 @@ impl Resources {
         &self.0.budget
     }
 
-    /// The account of the run filters.
+    /// The account of the memory filters.
     pub(crate) fn filters(&self) -> &Arc<Account> {
         &self.0.filters
     }

@@ -15,7 +15,7 @@ use crate::encoding::FORMAT_VERSION;
 use crate::error::Result;
 use crate::key::{self, KeyRange, RangeSet};
 use crate::keyspace::Access;
-use crate::raw::{HUGE_PAGE, LINE_LEN};
+use crate::raw::HUGE_PAGE;
 use crate::resources::Charge;
 use crate::value::{Kind, NEVER, Value};
 
@@ -50,7 +50,7 @@ pub(crate) struct TableBuilder {
     top: TopIndex,
     /// Of the last data block. That of the very last is its last key.
     separator: Option<key::Key>,
-    filter: FilterBuilder,
+    pub(super) filter: FilterBuilder,
     properties: PropertiesBuilder,
     /// The memory that the filter may take.
     allowance: usize,
@@ -145,7 +145,7 @@ impl TableBuilder {
         }
         let start = self.data.len();
         self.data.add(key, value);
-        self.filter.add(key, start, self.data.len());
+        self.filter.add(key, value, start, self.data.len());
         Ok(true)
     }
 
@@ -188,7 +188,7 @@ impl TableBuilder {
         self.end_index_block()?;
         let Self { mut pages, top, separator: last, filter, properties, .. } = self;
         let id = pages.file.handle.id;
-        pages.write(&[0; LINE_LEN][..pages.file.len().wrapping_neg() % LINE_LEN])?;
+        pages.write(&vec![0; pages.file.len().wrapping_neg() % filter.alignment()])?;
         let (filter, lines) = filter.finish(id, pages.file.len());
         pages.write(&lines)?;
 

@@ -109,6 +109,7 @@ impl TableReader {
             top,
             // The lines of such a filter have no checksums.
             filter: if metadata.is_outdated { Filter::None } else { filter },
+            memory_filter: None,
             range_deletes,
             spans,
             charge: file.charge(memory),

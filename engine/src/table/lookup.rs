@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::block::{Block, Handle};
-use super::filter::{Extent, Filter, Probe};
+use super::filter::{Extent, Filter, Fingerprint, InlineIndex, Probe};
 use super::{Codec, Copied, Pinned, Reading, TableCursor, TableReader, block, codec};
 use crate::encoding::Decoder;
 use crate::error::{Error, Result};
@@ -27,7 +27,7 @@ impl<'a> Stored<'a> {
         Self { kind, expiry, bytes: Pinned::Borrowed(bytes) }
     }
 
-    fn copied(Value { kind, expiry, bytes }: Value<'_>) -> Self {
+    pub(super) fn copied(Value { kind, expiry, bytes }: Value<'_>) -> Self {
         Self { kind, expiry, bytes: Pinned::Shared(Bytes::copy_from_slice(bytes)) }
     }
 
@@ -58,7 +58,11 @@ impl TableReader {
         wants_value: bool,
         reading: Reading<'a>,
     ) -> Result<Option<Stored<'a>>> {
-        let Some(found) = self.get_quickly(key, hash, reading) else {
+        let found = if let Filter::Inline(index) = self.filter {
+            index.get(&self.body, (key, hash), reading)?
+        } else if let Some(found) = self.get_quickly(key, hash, reading) {
+            found
+        } else {
             return self.get_in_full(key, hash, wants_value, reading);
         };
         reading.count_filter(found.is_some());
@@ -74,17 +78,21 @@ impl TableReader {
         reading: Reading<'a>,
     ) -> Option<Option<Stored<'a>>> {
         let mut probe = self.probe(hash)?;
+        if !self.passes_memory_filter(hash) {
+            return Some(None);
+        }
         for _ in 0..Probe::MOST_LINES {
             let extent = probe.extent(hash, Medium::Memory);
-            if !probe.is_sound() || extent.is_some_and(|extent| !extent.is_known()) {
+            let answer = probe.ask(key, hash)?;
+            if extent.is_some_and(|extent| !extent.is_known()) {
                 break;
             }
             if let Some(extent) = extent
-                && let found @ Some(_) = self.get_at(extent, key, reading).ok()?
+                && let found @ Some(_) = self.get_in(extent, key, reading).ok()?
             {
                 return Some(found);
             }
-            if !probe.has_overflowed(hash) {
+            if !answer.has_overflowed {
                 return Some(None);
             }
             if !probe.advance(Medium::Memory) {
@@ -110,7 +118,7 @@ impl TableReader {
             Filter::Prefixes { rule, prefixes, .. } => {
                 rule.prefix_of(key).map(|prefix| (prefixes, key::hash(prefix)))
             }
-            Filter::None | Filter::Bloom(_) => None,
+            Filter::None | Filter::Inline(_) | Filter::Bloom(_) => None,
         };
         let Some((index, hash)) = indexed.filter(|_| self.body.is_mapped()) else {
             return self.search(key, wants_value, reading);
@@ -120,13 +128,27 @@ impl TableReader {
                 return self.search(key, wants_value, reading);
             }
             extent.prefetch(&self.body, Medium::Memory);
-            self.get_at(extent, key, reading)
+            self.get_in(extent, key, reading)
         })
+    }
+
+    /// The key's entry, if it is where a [`Probe`] has said, and is sound.
+    #[inline(always)]
+    pub(crate) fn get_at<'a>(
+        &'a self,
+        extent: Extent,
+        key: &[u8],
+        reading: Reading<'a>,
+    ) -> Option<Stored<'a>> {
+        match self.filter {
+            Filter::Inline(_) => InlineIndex::get_at(&self.body, extent.offset(), key),
+            _ => self.get_in(extent, key, reading).ok()?,
+        }
     }
 
     /// The key's entry, if it is in this known extent.
     #[inline(always)]
-    pub(crate) fn get_at<'a>(
+    fn get_in<'a>(
         &'a self,
         extent: Extent,
         key: &[u8],
@@ -183,6 +205,9 @@ impl TableReader {
             Filter::Prefixes { rule: own, prefixes, .. } if own == rule => prefixes,
             _ => return Ok(UnderPrefix::Unknown),
         };
+        if !self.passes_memory_filter(hash) {
+            return Ok(UnderPrefix::Nothing);
+        }
         // The block of another prefix with the same tag may hold only a part of this one.
         let is_unknown = |extent: Extent| Ok((!extent.is_known()).then_some(()));
         if self.body.codec() == Codec::Lz4
@@ -252,9 +277,27 @@ impl TableReader {
         self.body.damaged(offset, "an entry is malformed")
     }
 
+    /// For a hash of what the hash index holds: a key, or else a prefix.
+    #[inline(always)]
+    fn passes_memory_filter(&self, hash: u64) -> bool {
+        self.memory_filter
+            .as_ref()
+            .is_none_or(|filter| filter.may_hold(Fingerprint::of_table_hash(hash)))
+    }
+
+    #[inline(always)]
+    fn prefetch_memory_filter(&self, hash: u64) {
+        self.memory_filter
+            .iter()
+            .for_each(|filter| filter.prefetch(Fingerprint::of_table_hash(hash)));
+    }
+
     /// Starts loading what the filter has for a key's hash.
     #[inline(always)]
     pub(crate) fn prefetch_filter(&self, hash: u64, medium: Medium) {
+        if let Filter::Keys(_) = self.filter {
+            self.prefetch_memory_filter(hash);
+        }
         self.filter.prefetch(&self.body, hash, medium);
     }
 
@@ -262,6 +305,7 @@ impl TableReader {
     #[inline(always)]
     pub(crate) fn prefetch_prefix(&self, hash: u64) {
         if let Filter::Prefixes { prefixes, .. } = self.filter {
+            self.prefetch_memory_filter(hash);
             prefixes.prefetch(&self.body, hash, Medium::Memory);
         }
     }

@@ -1,8 +1,8 @@
 //! Immutable sorted tables. A file holds one, or several small ones after each other.
 //!
 //! ```text
-//! | data and index blocks | zeros to a multiple of 64 | filter | footer | offset of the footer (8) |
-//! \___________________________ body ___________________________/
+//! | data and index blocks | zeros, to align the filter | filter | footer | offset of the footer (8) |
+//! \___________________________ body ____________________________/
 //! ```
 //!
 //! The footer holds the top level of the index. Whatever points to a block or a record carries its
@@ -35,7 +35,7 @@ pub(crate) use builder::{Layout, TableBuilder};
 pub(crate) use codec::Codec;
 pub(crate) use cursor::TableCursor;
 pub(crate) use file::FileRef;
-pub(crate) use filter::{Extent, Probe};
+pub(crate) use filter::{Answer, Extent, FilterRoom, Fingerprint, MemoryFilter, Probe};
 pub(crate) use lookup::{Stored, UnderPrefix};
 pub(crate) use metadata::Metadata;
 pub(crate) use pinned::{Copied, Pinned};
@@ -69,6 +69,8 @@ pub(crate) struct TableReader {
     body: Body,
     top: TopIndex,
     filter: Filter,
+    /// Of the keys or prefixes in its hash index. Only the store that has written it can have one.
+    memory_filter: Option<MemoryFilter>,
     pub(crate) range_deletes: RangeSet,
     /// Ranges in key order that hold all entries: one for each group, or one in all. A queue's
     /// table is spent when each group has been consumed past its span.
@@ -119,13 +121,14 @@ impl Table {
 
     #[inline(always)]
     pub(crate) fn open(&self) -> Result<&TableReader> {
-        self.if_open().map_or_else(|| self.read_footer(), Ok)
+        self.if_open().map_or_else(|| self.read_footer(None), Ok)
     }
 
     /// Threads that come at once each read it, so that none waits for another.
     #[cold]
-    fn read_footer(&self) -> Result<&TableReader> {
-        let (reader, found) = TableReader::open(&self.file, self.metadata.end)?;
+    fn read_footer(&self, memory_filter: Option<MemoryFilter>) -> Result<&TableReader> {
+        let (mut reader, found) = TableReader::open(&self.file, self.metadata.end)?;
+        reader.memory_filter = memory_filter;
         let is_as_recorded = found.start == self.metadata.start
             && found.bounds.intersection(&metadata::widened(&self.metadata.bounds)) == found.bounds
             && (found.range_deletes > 0) == self.has_range_deletes();
@@ -134,6 +137,10 @@ impl Table {
             return Err(self.file.damaged(reader.body.range().end, problem));
         }
         Ok(self.reader.get_or_init(|| reader))
+    }
+
+    pub(crate) fn memory_filter(&self) -> Option<&MemoryFilter> {
+        self.if_open()?.memory_filter.as_ref()
     }
 
     pub(crate) fn memory(&self) -> usize {

@@ -20,7 +20,7 @@ pub(crate) struct TableStore {
     /// For the tables that are being built, and how much each may take.
     pub(super) background: Arc<Account>,
     pub(super) allowance: usize,
-    /// For the run filters of all stores.
+    /// For the memory filters of all stores.
     pub(crate) filters: Arc<Account>,
     first_id: UniqueId,
     ids_given: AtomicU64,

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::fs::Dir;
 use crate::key::{self, Key};
 use crate::options::ReadMode;
+use crate::value::Value;
 
 impl FileRef {
     /// Checks every page, and that the entries agree with the filters and the footers.
@@ -70,7 +71,7 @@ impl TableReader {
             {
                 return Err(cursor.damaged("keys are out of order"));
             }
-            if !self.is_in_filter(key)? {
+            if !self.is_in_filter(key, cursor.value())? {
                 return Err(cursor.damaged("a key is missing from the filter"));
             }
             (entries, previous) = (entries + 1, Some(Key::from_slice(key)));
@@ -86,11 +87,15 @@ impl TableReader {
         Ok(())
     }
 
-    fn is_in_filter(&self, key: &[u8]) -> Result<bool> {
+    fn is_in_filter(&self, key: &[u8], value: Value<'_>) -> Result<bool> {
         match self.filter {
             Filter::None => Ok(true),
             Filter::Bloom(_) => self.filter.may_hold(&self.body, key::hash(key), Reading::Quiet),
-            _ => Ok(self.get(key, key::hash(key), false, Reading::Quiet)?.is_some()),
+            _ => {
+                let is_copied = matches!(self.filter, Filter::Inline(_));
+                let stored = self.get(key, key::hash(key), false, Reading::Quiet)?;
+                Ok(stored.is_some_and(|stored| !is_copied || stored.value() == value))
+            }
         }
     }
 }

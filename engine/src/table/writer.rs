@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::body::SYSTEM_PAGE_LEN;
 use super::file::TableFile;
-use super::{Layout, Table, TableBuilder, TableStore};
+use super::{FilterRoom, Layout, Table, TableBuilder, TableStore};
 use crate::error::Result;
 use crate::fs::{FileName, FileWriter, UniqueId};
 use crate::key::{KeyRange, RangeSet};
@@ -71,14 +71,16 @@ impl<'a> TableWriter<'a> {
         builder: TableBuilder,
         range_deletes: RangeSet,
         within: &KeyRange,
+        filter_room: Option<&mut FilterRoom>,
     ) -> Result<Arc<Table>> {
+        let memory_filter = filter_room.and_then(|room| builder.filter.memory_filter(room));
         let (table, file) = builder.finish(range_deletes, within)?;
         if file.is_shared {
             self.shared = Some(file);
         } else {
             file.close(self.sync)?;
             // Its footer may be long, and the writer's first read should not wait for that.
-            table.open()?;
+            table.read_footer(memory_filter)?;
         }
         Ok(table)
     }

@@ -1,7 +1,6 @@
 //! The tables of a store: for each keyspace a tree, which is a stack of runs. All of it is
 //! immutable, and a change makes a new version that shares the rest.
 
-mod filter;
 mod garbage;
 mod guide;
 mod record;
@@ -10,7 +9,6 @@ mod run;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use filter::{Fingerprint, RunFilter};
 pub(crate) use record::{TableRecord, TreeRecord};
 pub(crate) use run::{Run, VirtualTable};
 

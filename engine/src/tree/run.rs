@@ -5,12 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
-use super::RunFilter;
 use super::guide::TableGuide;
 use crate::error::Result;
 use crate::fs::FileName;
 use crate::key::{self, KeyRange};
-use crate::table::{Codec, Table, TableReader};
+use crate::table::{Codec, MemoryFilter, Table, TableReader};
 
 /// The part of a table that is visible. Narrowing it is how a rescale or a step of a compaction
 /// takes keys away without rewriting anything.
@@ -59,7 +58,7 @@ pub(crate) struct Run {
     bounds: Vec<[u128; 2]>,
     guide: TableGuide,
     /// Only a run that a flush has made has one, until a merge adds to it.
-    pub(crate) filter: Option<Arc<RunFilter>>,
+    pub(crate) filter: Option<Arc<MemoryFilter>>,
     /// Those of the tables. Every turn asks for them, of all runs.
     pub(crate) files: SmallVec<[FileName; 1]>,
     pub(crate) has_range_deletes: bool,
@@ -68,7 +67,10 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(tables: Vec<VirtualTable>, filter: Option<RunFilter>) -> Option<Arc<Self>> {
+    pub(crate) fn new(
+        tables: Vec<VirtualTable>,
+        filter: Option<MemoryFilter>,
+    ) -> Option<Arc<Self>> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self::with_id(NEXT_ID.fetch_add(1, Ordering::Relaxed), tables, filter.map(Arc::new))
     }
@@ -81,7 +83,7 @@ impl Run {
     fn with_id(
         id: u64,
         tables: Vec<VirtualTable>,
-        filter: Option<Arc<RunFilter>>,
+        filter: Option<Arc<MemoryFilter>>,
     ) -> Option<Arc<Self>> {
         let has_range_deletes = tables.iter().any(|table| table.physical.has_range_deletes());
         let bytes = tables.iter().map(VirtualTable::bytes).fold(0, u64::saturating_add);

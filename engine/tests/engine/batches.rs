@@ -24,6 +24,8 @@ fn batches_equal_a_map_through_seals_range_deletes_and_compactions() {
             );
         let (mut store, data) = open_as(&options, PATTERNS[seed as usize % 3]);
         let mut model = BTreeMap::<[u8; 8], Vec<u8>>::new();
+        // A table of short entries has another kind of index.
+        let lengths = [[8, 8, 8, 40], [0, 8, 8, 20]][rng.usize(..2)];
         for step in 0..200 {
             let keys: Vec<_> = (0..rng.usize(..150)).map(|_| key(rng.u64(..2000))).collect();
             match rng.u8(..10) {
@@ -47,7 +49,7 @@ fn batches_equal_a_map_through_seals_range_deletes_and_compactions() {
                         if rng.u8(..8) == 0 {
                             return Update::Delete;
                         }
-                        *new = noise(rng.u64(..), [8, 8, 8, 40][rng.usize(..4)]);
+                        *new = noise(rng.u64(..), lengths[rng.usize(..4)]);
                         model.insert(keys[at], new.clone());
                         Update::Put
                     };

@@ -18,6 +18,7 @@ mod folds;
 mod full_disk;
 mod fuzzing;
 mod hot;
+mod indexes;
 mod log;
 mod model;
 mod observing;

@@ -34,7 +34,7 @@ fn scan(store: &mut Store, keyspace: Keyspace, range: KeyRange) -> Result<Vec<u8
     Ok(all)
 }
 
-/// Reads each key, each key's first byte as a prefix, and everything.
+/// Reads each key, each key's first byte as a prefix, all keys in a batch, and everything.
 fn answers(store: &mut Store, keyspace: Keyspace, keys: &[Vec<u8>]) -> Vec<Result<Vec<u8>>> {
     let mut answers = vec![scan(store, keyspace, KeyRange::all())];
     for key in keys {
@@ -47,6 +47,9 @@ fn answers(store: &mut Store, keyspace: Keyspace, keys: &[Vec<u8>]) -> Vec<Resul
         answers.push(updated.map(|()| seen));
         answers.push(scan(store, keyspace, KeyRange::prefix(&key[..1])));
     }
+    let mut seen = Vec::new();
+    let batch = store.get_many(keyspace, keys, |_, value| seen.extend(value.unwrap_or(b"absent")));
+    answers.push(batch.map(|()| seen));
     answers
 }
 
@@ -81,13 +84,15 @@ fn no_read_gives_a_byte_that_has_changed_since_it_was_first_read() {
     for (access, compression) in
         PATTERNS.into_iter().flat_map(|it| [Never, Always, Dense].map(|c| (it, c)))
     {
-        for read_mode in [ReadMode::Mapped, ReadMode::Positional] {
-            let _case = Case(format!("{access:?}, {compression:?}, {read_mode:?}"));
+        // Short entries are copied into the index.
+        let modes = [ReadMode::Mapped, ReadMode::Positional].map(|it| [(it, 16), (it, 30)]);
+        for &(read_mode, len) in modes.as_flattened() {
+            let _case = Case(format!("{access:?}, {compression:?}, {read_mode:?}, {len}"));
             let dir = tempfile::tempdir().unwrap();
             let mut store =
                 options().compression(compression).read_mode(read_mode).open(&dir).unwrap();
             let data = store.keyspace("data", access).unwrap();
-            keys[1..].iter().for_each(|key| store.put(data, key, &[key[1]; 30]).unwrap());
+            keys[1..].iter().for_each(|key| store.put(data, key, &vec![key[1]; len]).unwrap());
             store.flush().unwrap();
             let noticed = rot(&mut store, data, &keys, 1);
             // Other reads are served by the cache, which is sound.

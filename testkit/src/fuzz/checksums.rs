@@ -106,6 +106,13 @@ fn repair_filter(body: &mut [u8], id: u64, mut described: &[u8]) -> Option<()> {
             let _rule = (input.split_off_first()?, take_len(input)?, input.split_off_first()?);
             (take_len(input)?, take_len(input)?)
         }
+        4 => {
+            return (1..=take_len(input)?).try_for_each(|from_end| {
+                let start = body.len().checked_sub(128 * from_end)?;
+                repair_line(&mut body[start..][..128], 124, id, start);
+                Some(())
+            });
+        }
         _ => return None,
     };
     for from_end in 1..=index_lines.checked_add(bloom_lines)? {
@@ -116,12 +123,16 @@ fn repair_filter(body: &mut [u8], id: u64, mut described: &[u8]) -> Option<()> {
             let offset = u32::from_le_bytes(line[20..].as_chunks().0[id]);
             line[40..].as_chunks_mut().0[id] = entries_checksum(body, offset as usize, len.into());
         }
-        let summed = &line[..if from_end <= index_lines { 20 } else { 60 }];
-        let checksum = xxh3_64_with_seed(summed, id.rotate_left(32) ^ start as u64) as u32;
-        line[60..].copy_from_slice(&checksum.to_le_bytes());
+        repair_line(&mut line, if from_end <= index_lines { 20 } else { 60 }, id, start);
         body[start..][..64].copy_from_slice(&line);
     }
     Some(())
+}
+
+/// The checksum at its end is of its first `summed` bytes.
+fn repair_line(line: &mut [u8], summed: usize, id: u64, start: usize) {
+    let checksum = xxh3_64_with_seed(&line[..summed], id.rotate_left(32) ^ start as u64) as u32;
+    line.last_chunk_mut().into_iter().for_each(|end| *end = checksum.to_le_bytes());
 }
 
 /// A frame that claims more than the log has is made to end with it.

@@ -1,16 +1,23 @@
 //! Gathers a table's hashes, and lays them out once their number is known.
 
-use super::{Bloom, Extent, Filter, HashIndex, Line, Lines, PAYLOAD_LEN, line_of, sum_lines};
+use super::inline_index::{self, BUCKET_LEN, Items};
+use super::{
+    Bloom, Extent, Filter, FilterRoom, Fingerprint, HashIndex, InlineIndex, Line, Lines,
+    MemoryFilter, PAYLOAD_LEN, line_of, sum_lines,
+};
 use crate::fs::UniqueId;
 use crate::key::{self, Key, PrefixRule};
 use crate::keyspace::Access;
 use crate::raw::{self, LINE_LEN, Region};
 use crate::table::block::Handle;
 use crate::table::codec::{Codec, MOST_SMALL_BLOCK_LEN};
+use crate::value::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Plan {
     None,
+    /// For as long as all entries are short, and then `Keys`.
+    Inline,
     Keys,
     Bloom,
     Prefixes(PrefixRule),
@@ -26,6 +33,9 @@ pub(in crate::table) struct FilterBuilder {
     extents: Vec<Extent>,
     placed: usize,
     last_prefix: Option<Key>,
+    items: Items,
+    /// Where each block of the items is, and how many of them there were at its end.
+    blocks: Vec<(usize, usize)>,
 }
 
 impl FilterBuilder {
@@ -33,22 +43,39 @@ impl FilterBuilder {
         let plan = match access {
             // Beside decompressing such a block a search costs little, and a bloom filter is smaller.
             Access::Point if codec == Codec::Zstd => Plan::Bloom,
+            Access::Point if codec == Codec::Plain => Plan::Inline,
             Access::Point => Plan::Keys,
             Access::Prefix(rule) => Plan::Prefixes(rule),
             Access::Queue { .. } => Plan::None,
         };
         let (bloomed, indexed, extents) =
             (Vec::new(), Vec::with_capacity(64), Vec::with_capacity(64));
-        Self { plan, codec, bloomed, indexed, extents, placed: 0, last_prefix: None }
+        Self {
+            plan,
+            codec,
+            bloomed,
+            indexed,
+            extents,
+            placed: 0,
+            last_prefix: None,
+            items: Items::default(),
+            blocks: Vec::new(),
+        }
     }
 
     pub(in crate::table) fn has_index(&self) -> bool {
-        matches!(self.plan, Plan::Keys | Plan::Prefixes(_))
+        matches!(self.plan, Plan::Inline | Plan::Keys | Plan::Prefixes(_))
     }
 
     /// With the lines that finishing will need.
     #[inline]
     pub(in crate::table) fn memory(&self) -> usize {
+        if self.plan == Plan::Inline {
+            let items = self.items.count();
+            let if_indexed = items * (size_of::<u64>() + size_of::<Extent>())
+                + HashIndex::lines_for(items) * LINE_LEN;
+            return if_indexed.max(self.items.memory() + self.len());
+        }
         size_of_val(&self.bloomed[..])
             + size_of_val(&self.indexed[..])
             + size_of_val(&self.extents[..])
@@ -58,7 +85,15 @@ impl FilterBuilder {
     /// In the file.
     #[inline]
     pub(in crate::table) fn len(&self) -> usize {
-        self.lines().iter().sum::<usize>() * LINE_LEN
+        match self.plan {
+            Plan::Inline => self.items.buckets() * BUCKET_LEN,
+            _ => self.lines().iter().sum::<usize>() * LINE_LEN,
+        }
+    }
+
+    /// What its offset in the file must be a multiple of.
+    pub(in crate::table) fn alignment(&self) -> usize {
+        if self.plan == Plan::Inline { BUCKET_LEN } else { LINE_LEN }
     }
 
     #[inline]
@@ -80,11 +115,14 @@ impl FilterBuilder {
         self.extents.len() > self.placed && self.has_last_prefix(key)
     }
 
-    /// The key's entry is from `start` to `end` in the current block.
+    /// The entry is from `start` to `end` in the current block.
     #[inline(always)]
-    pub(in crate::table) fn add(&mut self, key: &[u8], start: usize, end: usize) {
+    pub(in crate::table) fn add(&mut self, key: &[u8], value: Value<'_>, start: usize, end: usize) {
+        if self.plan == Plan::Inline && !self.items.push(key, value) {
+            self.index_items();
+        }
         match self.plan {
-            Plan::None => {}
+            Plan::None | Plan::Inline => {}
             Plan::Keys => self.index(key, Extent::of_entries(start, end - start)),
             Plan::Bloom => self.bloomed.push(key::hash(key)),
             Plan::Prefixes(rule) => {
@@ -110,8 +148,31 @@ impl FilterBuilder {
         self.extents.push(extent);
     }
 
+    /// Gives up on an inline index. The blocks so far are gone, so it makes their entries again.
+    #[cold]
+    fn index_items(&mut self) {
+        let (items, blocks) = (std::mem::take(&mut self.items), std::mem::take(&mut self.blocks));
+        let (mut blocks, mut block) = (blocks.into_iter().peekable(), Vec::new());
+        self.plan = Plan::Keys;
+        for (key, value) in items.entries() {
+            let start = block.len();
+            value.encode_entry(key, &mut block);
+            self.index(key, Extent::of_entries(start, block.len() - start));
+            if let Some((offset, _)) = blocks.next_if(|&(_, count)| count == self.indexed.len()) {
+                self.end_block(
+                    Handle { offset, len: block.len(), raw_len: None, checksum: None },
+                    &block,
+                );
+                block.clear();
+            }
+        }
+    }
+
     /// `block` is as it was before any compression.
     pub(in crate::table) fn end_block(&mut self, handle: Handle, block: &[u8]) {
+        if self.plan == Plan::Inline {
+            return self.blocks.push((handle.offset, self.items.count()));
+        }
         let Handle { offset, len, raw_len, checksum } = handle;
         let extents = &mut self.extents[self.placed..];
         match (raw_len, checksum) {
@@ -126,8 +187,32 @@ impl FilterBuilder {
         self.placed = self.extents.len();
     }
 
+    /// Of what a hash index will have, if that is too large for the processor's cache.
+    pub(in crate::table) fn memory_filter(&self, room: &mut FilterRoom) -> Option<MemoryFilter> {
+        const LEAST_HASHES: usize = 1 << 14;
+        /// One absent key in twelve passes. A better filter would be in the cache less often.
+        const BITS_PER_HASH: usize = 6;
+        let hashes = Some(&self.indexed).filter(|hashes| hashes.len() >= LEAST_HASHES)?;
+        let mut filter = room.take_for_table(hashes.len() * BITS_PER_HASH)?;
+        hashes.iter().for_each(|&hash| filter.insert(Fingerprint::of_table_hash(hash)));
+        Some(filter)
+    }
+
     /// The filter as it will stand at `offset`, and its bytes.
-    pub(in crate::table) fn finish(&self, table: UniqueId, offset: usize) -> (Filter, Region) {
+    pub(in crate::table) fn finish(mut self, table: UniqueId, offset: usize) -> (Filter, Region) {
+        if self.plan == Plan::Inline {
+            let mut bytes = Region::zeroed(self.len());
+            let buckets = bytes.as_chunks_mut().0;
+            if self.items.spread(buckets) {
+                sum_lines::<{ inline_index::SUMMED_LEN }, _>(buckets, table, offset);
+                return (
+                    Filter::Inline(InlineIndex(Lines { offset, count: buckets.len() })),
+                    bytes,
+                );
+            }
+            drop(bytes);
+            self.index_items();
+        }
         let [bloom_lines, index_lines] = self.lines();
         let mut bytes = Region::zeroed(self.len());
         let (bloom, index) = bytes.as_chunks_mut().0.split_at_mut(bloom_lines);
@@ -140,14 +225,14 @@ impl FilterBuilder {
         if !fill(index, &self.indexed, insert) {
             return (Filter::None, Region::default());
         }
-        sum_lines::<PAYLOAD_LEN>(bloom, table, offset);
-        sum_lines::<{ HashIndex::SUMMED_LEN }>(index, table, offset + size_of_val(bloom));
+        sum_lines::<PAYLOAD_LEN, _>(bloom, table, offset);
+        sum_lines::<{ HashIndex::SUMMED_LEN }, _>(index, table, offset + size_of_val(bloom));
 
         let bloom = Bloom(Lines { offset, count: bloom_lines });
         let index = HashIndex(Lines { offset: bloom.0.offset_of(bloom_lines), count: index_lines });
         let filter = match self.plan {
             Plan::None => Filter::None,
-            Plan::Keys => Filter::Keys(index),
+            Plan::Inline | Plan::Keys => Filter::Keys(index),
             Plan::Bloom => Filter::Bloom(bloom),
             Plan::Prefixes(rule) => Filter::Prefixes { keys: bloom, rule, prefixes: index },
         };
@@ -174,14 +259,16 @@ fn fill(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::value::{Kind, NEVER};
 
     #[test]
-    fn keys_that_were_chosen_to_share_a_line_get_no_hash_index() {
-        for are_chosen in [false, true] {
+    fn keys_that_were_chosen_to_share_a_line_get_no_index() {
+        for (len, are_chosen) in [0, 40].into_iter().flat_map(|len| [(len, false), (len, true)]) {
             let mut builder = FilterBuilder::new(Access::Point, Codec::Plain);
+            let value = Value { kind: Kind::Put, expiry: NEVER, bytes: &[0; 40][..len] };
             let keys = (0u32..).map(u32::to_le_bytes);
             let keys = keys.filter(|key| !are_chosen || key::hash(key) >> 58 == 0);
-            keys.take(5_000).for_each(|key| builder.add(&key, 0, 4));
+            keys.take(10_000).for_each(|key| builder.add(&key, value, 0, 6 + len));
             let (filter, _) = builder.finish(UniqueId::random().unwrap(), 0);
             assert_eq!(matches!(filter, Filter::None), are_chosen);
         }

@@ -8,9 +8,9 @@
 //! A hash whose line is full goes to the next, and sets one of the five overflow bits. So few
 //! absent hashes cost a second line.
 
-use super::{Line, Lines, line_of};
+use super::{Line, Lines};
 use crate::error::Result;
-use crate::raw::{self, Medium};
+use crate::raw::{self, LINE_LEN, Medium};
 use crate::table::body::Body;
 use crate::table::{Reading, checksum};
 
@@ -18,8 +18,6 @@ const SLOTS: usize = 5;
 const LENGTHS_AT: usize = 2 * SLOTS;
 const OFFSETS_AT: usize = 4 * SLOTS;
 const CHECKSUMS_AT: usize = 8 * SLOTS;
-/// No hash is further than this from its line. Only keys that were chosen to collide would need to be.
-const MOST_LINES: usize = 256;
 const IS_BLOCK: u16 = 1 << 14;
 /// In the high byte of a length.
 const OVERFLOWED: u8 = 0x80;
@@ -93,7 +91,12 @@ impl Extent {
 
     #[inline(always)]
     pub(in crate::table) fn prefetch(self, body: &Body, medium: Medium) {
-        medium.prefetch(body.unchecked(), self.offset(), self.len());
+        match medium {
+            Medium::Memory if self.is_block() => {
+                raw::prefetch_once(body.unchecked(), self.offset(), self.len());
+            }
+            _ => medium.prefetch(body.unchecked(), self.offset(), self.len()),
+        }
     }
 }
 
@@ -150,16 +153,14 @@ impl HashIndex {
     /// False if there is no room near its line.
     #[inline(always)]
     pub(super) fn insert(lines: &mut [Line], hash: u64, extent: Extent) -> bool {
-        let (mut at, mut passed) = (line_of(hash, lines.len()), 0);
-        while slots_tagged(&lines[at], 0) == 0 {
-            passed += 1;
-            if passed == MOST_LINES {
-                return false;
+        let mut near = Lines::<LINE_LEN> { offset: 0, count: lines.len() }.near(hash);
+        let line = loop {
+            let Some(at) = near.next() else { return false };
+            if slots_tagged(&lines[at], 0) != 0 {
+                break &mut lines[at];
             }
             lines[at][overflow_byte(hash)] |= OVERFLOWED;
-            at = if at + 1 == lines.len() { 0 } else { at + 1 };
-        }
-        let line = &mut lines[at];
+        };
         let slot = slots_tagged(line, 0).trailing_zeros() as usize;
         line.as_chunks_mut().0[slot] = tag_of(hash).to_le_bytes();
         line[LENGTHS_AT..].as_chunks_mut().0[slot] = extent.length.to_le_bytes();
@@ -177,8 +178,7 @@ impl HashIndex {
         reading: Reading<'_>,
         mut look: impl FnMut(Extent) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let mut at = self.0.home(hash);
-        for _ in 0..self.0.count.min(MOST_LINES) {
+        for at in self.0.near(hash) {
             let bytes = self.0.read::<{ Self::SUMMED_LEN }>(body, at, reading)?;
             let line = &bytes.as_chunks().0[0];
             let mut slots = slots_tagged(line, tag_of(hash));
@@ -191,7 +191,6 @@ impl HashIndex {
             if !has_overflowed(line, hash) {
                 break;
             }
-            at = if at + 1 == self.0.count { 0 } else { at + 1 };
         }
         Ok(None)
     }

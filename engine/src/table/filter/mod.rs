@@ -1,14 +1,18 @@
-//! Says from a hash whether a table may hold a key or prefix, and where, in one cache line.
+//! Says from a hash whether a table may hold a key or prefix, and where, in a cache line or two.
 
 mod bloom;
 mod builder;
 mod hash_index;
+mod inline_index;
+mod memory;
 mod probe;
 
 pub(super) use builder::FilterBuilder;
 pub(crate) use hash_index::Extent;
 pub(super) use hash_index::HashIndex;
-pub(crate) use probe::Probe;
+pub(super) use inline_index::InlineIndex;
+pub(crate) use memory::{FilterRoom, Fingerprint, MemoryFilter};
+pub(crate) use probe::{Answer, Probe};
 
 use self::bloom::Bloom;
 use super::body::Body;
@@ -19,21 +23,25 @@ use crate::fs::UniqueId;
 use crate::key::PrefixRule;
 use crate::raw::{LINE_LEN, Medium};
 
-/// The rest of a line is its checksum.
-const PAYLOAD_LEN: usize = LINE_LEN - 4;
+/// A line ends with it.
+const CHECKSUM_LEN: usize = 4;
+const PAYLOAD_LEN: usize = LINE_LEN - CHECKSUM_LEN;
+/// No hash is further than this from its line. Only keys that were chosen to collide would need to be.
+const MOST_LINES: usize = 256;
 type Line = [u8; LINE_LEN];
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Filter {
     None,
     Keys(HashIndex),
+    Inline(InlineIndex),
     Bloom(Bloom),
     Prefixes { keys: Bloom, rule: PrefixRule, prefixes: HashIndex },
 }
 
-/// Where the lines of a bloom filter or hash index are in the body. There is at least one.
+/// Where the lines or buckets of a filter are in the body. There is at least one.
 #[derive(Debug, Clone, Copy)]
-struct Lines {
+struct Lines<const LEN: usize = LINE_LEN> {
     offset: usize,
     count: usize,
 }
@@ -43,30 +51,34 @@ fn line_of(hash: u64, lines: usize) -> usize {
     (((hash >> 32) * lines as u64) >> 32) as usize
 }
 
-/// Fills in the checksums of lines that will stand at `offset`. Each is of a line's first `LEN` bytes.
-fn sum_lines<const LEN: usize>(lines: &mut [Line], table: UniqueId, offset: usize) {
-    for (line, offset) in lines.iter_mut().zip((offset..).step_by(LINE_LEN)) {
-        let checksum = checksum::of_line(&line[..LEN], table, offset);
-        line[PAYLOAD_LEN..].copy_from_slice(&checksum.to_le_bytes());
+/// Fills in the checksums of lines that will stand at `offset`. Each is of a line's first `SUMMED` bytes.
+fn sum_lines<const SUMMED: usize, const LEN: usize>(
+    lines: &mut [[u8; LEN]],
+    table: UniqueId,
+    offset: usize,
+) {
+    for (line, offset) in lines.iter_mut().zip((offset..).step_by(LEN)) {
+        let checksum = checksum::of_line(&line[..SUMMED], table, offset);
+        line[LEN - CHECKSUM_LEN..].copy_from_slice(&checksum.to_le_bytes());
     }
 }
 
 #[inline(always)]
-fn is_sound<const LEN: usize>(line: &[u8], table: UniqueId, offset: usize) -> bool {
-    line[PAYLOAD_LEN..LINE_LEN] == checksum::of_line(&line[..LEN], table, offset).to_le_bytes()
+fn is_sound<const SUMMED: usize>(line: &[u8], table: UniqueId, offset: usize) -> bool {
+    line.last_chunk() == Some(&checksum::of_line(&line[..SUMMED], table, offset).to_le_bytes())
 }
 
-impl Lines {
+impl<const LEN: usize> Lines<LEN> {
     /// Those that end at `end`.
     fn decode(input: &mut Decoder<'_>, end: usize) -> Option<Self> {
         let count = input.len().filter(|&count| count > 0)?;
-        let offset = end.checked_sub(count.checked_mul(LINE_LEN)?)?;
-        offset.is_multiple_of(LINE_LEN).then_some(Self { offset, count })
+        let offset = end.checked_sub(count.checked_mul(LEN)?)?;
+        offset.is_multiple_of(LEN).then_some(Self { offset, count })
     }
 
     #[inline(always)]
     fn offset_of(self, line: usize) -> usize {
-        self.offset + line * LINE_LEN
+        self.offset + line * LEN
     }
 
     #[inline(always)]
@@ -74,17 +86,24 @@ impl Lines {
         line_of(hash, self.count)
     }
 
-    /// Its first `LEN` bytes are checked.
+    /// The lines that may have a hash, in order and round the end.
     #[inline(always)]
-    fn read<'b, const LEN: usize>(
+    fn near(self, hash: u64) -> impl Iterator<Item = usize> {
+        let (home, count) = (self.home(hash), self.count);
+        (home..home + count.min(MOST_LINES)).map(move |at| if at < count { at } else { at - count })
+    }
+
+    /// Its first `SUMMED` bytes are checked.
+    #[inline(always)]
+    fn read<'b, const SUMMED: usize>(
         self,
         body: &'b Body,
         line: usize,
         reading: Reading<'_>,
     ) -> Result<Pinned<'b>> {
         let offset = self.offset_of(line);
-        let bytes = body.read_line(offset..offset + LINE_LEN, self.offset, reading)?;
-        if !is_sound::<LEN>(&bytes, body.id(), offset) {
+        let bytes = body.read_line(offset..offset + LEN, self.offset, reading)?;
+        if !is_sound::<SUMMED>(&bytes, body.id(), offset) {
             return Err(body.damaged(offset, "a line of the filter fails its checksum"));
         }
         Ok(bytes)
@@ -100,7 +119,7 @@ impl Filter {
     /// False only if no key has this hash.
     pub(super) fn may_hold(&self, body: &Body, hash: u64, reading: Reading<'_>) -> Result<bool> {
         let may_hold = match self {
-            Self::None => return Ok(true),
+            Self::None | Self::Inline(_) => return Ok(true),
             Self::Keys(index) => index.may_hold(body, hash, reading)?,
             Self::Bloom(keys) | Self::Prefixes { keys, .. } => {
                 keys.may_hold(body, hash, reading)?
@@ -116,6 +135,7 @@ impl Filter {
         match self {
             Self::None => {}
             Self::Keys(index) => index.prefetch(body, hash, medium),
+            Self::Inline(index) => index.prefetch(body, hash, medium),
             Self::Bloom(Bloom(lines)) | Self::Prefixes { keys: Bloom(lines), .. } => {
                 lines.prefetch::<1>(body, hash, medium);
             }
@@ -139,6 +159,10 @@ impl Filter {
                 out.put_len(prefixes.0.count);
                 out.put_len(keys.0.count);
             }
+            Self::Inline(InlineIndex(buckets)) => {
+                out.push(4);
+                out.put_len(buckets.count);
+            }
         }
     }
 
@@ -154,6 +178,7 @@ impl Filter {
                 let keys = Bloom(Lines::decode(input, prefixes.0.offset)?);
                 Self::Prefixes { keys, rule, prefixes }
             }
+            4 => Self::Inline(InlineIndex(Lines::decode(input, body_len)?)),
             _ => return None,
         })
     }
