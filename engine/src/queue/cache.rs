@@ -49,6 +49,12 @@ pub(crate) struct QueueCache {
     pub(super) floor: Option<Bound>,
 }
 
+/// The usual limit of a poll is a time, of eight bytes.
+#[inline(always)]
+fn as_time(below: Option<&[u8]>) -> Option<u64> {
+    below?.try_into().ok().map(u64::from_be_bytes)
+}
+
 impl QueueCache {
     pub(super) fn new(prefix_len: usize) -> Self {
         Self {
@@ -105,11 +111,8 @@ impl QueueCache {
     #[inline(always)]
     pub(crate) fn is_below(&self, key: &[u8], below: Option<&[u8]>) -> bool {
         let suffix = Position::of(key, self.batch.prefix_len).suffix;
-        match (suffix.first_chunk(), below) {
-            // The usual limit is a time.
-            (Some(time), Some(below)) if let Ok(limit) = below.try_into() => {
-                u64::from_be_bytes(*time) < u64::from_be_bytes(limit)
-            }
+        match (suffix.first_chunk(), as_time(below)) {
+            (Some(time), Some(limit)) => u64::from_be_bytes(*time) < limit,
             _ => key::is_before(suffix, below),
         }
     }
@@ -153,8 +156,7 @@ impl QueueCache {
     /// loses less the sooner it knows.
     #[inline(always)]
     pub(crate) fn surely_has_none(&self, below: Option<&[u8]>) -> bool {
-        let time = below.and_then(|below| below.try_into().ok()).map(u64::from_be_bytes);
-        time.is_some_and(|time| time < self.due_from)
+        as_time(below).is_some_and(|time| time < self.due_from)
     }
 
     /// The first entry, with what [`Self::take`] needs to consume it.

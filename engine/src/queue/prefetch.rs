@@ -12,7 +12,7 @@ use crate::read::{Layers, View};
 use crate::resources::{Priority, Work};
 use crate::sync::Mutex;
 use crate::table::Reading;
-use crate::value::{Kind, NEVER, Value};
+use crate::value::Value;
 
 /// All that a fetch needs. Nothing that it reads can change.
 #[derive(Debug)]
@@ -103,8 +103,8 @@ impl Prefetch {
         if !self.end_of_timers().is_some_and(|end| end.is_above(at)) {
             return true;
         }
-        let is_plain = matches!(value.kind, Kind::Put | Kind::Delete) && value.expiry == NEVER;
-        let can_keep = is_plain && self.late.len() + value.most_entry_len(key) <= self.most_late;
+        let can_keep =
+            value.is_plain() && self.late.len() + value.most_entry_len(key) <= self.most_late;
         if can_keep {
             value.encode_entry(key, &mut self.late);
         }

@@ -49,17 +49,19 @@ impl QueueCache {
         let fetched = if active.is_none() { self.take_prefetched(view) } else { None };
         self.forget();
         let (spare, whole) = match fetched {
-            Some(Fetched { batch, whole }) => (Some(replace(&mut self.batch, batch)), whole),
+            Some(Fetched { mut batch, whole }) => {
+                let to_add = timers.as_deref_mut().filter(|_| whole.is_none());
+                if let Some(end) = to_add.and_then(|it| it.end_of_first(batch.sizer.target)) {
+                    batch.lower_bound_to(end);
+                }
+                (Some(replace(&mut self.batch, batch)), whole)
+            }
             None => {
                 self.fetch_now(view, timers.as_deref_mut(), most).inspect_err(|_| self.forget())?;
                 (None, None)
             }
         };
-        let mut to_add = timers.as_deref_mut().filter(|_| whole.is_none());
-        if let Some(end) = to_add.as_mut().and_then(|it| it.end_of_first(self.batch.sizer.target)) {
-            self.batch.lower_bound_to(end);
-        }
-        self.batch.note_size(to_add.as_deref());
+        self.batch.note_size(timers.as_deref().filter(|_| whole.is_none()));
 
         // It starts now, so that it runs while this batch is completed as well as while it is served.
         let is_busy = self.batch.sizer.target >= most && active.is_none();

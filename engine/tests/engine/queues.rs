@@ -421,6 +421,37 @@ fn timers_cancelled_after_their_flush_stay_away_from_slices_that_are_fetched_ahe
 }
 
 #[test]
+fn a_timer_that_is_set_among_cancelled_ones_while_they_are_fetched_ahead_fires() {
+    for late in (1000..3000).step_by(50) {
+        let (mut store, timers) = open_as(&unlogged(1).write_buffer(256 * KIB), TIMERS);
+        let stored = |time: u64| [&[time as u8 % 16], &key(time)[..]].concat();
+        (0..4000).for_each(|time| set(&mut store, timers, time));
+        (1000..3000).for_each(|time| store.delete(timers, &stored(time)).unwrap());
+        let queue = Queue::new(timers, 1);
+        assert_eq!(store.consume(queue, 999).unwrap(), 999);
+        set(&mut store, timers, late);
+        for time in [999, late].into_iter().chain(3000..3010) {
+            assert_eq!(first_time(&mut store, queue), Some(time), "{late}");
+            assert!(time != late || store.contains(timers, &stored(late)).unwrap(), "{late}");
+            store.consume(queue, 1).unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_poll_below_a_time_takes_the_shorter_suffixes_below_it() {
+    let (mut store, timers) = open_as(&unlogged(0), TIMERS);
+    (0..100).for_each(|suffix| store.put(timers, &[0, 1, suffix], b"").unwrap());
+    for limit in 0..100 {
+        // The suffix that this time starts with is below it.
+        let time = [1, limit, 0, 0, 0, 0, 0, 0];
+        let mut due = Queue::new(timers, 1).bulk_poll(Some(&time));
+        assert_eq!(due.next(&mut store).unwrap().unwrap().key, [0, 1, limit]);
+        assert_eq!(due.next(&mut store).unwrap(), None);
+    }
+}
+
+#[test]
 fn timers_that_fire_before_a_flush_is_due_never_reach_a_table() {
     const LIVE: u64 = 5000;
     let (mut store, timers) = open_as(&unlogged(0).write_buffer(MIB), TIMERS);

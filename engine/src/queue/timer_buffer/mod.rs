@@ -107,10 +107,7 @@ impl TimerBuffer {
 
     #[inline(always)]
     pub(crate) fn accepts(&self, key: &[u8], value: Value<'_>) -> bool {
-        matches!(value.kind, Kind::Put | Kind::Delete)
-            && value.expiry == NEVER
-            && self.pages.can_hold(key, value.bytes)
-            && !self.pages.is_full()
+        value.is_plain() && self.pages.can_hold(key, value.bytes) && !self.pages.is_full()
     }
 
     /// Adds a write that it [accepts](Self::accepts).
