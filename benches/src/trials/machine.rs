@@ -1,4 +1,4 @@
-//! The pauses that the machine itself imposes. No store's longest step can be shorter.
+//! The pauses that the machine itself imposes on a thread that only reads the clock.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -6,21 +6,33 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use crate::arguments::Arguments;
-use crate::measure::median;
+use crate::measure::{footprint, median};
 use crate::table::Table;
+use crate::workloads::Size;
 
 /// About as long as a workload runs.
-const RUN_MICROS: u64 = 4_000_000;
+const RUN_MICROS: u64 = 5_000_000;
 /// A store has a thread for flushes and one for merges.
 const MOST_NEIGHBOURS: usize = 2;
 
 pub(super) fn run(arguments: &Arguments) -> Result<()> {
     let duration = Duration::from_micros(arguments.size().of(RUN_MICROS));
-    let mut table = Table::new(&["busy threads beside a loop", "its longest pause, ms"]);
-    for neighbours in 0..=MOST_NEIGHBOURS {
-        let pauses = Vec::from_iter((0..arguments.runs()).map(|_| beside(neighbours, duration)));
-        let pause_ms = median(&pauses, |pause| 1e3 * pause.as_secs_f64());
-        table.push([neighbours.to_string(), format!("{pause_ms:.1}")]);
+    let mut table =
+        Table::new(&["busy threads beside a loop", "freed before", "longest pause, ms"]);
+    // A virtual machine hands freed memory back to its host a few seconds later, and stops for that.
+    for frees in [false, true] {
+        for neighbours in 0..=MOST_NEIGHBOURS {
+            let mut pauses = Vec::new();
+            for _ in 0..arguments.runs() {
+                if frees && arguments.size() >= Size::Full {
+                    footprint::warm_memory()?;
+                }
+                pauses.push(beside(neighbours, duration));
+            }
+            let pause_ms = median(&pauses, |pause| 1e3 * pause.as_secs_f64());
+            let freed = if frees { "as for a workload" } else { "nothing" };
+            table.push([neighbours.to_string(), freed.to_owned(), format!("{pause_ms:.1}")]);
+        }
     }
     arguments.print(&table)
 }
