@@ -292,7 +292,7 @@ impl KeyedBuffer {
     /// memory out of `room`.
     pub(super) fn favor_lookups(&mut self, room: &mut usize) {
         let (records, before) = (self.memtable.records(), self.memtable.record_bytes());
-        let own = if self.hits >= 4 * records { records / 4 * 5 } else { 0 };
+        let own = if self.hits >= 2 * records { records / 4 * 5 } else { 0 };
         let expected = own.max(if records >= self.hot_records / 64 { self.hot_records } else { 0 });
         self.memtable.step_toward_homes(expected, (self.base.buffer_limit / 4).min(*room));
         *room = room.saturating_sub(self.memtable.record_bytes() - before);

@@ -69,13 +69,13 @@ pub(super) struct Arena {
 pub(crate) struct Place {
     record: Record,
     start: usize,
-    len: usize,
+    len: u32,
 }
 
 impl Place {
     #[inline(always)]
     pub(crate) fn len(self) -> usize {
-        self.len
+        self.len as usize
     }
 }
 
@@ -248,8 +248,7 @@ impl Arena {
     /// The key's record, if its tag leads to that.
     #[inline(always)]
     pub(super) fn at_home(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
-        self.homes.prefetch_chosen(hash, &self.bytes);
-        let record = (self.homes.guess(hash)? / ALIGN) as Record;
+        let record = (self.homes.guess(hash, &self.bytes)? / ALIGN) as Record;
         self.prefetch_after_key(record, key.len());
         self.has_key(record, key).then_some(record)
     }
@@ -310,26 +309,35 @@ impl Arena {
     }
 
     /// Where the value is, if it never expires and is a put, or an operand where that `may_be_part`.
+    ///
+    /// The caller has the length of the key. So no address waits for the header, and the processor can
+    /// go on to the next lookup while the record loads.
     #[inline(always)]
-    pub(super) fn find_plain(&self, record: Record, may_be_part: bool) -> Option<Place> {
+    pub(super) fn find_plain(
+        &self,
+        record: Record,
+        key_len: usize,
+        may_be_part: bool,
+    ) -> Option<Place> {
+        let header = self.header(record);
+        let flags = header as u8 & !if may_be_part { Kind::Operand as u8 } else { 0 };
+        if flags == Kind::Put as u8 {
+            let start = record as usize * ALIGN + HEADER_LEN + key_len;
+            return Some(Place { record, start, len: (header >> LEN_SHIFT) as u32 });
+        }
         let Payload { start, len, .. } = self.payload(record);
-        let ignored = IN_CELL | if may_be_part { Kind::Operand as u8 } else { 0 };
-        (self.header(record) as u8 & !ignored == Kind::Put as u8).then_some(Place {
-            record,
-            start,
-            len,
-        })
+        (flags == Kind::Put as u8 | IN_CELL).then_some(Place { record, start, len: len as u32 })
     }
 
     #[inline(always)]
     pub(super) fn plain_value(&self, Place { start, len, .. }: Place) -> &[u8] {
-        &self.bytes[start..][..len]
+        &self.bytes[start..][..len as usize]
     }
 
     #[inline(always)]
     pub(super) fn replace_plain(&mut self, Place { record, start, len }: Place, bytes: &[u8]) {
-        match bytes.len() == len {
-            true => key::copy_fresh(bytes, &mut self.bytes[start..][..len]),
+        match bytes.len() as u32 == len {
+            true => key::copy_fresh(bytes, &mut self.bytes[start..]),
             false => self.replace_resized(record, bytes),
         }
     }
@@ -440,7 +448,10 @@ impl Arena {
     /// Starts loading the record that `hash` probably has at home, and says whether there is one.
     #[inline(always)]
     pub(super) fn prefetch_home(&self, hash: KeyHash) -> bool {
-        self.homes.guess(hash).inspect(|at| self.prefetch((at / ALIGN) as Record)).is_some()
+        self.homes
+            .guess(hash, &self.bytes)
+            .inspect(|at| self.prefetch((at / ALIGN) as Record))
+            .is_some()
     }
 
     pub(super) fn prefetch_free_home(&self, hash: KeyHash) {

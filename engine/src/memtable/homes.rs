@@ -64,18 +64,15 @@ impl Homes {
         (homes != 0).then(|| row * ROW_LEN + (chosen + passed) as usize % ROW_LEN)
     }
 
-    /// Most records have the home that they chose, so it can load while the tags do.
+    /// Where in the `arena` the record of `hash` probably is.
     #[inline(always)]
-    pub(super) fn prefetch_chosen(&self, hash: KeyHash, arena: &[u8]) {
+    pub(super) fn guess(&self, hash: KeyHash, arena: &[u8]) -> Option<usize> {
         let (row, chosen) = self.choice(hash);
+        self.rows.get(row)?;
+        // Most records have the home that they chose, so it can load while the tags do.
         let at = self.start + (row * ROW_LEN + chosen as usize) * self.len;
         raw::prefetch(arena, at);
-        raw::prefetch(arena, at + self.len.saturating_sub(1));
-    }
-
-    /// Where the record of `hash` probably is.
-    #[inline(always)]
-    pub(super) fn guess(&self, hash: KeyHash) -> Option<usize> {
+        raw::prefetch(arena, at + self.len - 1);
         Some(self.start + self.first_tagged(hash, hash.tag())? * self.len)
     }
 
@@ -134,7 +131,7 @@ impl Memtable {
 
     /// A record can move for as long as it waits for its order, since no leaf refers to it yet.
     fn move_home(&mut self, done: usize) -> Move {
-        const STEP: usize = 8192;
+        const STEP: usize = 16384;
         const PREFETCHED: usize = 32;
         self.stamp = Stamp::default();
         let Self { arena, index, order, .. } = self;

@@ -157,7 +157,7 @@ impl Memtable {
     /// Where the key's value is, if it never expires and is a put, or an operand where that `may_be_part`.
     #[inline(always)]
     pub(crate) fn find_plain(&self, key: &[u8], hash: KeyHash, may_be_part: bool) -> Option<Place> {
-        self.arena.find_plain(self.record_of(key, hash)?, may_be_part)
+        self.arena.find_plain(self.record_of(key, hash)?, key.len(), may_be_part)
     }
 
     /// As [`Self::find_plain`], if the guess for this key of a batch is right.
@@ -171,7 +171,7 @@ impl Memtable {
         let record = guesses.records[at];
         let is_right =
             record != 0 && guesses.stamp == self.stamp && self.arena.has_key(record, key);
-        self.arena.find_plain(is_right.then_some(record)?, may_be_part)
+        self.arena.find_plain(is_right.then_some(record)?, key.len(), may_be_part)
     }
 
     #[inline(always)]
