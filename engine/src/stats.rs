@@ -108,6 +108,8 @@ pub(crate) struct Gauges {
     pub(crate) log_bytes: Gauge,
     pub(crate) filter_checks: Gauge,
     pub(crate) filter_skips: Gauge,
+    /// The filter checks that batches have made.
+    pub(crate) batched_checks: Gauge,
     pub(crate) cache_hits: Gauge,
     pub(crate) cache_misses: Gauge,
     pub(crate) entries_visited: Gauge,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::filters::run_filter;
-use super::{CheckpointRequest, FileTracker, Generation, Retained, Sealed, Shared};
+use super::{CheckpointRequest, FileTracker, Generation, Retained, Sealed, Shared, State};
 use crate::checkpoint::Checkpoint;
-use crate::compaction::{MOST_TABLE_LEN, Output};
+use crate::compaction::{Lookups, MOST_TABLE_LEN, Output};
 use crate::error::{ErrorKind, Result};
 use crate::fs::{FileName, UniqueId};
 use crate::keyspace::Access;
@@ -114,12 +114,24 @@ impl Shared {
             state.stats.flushes += u64::from(bytes > 0);
             state.stats.flushed_bytes += bytes;
             if bytes > 0 {
-                let before = std::mem::replace(&mut state.lookups, self.gauges.filter_checks.get());
-                state.is_seldom_read = state.lookups - before < bytes / FLUSHED_PER_LOOKUP;
+                self.note_lookups(state, bytes);
             }
             self.request(state, Priority::Compaction);
         });
         tracing::debug!(dir = %self.table_store.dir().path().display(), files = files.len(), bytes, "flushed");
+    }
+
+    fn note_lookups(&self, state: &mut State, flushed_bytes: u64) {
+        let counts = [self.gauges.filter_checks.get(), self.gauges.batched_checks.get()];
+        let before = std::mem::replace(&mut state.lookup_counts, counts);
+        let [all, batched] = [0, 1].map(|at| counts[at] - before[at]);
+        state.lookups = if all < flushed_bytes / FLUSHED_PER_LOOKUP {
+            Lookups::Seldom
+        } else if batched > all / 4 * 3 {
+            Lookups::InBatches
+        } else {
+            Lookups::Singly
+        };
     }
 
     /// A checkpoint that finds no room fails alone. The waker is to be run with no lock held.

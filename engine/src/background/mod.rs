@@ -87,7 +87,7 @@ impl Shared {
             memory_budget: self.table_store.account().budget().total() as u64,
             write_buffer: self.settings.write_buffer as u64,
             compression: self.settings.compression,
-            is_seldom_read: self.state().is_seldom_read,
+            lookups: self.state().lookups,
         }
     }
 

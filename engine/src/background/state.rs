@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use super::CheckpointRequest;
 use crate::checkpoint::Checkpoint;
+use crate::compaction::Lookups;
 use crate::error::{Error, Result};
 use crate::keyspace::Header;
 use crate::log::LogPosition;
@@ -76,9 +77,9 @@ pub(crate) struct State {
     /// Oldest first. A generation leaves in the same step in which its tables enter the version.
     pub(crate) sealed: VecDeque<Arc<Generation>>,
     pub(crate) flushed_generations: u64,
-    /// The count of lookups in tables at the last flush, and whether few had come since the one before.
-    pub(super) lookups: u64,
-    pub(super) is_seldom_read: bool,
+    /// The lookups in tables as of the last flush: all, and those of batches.
+    pub(super) lookup_counts: [u64; 2],
+    pub(super) lookups: Lookups,
     /// The first log with writes that are not in the version.
     pub(crate) replay_from: u64,
     /// As `replay_from`, but by the manifest on disk.

@@ -9,5 +9,5 @@ mod sizes;
 
 pub(crate) use job::{Job, Jobs};
 pub(crate) use output::Output;
-pub(crate) use policy::{Policy, TARGET_RUNS};
+pub(crate) use policy::{Lookups, Policy, TARGET_RUNS};
 pub(crate) use sizes::MOST_TABLE_LEN;

@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering;
 
-use super::Policy;
 use super::older::OlderKeys;
 use super::range_deletes::RangeDeletes;
+use super::{Lookups, Policy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::{Key, KeyRange};
 use crate::read::{Layers, Merger, View};
@@ -169,6 +169,8 @@ impl Output<'_, '_> {
         let layout = Layout {
             access: self.input.header.definition.access,
             codec: self.codec,
+            // The lookups of a batch overlap their waits, and gain nothing from a larger table.
+            may_inline: self.policy.lookups != Lookups::InBatches,
             least_sample_stride: self.policy.least_sample_stride(),
         };
         self.writer.begin(layout, self.is_small())

@@ -26,8 +26,16 @@ pub(crate) struct Policy {
     pub(crate) memory_budget: u64,
     pub(crate) write_buffer: u64,
     pub(crate) compression: Compression,
-    /// Whether the store has looked up few keys in tables between its last two flushes.
-    pub(crate) is_seldom_read: bool,
+    pub(crate) lookups: Lookups,
+}
+
+/// How a store has looked up keys in tables between its last two flushes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Lookups {
+    Seldom,
+    #[default]
+    Singly,
+    InBatches,
 }
 
 impl Policy {
@@ -73,16 +81,19 @@ impl Policy {
             return 0;
         }
         // Compressing the young ones too would cost updates a quarter of their speed.
-        if self.is_seldom_read { tree.runs.len() } else { 1 }
+        if self.lookups == Lookups::Seldom { tree.runs.len() } else { 1 }
     }
 
     /// Flushes do not compress, and without this a cold tree could rest with half its bytes like that.
     fn to_compress(self, tree: &Tree, busy: usize) -> Option<Range<usize>> {
+        if self.compression != Compression::Cold {
+            return None;
+        }
         let all = Run::total_bytes(&tree.runs);
         let cold = tree.runs.get(busy..self.cold_runs(tree, all))?;
-        let plain = cold.iter().map(|run| run.plain_bytes()).fold(0, u64::saturating_add);
-        let first = busy + cold.iter().position(|run| run.plain_bytes() > 0)?;
-        (self.compression == Compression::Cold && plain > all / 32)
+        let plain = Vec::from_iter(cold.iter().map(|run| run.plain_bytes()));
+        let first = busy + plain.iter().position(|&bytes| bytes > 0)?;
+        (plain.into_iter().fold(0, u64::saturating_add) > all / 32)
             .then_some(first..tree.runs.len())
     }
 }

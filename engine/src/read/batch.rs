@@ -251,6 +251,7 @@ impl<'a> View<'a> {
         self.reading.count(|gauges| {
             gauges.filter_checks.add(skips as u64);
             gauges.filter_skips.add(skips as u64);
+            gauges.batched_checks.add(runs.len().min(skips + 1) as u64);
         });
         Some(found)
     }

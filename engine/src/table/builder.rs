@@ -31,6 +31,8 @@ const LONG_VALUE_LEN: usize = 16 << 10;
 pub(crate) struct Layout {
     pub(crate) access: Access,
     pub(crate) codec: Codec,
+    /// Whether short entries are copied into the index.
+    pub(crate) may_inline: bool,
     /// The bytes of entries between two samples.
     pub(crate) least_sample_stride: u64,
 }
@@ -60,7 +62,7 @@ pub(crate) struct TableBuilder {
 impl TableBuilder {
     pub(super) fn new(
         file: OutputFile,
-        Layout { access, codec, least_sample_stride }: Layout,
+        Layout { access, codec, may_inline, least_sample_stride }: Layout,
         allowance: usize,
         charge: Charge,
     ) -> Self {
@@ -68,7 +70,7 @@ impl TableBuilder {
         /// for their size.
         const SMALL_BLOCK_LEN: usize = 1024;
         const SMALL_BLOCK_ENTRIES: usize = 12;
-        let filter = FilterBuilder::new(access, codec);
+        let filter = FilterBuilder::new(access, codec, may_inline);
         let is_small = codec == Codec::Lz4 && filter.has_index();
         Self {
             pages: PageWriter::new(file, codec),
@@ -156,7 +158,7 @@ impl TableBuilder {
         let next = next.filter(|_| described.is_none());
         let separator = key::Key::from_slice(next.map_or(last, |next| separator(last, next)));
         let handle = self.data.finish(|block| {
-            self.pages.write_data(block).inspect(|&handle| self.filter.end_block(handle, block))
+            self.pages.write_data(block, |handle, stored| self.filter.end_block(handle, stored))
         })?;
         self.handle.clear();
         handle.encode(&mut self.handle);

@@ -69,6 +69,45 @@ pub(super) fn with_small_block<T>(
     })
 }
 
+/// As [`with_small_block`], for the start of one up to the end of a [sequence](sequence_ends).
+#[inline]
+pub(super) fn with_start_of_block<T>(
+    start: &[u8],
+    read: impl FnOnce(&[u8]) -> Option<T>,
+) -> Option<T> {
+    thread_local! {
+        static ENDED: RefCell<[u8; MOST_SMALL_BLOCK_LEN]> = const { RefCell::new([0; _]) };
+    }
+    ENDED.with_borrow_mut(|ended| {
+        let ended = ended.get_mut(..=start.len())?;
+        ended[..start.len()].copy_from_slice(start);
+        // A block ends with a sequence of literals alone, and this is one of none.
+        ended[start.len()] = 0;
+        with_small_block(ended, read)
+    })
+}
+
+/// Where each sequence of an LZ4 block ends, in the block and in what it holds. The last is left out.
+pub(super) fn sequence_ends(block: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+    const LEAST_MATCH_LEN: usize = 4;
+    let length = |short: u8, rest: &mut &[u8]| {
+        let (mut len, mut goes_on) = (usize::from(short), short == 15);
+        while goes_on {
+            let more = *rest.split_off_first()?;
+            (len, goes_on) = (len + usize::from(more), more == 255);
+        }
+        Some(len)
+    };
+    let (mut rest, mut raw_len) = (block, 0);
+    std::iter::from_fn(move || {
+        let token = *rest.split_off_first()?;
+        let literals = length(token >> 4, &mut rest)?;
+        rest = rest.get(literals + size_of::<u16>()..)?;
+        raw_len += literals + LEAST_MATCH_LEN + length(token & 15, &mut rest)?;
+        Some((block.len() - rest.len(), raw_len))
+    })
+}
+
 pub(super) struct Compressor {
     method: Method,
     compressed: Vec<u8>,
@@ -104,5 +143,32 @@ impl Compressor {
             Method::Zstd(zstd) => zstd.compress_to_buffer(block, out).ok()?,
         };
         (len <= block.len() / 4 * 3).then_some(&self.compressed[..len])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_block_that_is_cut_after_any_sequence_gives_the_start_of_what_it_holds() {
+        let (mut rng, mut cuts) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..300 {
+            // Literals and matches of each length, also those that take several bytes to say.
+            let mut raw = vec![0];
+            while raw.len() < MOST_SMALL_BLOCK_LEN - 1300 {
+                let [literals, repeated] = [(); 2].map(|()| [20, 20, 600][rng.usize(..3)]);
+                raw.extend((0..rng.usize(..literals)).map(|_| rng.u8(..)));
+                let distance = rng.usize(1..=raw.len());
+                (0..rng.usize(..repeated)).for_each(|_| raw.push(raw[raw.len() - distance]));
+            }
+            let block = lz4::compress(&raw);
+            for (len, raw_len) in sequence_ends(&block) {
+                let start = with_start_of_block(&block[..len], |start| Some(start.to_vec()));
+                assert_eq!(start.as_deref(), Some(&raw[..raw_len]));
+                cuts += 1;
+            }
+        }
+        assert!(cuts > 2000, "{cuts}");
     }
 }

@@ -156,7 +156,11 @@ impl TableReader {
     ) -> Result<Option<Stored<'a>>> {
         let bytes = self.read_extent(extent)?;
         if extent.is_block() {
-            let find = |entries: &[u8]| Some(value_in(entries, key)?.map(Stored::copied));
+            let find = |entries: &[u8]| match value_in(entries, key) {
+                // The last entry is cut short.
+                None if extent.is_start_of_block() => Some(None),
+                value => Some(value?.map(Stored::copied)),
+            };
             return self.read_small_block(extent, bytes, reading, find);
         }
         let value = value_in(bytes, key).ok_or_else(|| self.malformed(extent.offset()))?;
@@ -268,8 +272,12 @@ impl TableReader {
         read: impl FnOnce(&[u8]) -> Option<T>,
     ) -> Result<T> {
         reading.count(|gauges| gauges.cache_misses.add(1));
-        codec::with_small_block(compressed, |raw| read(&raw[..block::layout(raw)?.offsets_at]))
-            .ok_or_else(|| self.body.damaged(extent.offset(), "a block is malformed"))
+        let found = if extent.is_start_of_block() {
+            codec::with_start_of_block(compressed, read)
+        } else {
+            codec::with_small_block(compressed, |raw| read(&raw[..block::layout(raw)?.offsets_at]))
+        };
+        found.ok_or_else(|| self.body.damaged(extent.offset(), "a block is malformed"))
     }
 
     #[cold]

@@ -20,11 +20,17 @@ impl PageWriter {
         Self { start: file.len(), file, compressor: Compressor::new(codec), checksums: Vec::new() }
     }
 
-    /// Compressed, if that pays.
-    pub(super) fn write_data(&mut self, block: &[u8]) -> Result<Handle> {
+    /// Compressed, if that pays. It shows where the block is, and how it is stored.
+    pub(super) fn write_data(
+        &mut self,
+        block: &[u8],
+        note: impl FnOnce(Handle, &[u8]),
+    ) -> Result<Handle> {
         let mut compressor = self.compressor.take();
         let compressed = compressor.as_mut().and_then(|some| some.compress(block));
-        let handle = self.write_block(compressed.unwrap_or(block), compressed.map(|_| block.len()));
+        let stored = compressed.unwrap_or(block);
+        let handle = self.write_block(stored, compressed.map(|_| block.len()));
+        let handle = handle.inspect(|&handle| note(handle, stored));
         self.compressor = compressor;
         handle
     }

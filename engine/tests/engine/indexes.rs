@@ -115,3 +115,45 @@ fn a_filter_in_memory_hides_no_key_or_prefix_and_counts_as_the_memory_of_tables(
         }
     }
 }
+
+#[test]
+fn a_store_that_looks_up_in_batches_spares_its_tables_the_copies() {
+    let [singly, in_batches] = [1, 64].map(|batch_len| {
+        let (mut store, data) = open_as(&options(&SimDisk::new()), Access::Point);
+        let keys = Vec::from_iter((0..5000).map(key));
+        let mut flushed = Vec::new();
+        for _ in 0..3 {
+            for keys in keys.chunks(batch_len) {
+                match keys {
+                    [key] => drop(store.get(data, key).unwrap()),
+                    _ => store.get_many(data, keys, |_, _| {}).unwrap(),
+                }
+            }
+            fill(&mut store, data, 0..5000, 16);
+            store.flush().unwrap();
+            flushed.push(store.stats().flushed_bytes);
+        }
+        assert_gets((&mut store, data), 6000, |at| (at < 5000).then(|| noise(at, 16)));
+        flushed[2] - flushed[1]
+    });
+    assert!(in_batches < singly / 5 * 4, "{in_batches} and {singly}");
+}
+
+#[test]
+fn an_absent_key_with_the_tag_of_a_compressed_one_is_not_found() {
+    let tag = |number: u64| xxhash_rust::xxh3::xxh3_64(&key(number)) as u16;
+    let options = options(&SimDisk::new()).compression(Compression::Always);
+    for same_tag in 0..3 {
+        let (mut store, data) = open_as(&options.clone().disk(&SimDisk::new()), Access::Point);
+        // So few keys share one line of the index.
+        let stored = [0, 1, u64::MAX];
+        stored.iter().for_each(|&at| store.put(data, &key(at), &long(at)).unwrap());
+        store.flush().unwrap();
+        let absent = (2..).find(|&at| tag(at) == tag(stored[same_tag])).unwrap();
+        assert_eq!(store.get(data, &key(absent)).unwrap(), None);
+        assert_eq!(store.stats().cache_misses, 1, "a block was read");
+        stored
+            .iter()
+            .for_each(|&at| assert_eq!(store.get(data, &key(at)).unwrap().unwrap(), long(at)));
+    }
+}

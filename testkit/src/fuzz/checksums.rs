@@ -119,7 +119,8 @@ fn repair_filter(body: &mut [u8], id: u64, mut described: &[u8]) -> Option<()> {
         let start = body.len().checked_sub(64 * from_end)?;
         let mut line: [u8; 64] = *body[start..].first_chunk()?;
         for id in (0..5).filter(|_| from_end <= index_lines) {
-            let len = u16::from_le_bytes(line[10..].as_chunks().0[id]) % (1 << 14);
+            let len = u16::from_le_bytes(line[10..].as_chunks().0[id]);
+            let len = len % if len & 1 << 14 == 0 { 1 << 14 } else { 1 << 13 };
             let offset = u32::from_le_bytes(line[20..].as_chunks().0[id]);
             line[40..].as_chunks_mut().0[id] = entries_checksum(body, offset as usize, len.into());
         }

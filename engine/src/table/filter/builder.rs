@@ -10,7 +10,7 @@ use crate::key::{self, Key, PrefixRule};
 use crate::keyspace::Access;
 use crate::raw::{self, LINE_LEN, Region};
 use crate::table::block::Handle;
-use crate::table::codec::{Codec, MOST_SMALL_BLOCK_LEN};
+use crate::table::codec::{Codec, MOST_SMALL_BLOCK_LEN, sequence_ends};
 use crate::value::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,11 +39,11 @@ pub(in crate::table) struct FilterBuilder {
 }
 
 impl FilterBuilder {
-    pub(in crate::table) fn new(access: Access, codec: Codec) -> Self {
+    pub(in crate::table) fn new(access: Access, codec: Codec, may_inline: bool) -> Self {
         let plan = match access {
             // Beside decompressing such a block a search costs little, and a bloom filter is smaller.
             Access::Point if codec == Codec::Zstd => Plan::Bloom,
-            Access::Point if codec == Codec::Plain => Plan::Inline,
+            Access::Point if codec == Codec::Plain && may_inline => Plan::Inline,
             Access::Point => Plan::Keys,
             Access::Prefix(rule) => Plan::Prefixes(rule),
             Access::Queue { .. } => Plan::None,
@@ -168,8 +168,7 @@ impl FilterBuilder {
         }
     }
 
-    /// `block` is as it was before any compression.
-    pub(in crate::table) fn end_block(&mut self, handle: Handle, block: &[u8]) {
+    pub(in crate::table) fn end_block(&mut self, handle: Handle, stored: &[u8]) {
         if self.plan == Plan::Inline {
             return self.blocks.push((handle.offset, self.items.count()));
         }
@@ -177,10 +176,12 @@ impl FilterBuilder {
         let extents = &mut self.extents[self.placed..];
         match (raw_len, checksum) {
             (None, _) => {
-                extents.iter_mut().for_each(|extent| *extent = extent.in_stored(block, offset))
+                extents.iter_mut().for_each(|extent| *extent = extent.in_stored(stored, offset))
             }
             (Some(..=MOST_SMALL_BLOCK_LEN), Some(checksum)) if self.codec == Codec::Lz4 => {
-                extents.fill(Extent::of_block(offset, len, checksum));
+                let is_of_keys = self.plan == Plan::Keys;
+                let starts = if is_of_keys { shorten(extents, stored, offset) } else { 0 };
+                extents[starts..].fill(Extent::of_block(offset, len, checksum));
             }
             _ => extents.fill(Extent::UNKNOWN),
         }
@@ -240,6 +241,21 @@ impl FilterBuilder {
     }
 }
 
+/// Leads the leading extents of an LZ4 block to just as much of it as they need, and says how many.
+fn shorten(extents: &mut [Extent], block: &[u8], offset: usize) -> usize {
+    // What follows the entries must not be taken for one.
+    let entries_len = extents.last().map_or(0, |last| last.end());
+    let mut done = 0;
+    for (len, raw_len) in sequence_ends(block).take_while(|&(_, raw_len)| raw_len <= entries_len) {
+        let whole = extents[done..].iter().take_while(|extent| extent.end() <= raw_len).count();
+        if whole > 0 {
+            extents[done..][..whole].fill(Extent::of_start(offset, &block[..len]));
+            done += whole;
+        }
+    }
+    done
+}
+
 /// Inserts each hash, until that fails.
 #[inline(always)]
 fn fill(
@@ -264,7 +280,7 @@ mod tests {
     #[test]
     fn keys_that_were_chosen_to_share_a_line_get_no_index() {
         for (len, are_chosen) in [0, 40].into_iter().flat_map(|len| [(len, false), (len, true)]) {
-            let mut builder = FilterBuilder::new(Access::Point, Codec::Plain);
+            let mut builder = FilterBuilder::new(Access::Point, Codec::Plain, true);
             let value = Value { kind: Kind::Put, expiry: NEVER, bytes: &[0; 40][..len] };
             let keys = (0u32..).map(u32::to_le_bytes);
             let keys = keys.filter(|key| !are_chosen || key::hash(key) >> 58 == 0);

@@ -19,13 +19,16 @@ const LENGTHS_AT: usize = 2 * SLOTS;
 const OFFSETS_AT: usize = 4 * SLOTS;
 const CHECKSUMS_AT: usize = 8 * SLOTS;
 const IS_BLOCK: u16 = 1 << 14;
+/// Beside that bit: only the start of the block.
+const IS_START: u16 = 1 << 13;
 /// In the high byte of a length.
 const OVERFLOWED: u8 = 0x80;
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::table) struct HashIndex(pub(super) Lines);
 
-/// The bytes that hold all entries of a key or prefix: either just those, or their compressed block.
+/// The bytes that hold all entries of a key or prefix: either just those, or their compressed block or
+/// its start.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Extent {
     offset: u32,
@@ -50,6 +53,11 @@ impl Extent {
         Self { length: extent.length | IS_BLOCK, checksum, ..extent }
     }
 
+    pub(super) fn of_start(offset: usize, start: &[u8]) -> Self {
+        let extent = Self::of_block(offset, start.len(), checksum::of_entries(start));
+        Self { length: extent.length | IS_START, ..extent }
+    }
+
     /// The extent of entries within `block`, once that is stored as it is at `offset`.
     #[inline(always)]
     pub(super) fn in_stored(self, block: &[u8], offset: usize) -> Self {
@@ -60,7 +68,7 @@ impl Extent {
     /// Its bytes in a mapped table, for the caller to [check](Self::check).
     #[inline(always)]
     pub(in crate::table) fn unchecked(self, body: &Body) -> Result<&[u8]> {
-        let bytes = body.unchecked().get(self.offset()..self.offset() + self.len());
+        let bytes = body.unchecked().get(self.offset()..self.end());
         bytes.ok_or_else(|| body.points_outside())
     }
 
@@ -76,7 +84,12 @@ impl Extent {
 
     #[inline(always)]
     pub(in crate::table) fn len(self) -> usize {
-        usize::from(self.length % IS_BLOCK)
+        usize::from(self.length % if self.is_block() { IS_START } else { IS_BLOCK })
+    }
+
+    #[inline(always)]
+    pub(super) fn end(self) -> usize {
+        self.offset() + self.len()
     }
 
     #[inline(always)]
@@ -87,6 +100,11 @@ impl Extent {
     #[inline(always)]
     pub(in crate::table) fn is_block(self) -> bool {
         self.length & IS_BLOCK != 0
+    }
+
+    #[inline(always)]
+    pub(in crate::table) fn is_start_of_block(self) -> bool {
+        self.is_block() && self.length & IS_START != 0
     }
 
     #[inline(always)]
