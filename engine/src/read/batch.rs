@@ -10,7 +10,7 @@ use super::{Found, Layer, Layers, View};
 use crate::key;
 use crate::memtable::{Guesses, KeyHash, Memtable};
 use crate::raw::Medium;
-use crate::table::{Answer, Extent, Fingerprint, Probe};
+use crate::table::{Answer, Extent, Fingerprint, Probe, Stored};
 use crate::tree::Run;
 use crate::value::Kind;
 
@@ -34,6 +34,8 @@ pub(crate) struct Hints {
 enum Address {
     Unknown,
     Nowhere,
+    /// In this frozen memtable, unless another key has the same hash.
+    InMemory(usize),
     /// Unless another key has the same tag.
     At {
         run: u32,
@@ -115,9 +117,16 @@ impl Hints {
     /// processor works on several at once.
     fn search<'a>(&mut self, Layers { memtables, runs }: &'a Layers, keys: &mut [Descent<'a>]) {
         let mut entering = Subset::all(keys.len());
-        for layer in memtables.iter().map(|frozen| frozen.layer()) {
+        let addresses = &mut self.addresses[..BATCH_LEN];
+        let mut is_clear = true;
+        for (depth, layer) in memtables.iter().map(|frozen| frozen.layer()).enumerate() {
             let Layer::Memtable(memtable) = layer else { return };
-            entering = entering.only(|it| !memtable.prefetch_record(self.hashes[keys[it].at]));
+            let found = entering.only(|it| memtable.prefetch_record(self.hashes[keys[it].at]));
+            found
+                .filter(|_| is_clear)
+                .for_each(|it| addresses[keys[it].at] = Address::InMemory(depth));
+            entering = entering.without(found);
+            is_clear &= !memtable.has_range_deletes();
         }
         for (at, run) in runs.iter().enumerate() {
             let filter = run.filter.as_deref();
@@ -126,11 +135,11 @@ impl Hints {
             }
         }
         // Entries in older runs than this may be under a range delete.
-        let clear_from = match memtables.iter().any(|it| it.layer().has_range_deletes()) {
-            true => runs.len(),
-            false => runs.iter().rposition(|run| run.has_range_deletes).unwrap_or(0),
+        let clear_from = match is_clear {
+            true => runs.iter().rposition(|run| run.has_range_deletes).unwrap_or(0),
+            false => runs.len(),
         };
-        let (medium, addresses) = (Medium::of_late(), &mut self.addresses[..BATCH_LEN]);
+        let medium = Medium::of_late();
         let [mut overflowed, mut tagged] = [Subset::default(); 2];
         for _ in 0..runs.len() + Probe::MOST_LINES {
             let waiting = overflowed.only(|it| keys[it].advance(medium))
@@ -234,16 +243,21 @@ impl<'a> View<'a> {
         key: &[u8],
     ) -> Option<Option<Found<'a>>> {
         let runs = &self.layers.runs;
+        let is_whole = |stored: &Stored<'_>| matches!(stored.kind, Kind::Put | Kind::Delete);
         let is_current = std::ptr::eq(hints.layers.as_ptr(), self.layers);
         let (found, skips) = match *hints.addresses.get(at).filter(|_| is_current)? {
             Address::Unknown => return None,
             Address::Nowhere => (None, runs.len()),
+            Address::InMemory(depth) => {
+                let Layer::Memtable(memtable) = self.layers.memtables[depth].layer() else {
+                    return None;
+                };
+                let stored = Stored::borrowed(memtable.get(key, hints.hashes[at])?);
+                return is_whole(&stored).then(|| self.found_if_live(key, stored, false));
+            }
             Address::At { run, table, extent } => {
                 let table = runs[run as usize].tables[table as usize].physical.if_open()?;
-                let stored = table.get_at(extent, key, self.reading)?;
-                if !matches!(stored.kind, Kind::Put | Kind::Delete) {
-                    return None;
-                }
+                let stored = table.get_at(extent, key, self.reading).filter(is_whole)?;
                 self.reading.count_filter(true);
                 (self.found_if_live(key, stored, false), runs.len() - 1 - run as usize)
             }

@@ -31,6 +31,11 @@ impl Subset {
         }
         kept
     }
+
+    #[inline(always)]
+    pub(super) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
 }
 
 impl Iterator for Subset {

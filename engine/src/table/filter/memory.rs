@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::raw::{self, Region};
+use crate::raw::{self, HUGE_PAGE, Region};
 use crate::resources::{Account, Charge};
 
 #[derive(Debug)]
@@ -61,7 +61,10 @@ impl FilterRoom {
 }
 
 fn len_of(bits: usize) -> usize {
-    (bits / 64 + 1) * size_of::<u64>()
+    let len = (bits / 64 + 1) * size_of::<u64>();
+    // Only whole huge pages are mapped as such.
+    let whole = (len + HUGE_PAGE / 2) / HUGE_PAGE * HUGE_PAGE;
+    if whole.abs_diff(len) <= len / 5 { whole } else { len }
 }
 
 impl MemoryFilter {
