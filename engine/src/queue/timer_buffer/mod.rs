@@ -34,7 +34,7 @@ pub(crate) struct TimerBuffer {
     /// The size at which a bucket is split.
     bucket_pages: usize,
     pages: Pages,
-    /// The latest writes whose bucket takes a search. A page of them is partitioned at once, so that the
+    /// The latest writes whose key is long or whose bucket takes a search. A page of them is partitioned at once, so that the
     /// searches overlap, and before the fences change, so that a key's records stay in order.
     inbox: Bucket,
     /// In the queue's order, and never none.
@@ -114,8 +114,11 @@ impl TimerBuffer {
     #[inline(always)]
     pub(crate) fn push(&mut self, key: &[u8], value: Value<'_>) {
         let (at, is_sure) = match Position::of(key, self.prefix_len).suffix.first_chunk() {
-            Some(head) => self.fences.guides().guess(u64::from_be_bytes(*head)),
-            None => (0, false),
+            // A long record takes a new cache line each time, and from the inbox those misses overlap.
+            Some(head) if key.len() < pages::SHORT_RECORD => {
+                self.fences.guides().guess(u64::from_be_bytes(*head))
+            }
+            _ => (0, false),
         };
         // Without a branch, since many timers may share one time, in no order.
         let own = &mut self.buckets[at as usize];
@@ -304,13 +307,14 @@ mod tests {
 
     use super::*;
 
-    /// Half of the writes share a time, and many keys are written again.
+    /// Half of the writes share a time, many keys are written again, and some are long.
     fn fill(timers: &mut TimerBuffer, writes: u32, seed: u64) -> BTreeMap<Vec<u8>, [u8; 4]> {
         let (mut rng, mut model) = (fastrand::Rng::with_seed(seed), BTreeMap::new());
         for version in (0..writes).map(u32::to_le_bytes) {
             let (time, key) =
                 if rng.bool() { (1500, rng.u16(..3000)) } else { (rng.u64(..3000), 0) };
-            let key = [&[rng.u8(..2)], &time.to_be_bytes()[..], &key.to_be_bytes()].concat();
+            let tail = vec![key as u8; if key % 4 == 1 { usize::from(key % 90) } else { 0 }];
+            let key = [&[rng.u8(..2)], &time.to_be_bytes()[..], &key.to_be_bytes(), &tail].concat();
             timers.push(&key, Value::put(&version, NEVER));
             model.insert(key, version);
         }

@@ -80,8 +80,9 @@ impl Partitioner {
             }
             let to = bucket.advance(len);
             pages[to..to + SHORT_RECORD].copy_from_slice(&self.at::<SHORT_RECORD>(record));
-            if len > SHORT_RECORD {
-                pages[to..to + len].copy_from_slice(&self.page[record..record + len]);
+            for done in (SHORT_RECORD..len).step_by(SHORT_RECORD) {
+                let part = self.at::<SHORT_RECORD>(record + done);
+                pages[to + done..][..SHORT_RECORD].copy_from_slice(&part);
             }
             prefetch_ahead(pages, to);
             record += len;
