@@ -19,7 +19,7 @@ use crate::value::Value;
 pub(super) struct Fetch {
     pub(super) header: Header,
     pub(super) layers: Arc<Layers>,
-    /// Where the batch starts.
+    /// The layers are read from here on, without the range deletes of the memtable.
     pub(super) floor: Bound,
     /// Planned and cleared.
     pub(super) batch: HeadBatch,

@@ -65,13 +65,16 @@ impl QueueCache {
 
         // It starts now, so that it runs while this batch is completed as well as while it is served.
         let is_busy = self.batch.sizer.target >= most && active.is_none();
-        if let Some(floor) = self.batch.bound.clone().filter(|_| is_busy)
+        if let Some(start) = self.batch.bound.clone().filter(|_| is_busy)
             && background.workers.workers() > 0
         {
             let (header, mut batch) = (view.header.clone(), self.plan_next(spare, most));
             let (len, copy) = (batch.sizer.target, &mut batch.copied_timers);
-            let end_of_timers = timers.as_mut().and_then(|it| it.copy_buckets(&floor, len, copy));
+            let end_of_timers = timers.as_mut().and_then(|it| it.copy_buckets(&start, len, copy));
             if needs_seeks || end_of_timers.is_some() {
+                // Late writes can end a batch among entries that only the memtable's range deletes hide.
+                let floor = self.floor.clone().filter(|it| it.is_above(start.position()));
+                let floor = floor.unwrap_or(start);
                 let fetch = Fetch { header, layers, floor, batch, end_of_timers };
                 self.prefetch = Some(Prefetch::start(fetch, background));
             }

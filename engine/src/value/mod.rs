@@ -92,12 +92,12 @@ impl<'a> Value<'a> {
         Self { kind: Kind::Operand, expiry, bytes }
     }
 
-    /// Four bits: the kind, and whether it expires.
     #[inline(always)]
     pub(crate) fn is_plain(self) -> bool {
         matches!(self.kind, Kind::Put | Kind::Delete) && self.expiry == NEVER
     }
 
+    /// Four bits: the kind, and whether it expires.
     #[inline(always)]
     pub(crate) fn tag(self) -> u8 {
         self.kind as u8 | if self.expiry == NEVER { 0 } else { TAG_EXPIRES }

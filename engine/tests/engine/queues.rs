@@ -438,6 +438,46 @@ fn a_timer_that_is_set_among_cancelled_ones_while_they_are_fetched_ahead_fires()
     }
 }
 
+/// Late ones can fill whole head batches, which then end below what was consumed from the tables.
+#[test]
+fn timers_that_are_moved_or_set_late_in_bursts_each_fire_once() {
+    for seed in seeds(12) {
+        let _case = Case(format!("SLACKWATER_SEED={seed}"));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let options = unlogged(1).write_buffer((32 * KIB) << rng.usize(..4));
+        let (mut store, timers) = open_as(&options, TIMERS);
+        let (queue, groups, padding) = (Queue::new(timers, 1), rng.u16(1..128), rng.usize(..40));
+        let stored = |(time, group, id): (u64, u8, u16)| {
+            [&[group], &key(time)[..], &[group], &id.to_be_bytes(), &vec![0; padding]].concat()
+        };
+        let (mut model, mut set_for, mut now) = (BTreeSet::new(), BTreeMap::new(), 1000);
+        for _ in 0..150 {
+            let late_in_100 = [0, 2, 2, 90][rng.usize(..4)];
+            for _ in 0..rng.usize(..600) {
+                let (id, is_late) = (rng.u16(..5000), rng.u8(..100) < late_in_100);
+                let time = if is_late { now - rng.u64(..200) } else { now + rng.u64(..2000) };
+                let timer = (time, (id % groups) as u8, id);
+                if let Some(earlier) = set_for.insert(id, timer) {
+                    store.delete(timers, &stored(earlier)).unwrap();
+                    model.remove(&earlier);
+                }
+                store.put(timers, &stored(timer), b"").unwrap();
+                model.insert(timer);
+            }
+            now += rng.u64(..40);
+            let below = key(now);
+            let mut due = queue.bulk_poll(Some(&below));
+            for _ in 0..rng.usize(..600) {
+                let expected = model.first().copied().filter(|timer| timer.0 < now);
+                let fired = due.next(&mut store).unwrap().map(|entry| entry.key.to_vec());
+                assert_eq!(fired, expected.map(stored));
+                let Some(timer) = expected else { break };
+                model.remove(&timer);
+            }
+        }
+    }
+}
+
 #[test]
 fn a_poll_below_a_time_takes_the_shorter_suffixes_below_it() {
     let (mut store, timers) = open_as(&unlogged(0), TIMERS);
