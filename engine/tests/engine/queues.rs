@@ -464,6 +464,15 @@ fn timers_that_are_moved_or_set_late_in_bursts_each_fire_once() {
                 store.put(timers, &stored(timer), b"").unwrap();
                 model.insert(timer);
             }
+            match (rng.u8(..30), set_for.first_key_value()) {
+                (0, _) => drop(store.snapshot().unwrap()),
+                (1, _) => store.flush().unwrap(),
+                (2, Some((_, &timer))) => {
+                    let is_set = store.contains(timers, &stored(timer)).unwrap();
+                    assert_eq!(is_set, model.contains(&timer));
+                }
+                _ => {}
+            }
             now += rng.u64(..40);
             let below = key(now);
             let mut due = queue.bulk_poll(Some(&below));
