@@ -136,19 +136,24 @@ fn two_histories_never_share_a_file_name() -> Result<()> {
 
 #[test]
 fn a_damaged_file_is_noticed_by_the_time_it_is_read() -> Result<()> {
-    let disk = SimDisk::new();
-    let backend = &mut options(&disk).open(DIR)?;
-    put(backend, "k", "a value to find")?;
-    let exported = take(backend).export("remote")?;
-    let table = format!("remote/{}", tables(names(&exported)).pop_first().unwrap());
-    let mut bytes = disk.read_file(&table).unwrap();
-    let at = bytes.windows(4).position(|window| window == b"find").unwrap();
-    bytes[at] ^= 1;
-    disk.write_file(&table, &bytes).unwrap();
-    let read = options(&disk)
-        .restore("restored", &[exported])
-        .and_then(|mut backend| backend.value::<String, String>("words")?.get(&mut backend, "k"));
-    assert_fails(read, ErrorKind::Corruption, &[".table"]);
+    let (short, long) = ("a value to find", "a value to find, which is too long for an index");
+    // A table has a short value twice: in a block for scans, and then in its index for gets.
+    for (value, copy, is_get) in [(long, 0, true), (short, 0, false), (short, 1, true)] {
+        let (_case, disk) = (Case(format!("copy {copy} of {value:?}")), SimDisk::new());
+        let backend = &mut options(&disk).open(DIR)?;
+        put(backend, "k", value)?;
+        let exported = take(backend).export("remote")?;
+        let table = format!("remote/{}", tables(names(&exported)).pop_first().unwrap());
+        let mut bytes = disk.read_file(&table).unwrap();
+        let at = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(b"find")).nth(copy).unwrap();
+        bytes[at] ^= 1;
+        disk.write_file(&table, &bytes).unwrap();
+        let read = options(&disk).restore("restored", &[exported]).and_then(|mut backend| {
+            let words = backend.value::<String, String>("words")?;
+            if is_get { words.get(&mut backend, "k") } else { words.keys().next(&mut backend) }
+        });
+        assert_fails(read, ErrorKind::Corruption, &[".table"]);
+    }
     Ok(())
 }
 
