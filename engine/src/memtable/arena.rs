@@ -430,17 +430,18 @@ impl Arena {
     #[inline(always)]
     pub(super) fn prefetch(&self, record: Record) {
         // A short record often crosses into the next cache line.
+        let last_word = self.longest.saturating_sub(ALIGN).min(LINE_LEN);
         raw::prefetch(&self.bytes, record as usize * ALIGN);
-        raw::prefetch(&self.bytes, record as usize * ALIGN + 5 * ALIGN - 1);
+        raw::prefetch(&self.bytes, record as usize * ALIGN + last_word);
     }
 
     /// As much as the usual record has, up to four cache lines.
     #[inline(always)]
     pub(super) fn prefetch_whole(&self, record: Record) {
         self.prefetch(record);
-        for reach in [5 * ALIGN, 5 * ALIGN + LINE_LEN] {
-            if self.pushed > reach * self.records {
-                raw::prefetch(&self.bytes, record as usize * ALIGN + reach + LINE_LEN - 1);
+        for reach in [LINE_LEN, 2 * LINE_LEN] {
+            if self.pushed > (reach + ALIGN) * self.records {
+                raw::prefetch(&self.bytes, record as usize * ALIGN + reach + LINE_LEN);
             }
         }
     }
