@@ -101,6 +101,13 @@ impl Fences {
         self.guides.get_or_init(|| Guides::new(&self.abbreviations[..self.bounds.len()]))
     }
 
+    /// Whether all fences have a lower head.
+    #[inline(always)]
+    pub(super) fn are_below(&self, head: u64) -> bool {
+        let last = self.abbreviations.iter().nth_back(1);
+        last.is_none_or(|&last| key::head(last) < head)
+    }
+
     #[inline(never)]
     pub(super) fn search(&self, position: Position<'_>) -> usize {
         let abbreviation = key::abbreviate(position.suffix);

@@ -113,12 +113,13 @@ impl TimerBuffer {
     /// Adds a write that it [accepts](Self::accepts).
     #[inline(always)]
     pub(crate) fn push(&mut self, key: &[u8], value: Value<'_>) {
-        let (at, is_sure) = match Position::of(key, self.prefix_len).suffix.first_chunk() {
+        let head = Position::of(key, self.prefix_len).suffix.first_chunk();
+        let (at, is_sure) = match head.map(|head| u64::from_be_bytes(*head)) {
+            Some(head) if key.len() < pages::SHORT_RECORD => self.fences.guides().guess(head),
             // A long record takes a new cache line each time, and from the inbox those misses overlap.
-            Some(head) if key.len() < pages::SHORT_RECORD => {
-                self.fences.guides().guess(u64::from_be_bytes(*head))
-            }
-            _ => (0, false),
+            // Only the last bucket can get so many that its lines stay in the cache.
+            Some(head) => (self.buckets.len() as u32 - 1, self.fences.are_below(head)),
+            None => (0, false),
         };
         // Without a branch, since many timers may share one time, in no order.
         let own = &mut self.buckets[at as usize];
@@ -133,6 +134,7 @@ impl TimerBuffer {
     /// In a bucket, or else in the inbox. The value comes in parts, so that the caller can keep it in registers.
     #[inline(never)]
     fn push_on_new_page(&mut self, at: Option<usize>, key: &[u8], (kind, bytes): (Kind, &[u8])) {
+        let is_last = at == Some(self.buckets.len() - 1);
         let (bucket, most_pages) = match at {
             Some(at) => (&mut self.buckets[at], self.bucket_pages),
             None => (&mut self.inbox, 1),
@@ -141,6 +143,8 @@ impl TimerBuffer {
         self.pages.push(bucket, key, Value { kind, expiry: NEVER, bytes });
         if bucket.full_pages() >= most_pages {
             self.partition_inbox_and_split(Vec::from_iter(at));
+        } else if is_last && bucket.full_pages() >= most_pages / 2 {
+            self.end_last_if_ascending();
         }
     }
 
@@ -334,6 +338,30 @@ mod tests {
         assert_eq!(frozen.by_key().len(), model.len());
         for (key, version) in model {
             assert_eq!(frozen.get(&key), Some(Value::put(&version, NEVER)));
+        }
+    }
+
+    #[test]
+    fn timeouts_of_one_length_need_no_split_and_an_outlier_loses_none() {
+        for (tail, outlier) in [(0, None), (36, None), (36, Some(1 << 40)), (0, Some(u64::MAX))] {
+            let mut timers = TimerBuffer::with_sizes(1, 256, 32);
+            let (mut rng, mut model) = (fastrand::Rng::with_seed(1), BTreeMap::new());
+            let mut write = |time: u64, value| {
+                let key = [&[time as u8 % 2], &time.to_be_bytes()[..], &vec![7; 1 + tail]].concat();
+                timers.push(&key, value);
+                model.insert(key, value);
+            };
+            for time in 0..10_000 {
+                write(outlier.filter(|_| time == 5000).unwrap_or(time), Value::put(&[], NEVER));
+                if time % 4 == 0 {
+                    write(time - rng.u64(..=time.min(500)), Value::DELETE);
+                }
+            }
+            let has_split = timers.fences.bounds().iter().any(|fence| fence.suffix.len() > 8);
+            assert_eq!(has_split, outlier.is_some(), "{tail} {outlier:?}");
+            let frozen = timers.freeze();
+            assert_eq!(frozen.by_key().len(), model.len());
+            model.iter().for_each(|(key, value)| assert_eq!(frozen.get(key), Some(*value)));
         }
     }
 

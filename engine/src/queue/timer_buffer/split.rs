@@ -3,7 +3,7 @@
 use super::TimerBuffer;
 use super::fences::Fences;
 use super::pages::{Bucket, Offset};
-use crate::key::{Bound, Position};
+use crate::key::{self, Bound, Position};
 use crate::sort::{self, Slot, Versions};
 
 const SAMPLES: usize = 31;
@@ -30,6 +30,26 @@ impl TimerBuffer {
         let quantiles = (1..parts).map(|part| samples[part * samples.len() / parts]);
         self.split_at(at, quantiles.map(|record| Bound::at(self.position(record))).collect());
         true
+    }
+
+    /// Timeouts of one length come in the queue's order, so a fence behind them does what a split would, and
+    /// moves nothing. The bucket is half full, which leaves room for their cancellations.
+    pub(super) fn end_last_if_ascending(&mut self) {
+        self.partition_inbox();
+        let Some(last) = self.buckets.last() else { return };
+        let head_of =
+            |key: &[u8]| key::head(key::abbreviate(Position::of(key, self.prefix_len).suffix));
+        let heads = Vec::from_iter(last.pages().map(|page| head_of(self.pages.key(page.start))));
+        if heads.array_windows().filter(|[a, b]| a < b).count() <= heads.len() * 3 / 4 {
+            return;
+        }
+        let mut greatest = 0;
+        self.pages.for_each(last, |_, key| greatest = greatest.max(head_of(key)));
+        if let Some(next) = greatest.checked_add(1) {
+            let fence = Bound::at(Position { suffix: &next.to_be_bytes(), prefix: &[] });
+            self.fences.insert(self.buckets.len() - 1, vec![fence]);
+            self.buckets.push(Bucket::default());
+        }
     }
 
     fn sorted_samples(&self, at: usize) -> Vec<Offset> {
