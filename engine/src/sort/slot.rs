@@ -120,8 +120,8 @@ pub(super) fn ties(mut rest: &mut [Slot]) -> impl Iterator<Item = &mut [Slot]> {
         while tied == 0 {
             rest.split_off_mut(..known)?;
             known = rest.len().checked_sub(1).filter(|&pairs| pairs > 0)?.min(64);
-            let pairs = rest[..=known].array_windows().rev();
-            tied = pairs.fold(0, |later, [a, b]| later << 1 | u64::from(a.ties(*b)));
+            let pairs = rest[..=known].array_windows().enumerate();
+            tied = pairs.fold(0, |earlier, (at, [a, b])| earlier | u64::from(a.ties(*b)) << at);
         }
         let first = tied.trailing_zeros() as usize;
         let end = first + rest[first..].iter().take_while(|slot| slot.ties(rest[first])).count();

@@ -8,7 +8,7 @@ use super::{
 use crate::fs::UniqueId;
 use crate::key::{self, Key, PrefixRule};
 use crate::keyspace::Access;
-use crate::raw::{self, LINE_LEN, Region};
+use crate::raw::{LINE_LEN, Medium, Region};
 use crate::table::block::Handle;
 use crate::table::codec::{Codec, MOST_SMALL_BLOCK_LEN, sequence_ends};
 use crate::value::Value;
@@ -266,7 +266,9 @@ fn fill(
     const PREFETCH_DISTANCE: usize = 16;
     hashes.iter().enumerate().all(|(at, &hash)| {
         if let Some(&ahead) = hashes.get(at + PREFETCH_DISTANCE) {
-            raw::prefetch(lines.as_flattened(), line_of(ahead, lines.len()) * LINE_LEN);
+            // With the next line, which a hash needs if its own is full.
+            let offset = line_of(ahead, lines.len()) * LINE_LEN;
+            Medium::Memory.prefetch_lines::<2>(lines.as_flattened(), offset);
         }
         insert(lines, hash, at)
     })
