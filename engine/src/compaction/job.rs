@@ -36,6 +36,13 @@ impl Job {
         Some(tree.runs.iter().position(is_input)?..tree.runs.iter().rposition(is_input)? + 1)
     }
 
+    /// An estimate of the input that is still to be merged.
+    fn bytes_left(&self, tree: &Tree) -> u64 {
+        let from = self.from.as_deref().unwrap_or_default();
+        let inputs = &tree.runs[self.inputs(tree).unwrap_or_default()];
+        inputs.iter().map(|run| run.bytes_from(from)).fold(0, u64::saturating_add)
+    }
+
     /// The tree after the keys in `range` have been merged into `output`.
     pub(crate) fn apply(
         &self,
@@ -56,7 +63,7 @@ impl Job {
 
 #[derive(Debug, Default)]
 pub(crate) struct Jobs {
-    /// The long ones in progress. The last one runs; each is at most half the size of the one before.
+    /// The long ones in progress. The last one runs; each is under half of what is left of the one before.
     stack: Vec<Job>,
     /// Keyspaces that a caller wants merged into one run.
     pub(crate) wanted_whole: BTreeSet<u32>,
@@ -87,7 +94,8 @@ impl Jobs {
             due.truncate(short);
             return due;
         }
-        let goes_first = |job: &Job| self.stack.last().is_none_or(|it| job.bytes < it.bytes / 2);
+        let left = self.stack.last().map(|job| job.bytes_left(&version[&job.keyspace]));
+        let goes_first = |job: &Job| left.is_none_or(|left| job.bytes < left / 2);
         let smallest = due.into_iter().next().filter(goes_first);
         self.stack.extend(smallest.map(|job| Job { from: Some(Key::new()), ..job }));
         self.stack.last().cloned().into_iter().collect()

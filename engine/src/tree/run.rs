@@ -111,6 +111,12 @@ impl Run {
         self.tables.iter().filter(is_plain).map(VirtualTable::bytes).fold(0, u64::saturating_add)
     }
 
+    /// The bytes of its tables that end after `key`.
+    pub(crate) fn bytes_from(&self, key: &[u8]) -> u64 {
+        let tables = &self.tables[self.count_below(key)..];
+        tables.iter().map(VirtualTable::bytes).fold(0, u64::saturating_add)
+    }
+
     pub(crate) fn total_bytes(runs: &[Arc<Self>]) -> u64 {
         runs.iter().map(|run| run.bytes).fold(0, u64::saturating_add)
     }

@@ -47,6 +47,31 @@ fn a_writer_that_never_waits_cannot_pile_up_runs() {
 }
 
 #[test]
+fn a_long_merge_makes_way_for_a_shorter_one_unless_it_is_nearly_done() {
+    // The long one writes about 2,000 kB, and the shorter one 200.
+    for (done, until_one_ends) in [(100_000, 180_000..220_000), (1_850_000, 1..150_000)] {
+        let options = options(&SimDisk::new()).durability(Durability::Checkpoint);
+        let (mut store, data) = open_as(&options.write_buffer(64 * KIB), Access::Point);
+        fill(&mut store, data, 0..20_000, 100);
+        store.compact().unwrap();
+        let start = store.stats().compacted_bytes;
+        (0..20_000).step_by(4).for_each(|number| store.delete(data, &key(number)).unwrap());
+        store.seal().unwrap();
+        while store.stats().compacted_bytes < start + done {
+            assert!(store.step());
+        }
+        fill(&mut store, data, 20_000..23_400, 100);
+        store.flush().unwrap();
+        let before = store.stats();
+        while store.stats().compactions == before.compactions {
+            assert!(store.step());
+        }
+        let written = store.stats().compacted_bytes - before.compacted_bytes;
+        assert!(until_one_ends.contains(&written), "{written} after {done}");
+    }
+}
+
+#[test]
 fn tiny_tables_merge_though_they_never_overlap() {
     let disk = SimDisk::new();
     let options = options(&disk).durability(Durability::Checkpoint).retention(Retention::Last(2));
