@@ -348,10 +348,11 @@ fn a_timer_that_is_set_among_cancelled_ones_while_they_are_fetched_ahead_fires()
 /// Late ones can fill whole head batches, which then end below what was consumed from the tables.
 #[test]
 fn timers_that_are_moved_or_set_late_in_bursts_each_fire_once() {
-    for seed in seeds(12) {
+    for (seed, is_in_order) in seeds(12).flat_map(|seed| [(seed, false), (seed, true)]) {
         let _case = Case(format!("SLACKWATER_SEED={seed}"));
         let mut rng = fastrand::Rng::with_seed(seed);
-        let options = unlogged(1).write_buffer((32 * KIB) << rng.usize(..4));
+        let least_buffer = if is_in_order { 256 * KIB } else { 32 * KIB };
+        let options = unlogged(1).write_buffer(least_buffer << rng.usize(..4));
         let (mut store, timers) = open_as(&options, TIMERS);
         let (queue, groups, padding) = (Queue::new(timers, 1), rng.u16(1..128), rng.usize(..40));
         let stored = |(time, group, id): (u64, u8, u16)| {
@@ -362,7 +363,12 @@ fn timers_that_are_moved_or_set_late_in_bursts_each_fire_once() {
             let late_in_100 = [0, 2, 2, 90][rng.usize(..4)];
             for _ in 0..rng.usize(..600) {
                 let (id, is_late) = (rng.u16(..5000), rng.u8(..100) < late_in_100);
-                let time = if is_late { now - rng.u64(..200) } else { now + rng.u64(..2000) };
+                now += u64::from(is_in_order);
+                let time = match (is_late, is_in_order) {
+                    (true, _) => now - rng.u64(..200),
+                    (false, true) => now + 2000,
+                    (false, false) => now + rng.u64(..2000),
+                };
                 let timer = (time, (id % groups) as u8, id);
                 if let Some(earlier) = set_for.insert(id, timer) {
                     store.delete(timers, &stored(earlier)).unwrap();
