@@ -143,9 +143,9 @@ impl Arena {
         self.bytes.next_prefault(self.used)
     }
 
-    /// Has the system supply the pages of an unused range.
+    /// As [`Region::touch`].
     pub(super) fn touch(&mut self, range: Range<usize>) {
-        self.bytes[range].chunks_mut(4096).for_each(|page| page[0] = 0);
+        self.bytes.touch(range);
     }
 
     /// The copy stands for the record from now on. None if it is at home, or finds no room there.

@@ -8,7 +8,7 @@ use foldhash::fast::FoldHasher;
 
 use super::arena::Record;
 use crate::key;
-use crate::raw::{self, LINE_LEN, Region};
+use crate::raw::{self, HUGE_PAGE, LINE_LEN, Region};
 use crate::table::Fingerprint;
 
 /// A key's hash for memtables. Its seed is random, so nobody can choose keys that collide. It is never 0.
@@ -190,8 +190,9 @@ impl HashIndex {
         const MOST_MOVED_AT_ONCE: usize = 16 * LINES_PER_MOVE;
         let doubled = (2 * self.lines.len()).max(LINE_LEN);
         let is_on_its_way = doubled >= self.expected / 8;
-        let grown =
-            Region::zeroed(if is_on_its_way { doubled.max(self.expected) } else { doubled });
+        let len = if is_on_its_way { doubled.max(self.expected) } else { doubled };
+        // Huge pages are few, and getting all at once would be a pause.
+        let grown = if len < HUGE_PAGE { Region::touched(len) } else { Region::zeroed(len) };
         self.outgrown = std::mem::replace(&mut self.lines, grown);
         if !self.outgrown.is_empty() {
             self.unmoved = 1 << 32;

@@ -1,7 +1,7 @@
 //! Zeroed memory that goes straight back to the system when it is dropped.
 
 use std::fmt;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -60,6 +60,19 @@ impl Region {
         let map = if len >= MAPPED_FROM { MmapMut::map_anon(len).ok() } else { None };
         let mapped = |map| Owner::Mapped(Arc::new(Mutex::new(map)), None);
         Self::owned_by(map.map_or_else(|| Owner::Heap(vec![0; len]), mapped))
+    }
+
+    /// For a table that is read before it is written. Reading a fresh page maps a shared one of zeros,
+    /// and replacing that interrupts all threads of the process.
+    pub(crate) fn touched(len: usize) -> Self {
+        let mut region = Self::zeroed(len);
+        region.touch(0..len);
+        region
+    }
+
+    /// Has the system supply the pages of an unused range.
+    pub(crate) fn touch(&mut self, range: Range<usize>) {
+        self[range].chunks_mut(4096).for_each(|page| page[0] = 0);
     }
 
     fn owned_by(mut owner: Owner) -> Self {

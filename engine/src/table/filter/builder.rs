@@ -202,7 +202,7 @@ impl FilterBuilder {
     /// The filter as it will stand at `offset`, and its bytes.
     pub(in crate::table) fn finish(mut self, table: UniqueId, offset: usize) -> (Filter, Region) {
         if self.plan == Plan::Inline {
-            let mut bytes = Region::zeroed(self.len());
+            let mut bytes = Region::touched(self.len());
             let buckets = bytes.as_chunks_mut().0;
             if self.items.spread(buckets) {
                 sum_lines::<{ inline_index::SUMMED_LEN }, _>(buckets, table, offset);
@@ -215,7 +215,7 @@ impl FilterBuilder {
             self.index_items();
         }
         let [bloom_lines, index_lines] = self.lines();
-        let mut bytes = Region::zeroed(self.len());
+        let mut bytes = Region::touched(self.len());
         let (bloom, index) = bytes.as_chunks_mut().0.split_at_mut(bloom_lines);
         fill(bloom, &self.bloomed, |lines, hash, _| {
             Bloom::insert(lines, hash);

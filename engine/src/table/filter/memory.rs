@@ -51,7 +51,7 @@ impl FilterRoom {
     pub(crate) fn take(&mut self, bits: usize) -> Option<MemoryFilter> {
         let len = len_of(bits);
         self.bytes = self.bytes.checked_sub(len)?;
-        Some(MemoryFilter { charge: self.account.charge(len), words: Region::zeroed(len) })
+        Some(MemoryFilter { charge: self.account.charge(len), words: Region::touched(len) })
     }
 
     pub(super) fn take_for_table(&mut self, bits: usize) -> Option<MemoryFilter> {
