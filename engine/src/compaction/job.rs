@@ -63,7 +63,7 @@ impl Job {
 
 #[derive(Debug, Default)]
 pub(crate) struct Jobs {
-    /// The long ones in progress. The last one runs; each is under half of what is left of the one before.
+    /// The long ones in progress. The last one runs; each began as under half of what was left of the one before.
     stack: Vec<Job>,
     /// Keyspaces that a caller wants merged into one run.
     pub(crate) wanted_whole: BTreeSet<u32>,

@@ -191,7 +191,7 @@ impl HashIndex {
         let doubled = (2 * self.lines.len()).max(LINE_LEN);
         let is_on_its_way = doubled >= self.expected / 8;
         let len = if is_on_its_way { doubled.max(self.expected) } else { doubled };
-        // Huge pages are few, and getting all at once would be a pause.
+        // A large one takes only a few faults, of huge pages, and all at once would be a pause.
         let grown = if len < HUGE_PAGE { Region::touched(len) } else { Region::zeroed(len) };
         self.outgrown = std::mem::replace(&mut self.lines, grown);
         if !self.outgrown.is_empty() {

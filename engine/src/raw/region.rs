@@ -62,7 +62,7 @@ impl Region {
         Self::owned_by(map.map_or_else(|| Owner::Heap(vec![0; len]), mapped))
     }
 
-    /// For a table that is read before it is written. Reading a fresh page maps a shared one of zeros,
+    /// For an index or filter, which is read before it is written. Reading a fresh page maps a shared one of zeros,
     /// and replacing that interrupts all threads of the process.
     pub(crate) fn touched(len: usize) -> Self {
         let mut region = Self::zeroed(len);

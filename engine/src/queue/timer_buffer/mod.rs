@@ -34,8 +34,9 @@ pub(crate) struct TimerBuffer {
     /// The size at which a bucket is split.
     bucket_pages: usize,
     pages: Pages,
-    /// The latest writes whose key is long or whose bucket takes a search. A page of them is partitioned at once, so that the
-    /// searches overlap, and before the fences change, so that a key's records stay in order.
+    /// The latest writes whose bucket takes a search, and those with long keys that are not above all fences. A page of
+    /// them is partitioned at once, so that the searches overlap, and before the fences change, so that a key's records
+    /// stay in order.
     inbox: Bucket,
     /// In the queue's order, and never none.
     buckets: Vec<Bucket>,
@@ -117,7 +118,7 @@ impl TimerBuffer {
         let (at, is_sure) = match head.map(|head| u64::from_be_bytes(*head)) {
             Some(head) if key.len() < pages::SHORT_RECORD => self.fences.guides().guess(head),
             // A long record takes a new cache line each time, and from the inbox those misses overlap.
-            // Only the last bucket can get so many that its lines stay in the cache.
+            // Ascending ones skip it: they all go to the last bucket, whose lines stay in the cache.
             Some(head) => (self.buckets.len() as u32 - 1, self.fences.are_below(head)),
             None => (0, false),
         };
@@ -359,6 +360,7 @@ mod tests {
             }
             let has_split = timers.fences.bounds().iter().any(|fence| fence.suffix.len() > 8);
             assert_eq!(has_split, outlier.is_some(), "{tail} {outlier:?}");
+            assert!(timers.fences.are_below(10_001), "no fence is behind the outlier");
             let frozen = timers.freeze();
             assert_eq!(frozen.by_key().len(), model.len());
             model.iter().for_each(|(key, value)| assert_eq!(frozen.get(key), Some(*value)));

@@ -36,19 +36,26 @@ impl TimerBuffer {
     /// moves nothing. The bucket is half full, which leaves room for their cancellations.
     pub(super) fn end_last_if_ascending(&mut self) {
         self.partition_inbox();
-        let Some(last) = self.buckets.last() else { return };
+        let at = self.buckets.len() - 1;
+        let last = &self.buckets[at];
         let head_of =
             |key: &[u8]| key::head(key::abbreviate(Position::of(key, self.prefix_len).suffix));
-        let heads = Vec::from_iter(last.pages().map(|page| head_of(self.pages.key(page.start))));
+        let mut heads =
+            Vec::from_iter(last.pages().map(|page| head_of(self.pages.key(page.start))));
         if heads.array_windows().filter(|[a, b]| a < b).count() <= heads.len() * 3 / 4 {
             return;
         }
         let mut greatest = 0;
         self.pages.for_each(last, |_, key| greatest = greatest.max(head_of(key)));
-        if let Some(next) = greatest.checked_add(1) {
-            let fence = Bound::at(Position { suffix: &next.to_be_bytes(), prefix: &[] });
-            self.fences.insert(self.buckets.len() - 1, vec![fence]);
+        // Behind a far timer, the fence would leave all later writes in this bucket. Such a timer may start a page.
+        heads.sort_unstable();
+        let [low, .., high, _] = heads[..] else { return };
+        if greatest < high.saturating_add(high - low) {
+            let suffix = &(greatest + 1).to_be_bytes();
+            self.fences.insert(at, vec![Bound::at(Position { suffix, prefix: &[] })]);
             self.buckets.push(Bucket::default());
+        } else {
+            self.split(at);
         }
     }
 

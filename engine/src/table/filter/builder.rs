@@ -266,7 +266,7 @@ fn fill(
     const PREFETCH_DISTANCE: usize = 16;
     hashes.iter().enumerate().all(|(at, &hash)| {
         if let Some(&ahead) = hashes.get(at + PREFETCH_DISTANCE) {
-            // With the next line, which a hash needs if its own is full.
+            // With the next line, which a hash index needs if this one is full.
             let offset = line_of(ahead, lines.len()) * LINE_LEN;
             Medium::Memory.prefetch_lines::<2>(lines.as_flattened(), offset);
         }
