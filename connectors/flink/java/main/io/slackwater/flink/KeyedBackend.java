@@ -90,10 +90,26 @@ final class KeyedBackend<K> extends AbstractKeyedStateBackend<K> {
             TypeSerializer<N> namespaces, StateDescriptor<S, V> descriptor, StateSnapshotTransformFactory<E> unused)
             throws IOException, StateMigrationException {
         // Disposal makes Flink forget the states, so it asks for them anew.
+        checkNotDisposed();
+        return (I) catalog.declare(namespaces, descriptor);
+    }
+
+    @Override
+    public <N, S extends State> S getPartitionedState(
+            N namespace, TypeSerializer<N> namespaces, StateDescriptor<S, ?> descriptor) throws Exception {
+        try {
+            return super.getPartitionedState(namespace, namespaces, descriptor);
+        } catch (NullPointerException lost) {
+            // Disposal on another thread clears Flink's last state between two of its reads.
+            checkNotDisposed();
+            throw lost;
+        }
+    }
+
+    private void checkNotDisposed() {
         if (isDisposed) {
             throw new IllegalStateException("The state backend is closed");
         }
-        return (I) catalog.declare(namespaces, descriptor);
     }
 
     @Override
