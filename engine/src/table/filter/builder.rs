@@ -217,13 +217,14 @@ impl FilterBuilder {
         let [bloom_lines, index_lines] = self.lines();
         let mut bytes = Region::touched(self.len());
         let (bloom, index) = bytes.as_chunks_mut().0.split_at_mut(bloom_lines);
-        fill(bloom, &self.bloomed, |lines, hash, _| {
+        fill::<1>(bloom, &self.bloomed, |lines, hash, _| {
             Bloom::insert(lines, hash);
             true
         });
         let insert =
             |lines: &mut [Line], hash, at| HashIndex::insert(lines, hash, self.extents[at]);
-        if !fill(index, &self.indexed, insert) {
+        // A hash whose line is full needs the next.
+        if !fill::<2>(index, &self.indexed, insert) {
             return (Filter::None, Region::default());
         }
         sum_lines::<PAYLOAD_LEN, _>(bloom, table, offset);
@@ -256,9 +257,9 @@ fn shorten(extents: &mut [Extent], block: &[u8], offset: usize) -> usize {
     done
 }
 
-/// Inserts each hash, until that fails.
+/// Inserts each hash, until that fails. It prefetches so many `LINES` for each.
 #[inline(always)]
-fn fill(
+fn fill<const LINES: usize>(
     lines: &mut [Line],
     hashes: &[u64],
     insert: impl Fn(&mut [Line], u64, usize) -> bool,
@@ -266,9 +267,8 @@ fn fill(
     const PREFETCH_DISTANCE: usize = 16;
     hashes.iter().enumerate().all(|(at, &hash)| {
         if let Some(&ahead) = hashes.get(at + PREFETCH_DISTANCE) {
-            // With the next line, which a hash index needs if this one is full.
             let offset = line_of(ahead, lines.len()) * LINE_LEN;
-            Medium::Memory.prefetch_lines::<2>(lines.as_flattened(), offset);
+            Medium::Memory.prefetch_lines::<LINES>(lines.as_flattened(), offset);
         }
         insert(lines, hash, at)
     })
