@@ -33,6 +33,18 @@ impl Base {
         View { header: &self.header, active: Some(active), layers: &self.layers, reading }
     }
 
+    /// As `view`, for lookups alone.
+    #[inline(always)]
+    pub(super) fn view_by_key<'a>(
+        &'a self,
+        active: &'a Memtable,
+        reading: Reading<'a>,
+    ) -> View<'a> {
+        static NONE: Layers = Layers { memtables: Vec::new(), runs: Vec::new() };
+        let view = self.view(active, reading);
+        if active.is_complete() { View { layers: &NONE, ..view } } else { view }
+    }
+
     pub(crate) fn unsealed_memtables(&self) -> &[Arc<Frozen>] {
         &self.layers.memtables[..self.unsealed]
     }

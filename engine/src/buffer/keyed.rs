@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::key::{KeyRange, PrefixRule};
 use crate::memtable::{KeyHash, Memtable, Place};
 use crate::raw::Prefault;
-use crate::read::{Cleanup, Cleanups, Found, Frozen, Hints, Sought, View};
+use crate::read::{Cleanup, Cleanups, Found, Frozen, Hints, Layer, Sought, View};
 use crate::table::{Pinned, Reading};
 use crate::value::{Kind, MergeBuffer, Value};
 
@@ -32,8 +32,10 @@ pub(crate) struct KeyedBuffer {
     hits: usize,
     /// Whether the last seal has left the memtable out. It counts as hot until the next.
     was_kept: bool,
-    /// The records of the memtable before, if it answered many.
-    hot_records: usize,
+    /// The memtable before, while this one carries its values over a checkpoint.
+    carry_source: Option<Arc<Frozen>>,
+    /// So many checkpoints pass before it tries again to carry its values over one.
+    rests: u8,
 }
 
 /// A key that the memtable does not have.
@@ -47,7 +49,6 @@ impl KeyedBuffer {
     pub(super) fn new(base: Base) -> Self {
         let rule = base.header.definition.access.prefix_rule();
         let (memtable, cleanups) = (Memtable::new(rule), Vec::new());
-        let (hits_wanted, hits, hot_records) = (0, 0, 0);
         Self {
             base,
             memtable,
@@ -55,10 +56,11 @@ impl KeyedBuffer {
             staged: None,
             cleanups,
             was_read: true,
-            hits_wanted,
-            hits,
+            hits_wanted: 0,
+            hits: 0,
             was_kept: false,
-            hot_records,
+            carry_source: None,
+            rests: 0,
         }
     }
 
@@ -180,7 +182,7 @@ impl KeyedBuffer {
 
     pub(super) fn contains(&mut self, key: &[u8], reading: Reading<'_>) -> Result<bool> {
         self.by_key();
-        self.base.view(&self.memtable, reading).contains(key)
+        self.base.view_by_key(&self.memtable, reading).contains(key)
     }
 
     /// The key's place in the memtable, if that is free and the hint leads straight to its value.
@@ -209,7 +211,7 @@ impl KeyedBuffer {
         reading: Reading<'a>,
     ) -> Result<Option<Found<'a>>> {
         self.by_key();
-        let view = self.base.view(&self.memtable, reading);
+        let view = self.base.view_by_key(&self.memtable, reading);
         if let Some(hint) = hint
             && self.memtable.is_vacant(key, hash)
             && let Some(found) = view.follow(hint, key)
@@ -227,7 +229,10 @@ impl KeyedBuffer {
 
     #[inline]
     pub(crate) fn prefetch_keys(&self, keys: &[impl AsRef<[u8]>]) -> Hints {
-        Hints::of_layers(&self.memtable, &self.base.layers, keys)
+        match self.memtable.is_complete() {
+            true => self.prefetch_hot_keys(keys),
+            false => Hints::of_layers(&self.memtable, &self.base.layers, keys),
+        }
     }
 
     /// As `prefetch_keys`, in the memtable alone.
@@ -245,17 +250,60 @@ impl KeyedBuffer {
     /// Says whether that has made a layer.
     pub(crate) fn freeze(&mut self) -> bool {
         self.was_kept = false;
+        self.stop_carry();
         let has_cleanups = self.base.take_up_cleanups();
         if self.memtable().is_empty() {
             return has_cleanups;
         }
-        let records = self.memtable.records();
-        self.hot_records = if std::mem::take(&mut self.hits) >= records { records } else { 0 };
+        self.hits = 0;
         let fresh = self.next_memtable();
         let full = std::mem::replace(&mut self.memtable, fresh);
         self.base.push(|charge| Frozen::memtable(full, charge));
         self.staged = None;
         true
+    }
+
+    /// Freezes, and has the next memtable carry the values over if this one is hot.
+    pub(super) fn freeze_for_checkpoint(&mut self) {
+        const RESTS: u8 = 8;
+        let was_in_vain = self.memtable().has_carried_in_vain();
+        self.rests = if was_in_vain { RESTS } else { self.rests.saturating_sub(1) };
+        let pays = self.is_hot() && self.rests == 0 && !self.memtable.is_empty();
+        let is_alone = self.base.layers.is_empty();
+        self.freeze();
+        if pays
+            && let Some(full) = self.base.layers.memtables.first()
+            && let Layer::Memtable(memtable) = full.layer()
+        {
+            self.memtable.begin_carry(memtable, is_alone);
+            self.carry_source = self.memtable.is_carrying().then(|| full.clone());
+        }
+    }
+
+    /// Takes a step, within `room` more bytes. A memtable that is not written needs no copies.
+    pub(super) fn carry_on(&mut self, room: impl FnOnce() -> usize) {
+        const MOST_STEP: usize = 1 << 14;
+        let Some(source) = self.carry_source.take() else { return };
+        let (limit, memtable) = (self.base.buffer_limit, self.by_key());
+        let lacks_room = memtable.has_entries()
+            && matches!(source.layer(), Layer::Memtable(source)
+                if memtable.step_carry(source, MOST_STEP.min(limit >> 12), room().min(limit)));
+        self.carry_source = memtable.is_carrying().then_some(source);
+        if lacks_room {
+            self.give_up_flushed_source();
+        }
+    }
+
+    /// Stops carrying values over if only that keeps their old memtable in memory.
+    pub(super) fn give_up_flushed_source(&mut self) {
+        if self.base.layers.memtables.is_empty() {
+            self.stop_carry();
+        }
+    }
+
+    fn stop_carry(&mut self) {
+        self.memtable.stop_carry();
+        self.carry_source = None;
     }
 
     /// As [`Memtable::is_worth_reclaiming`].
@@ -267,7 +315,7 @@ impl KeyedBuffer {
         if self.is_worth_reclaiming(0) {
             let (has_older, fresh) = (!self.base.layers.is_empty(), self.next_memtable());
             self.memtable().reclaim(has_older, fresh);
-            (self.staged, self.hits, self.hot_records, self.was_kept) = (None, 0, 0, false);
+            (self.staged, self.hits, self.was_kept) = (None, 0, false);
         }
     }
 
@@ -288,12 +336,10 @@ impl KeyedBuffer {
         self.was_kept
     }
 
-    /// Gives the memtable homes if it answers many lookups, or the one before did. They take their
-    /// memory out of `room`.
+    /// Gives the memtable homes if it answers many lookups. They take their memory out of `room`.
     pub(super) fn favor_lookups(&mut self, room: &mut usize) {
         let (records, before) = (self.memtable.records(), self.memtable.record_bytes());
-        let own = if self.hits >= 2 * records { records / 4 * 5 } else { 0 };
-        let expected = own.max(if records >= self.hot_records / 64 { self.hot_records } else { 0 });
+        let expected = if self.hits >= 2 * records { records / 4 * 5 } else { 0 };
         self.memtable.step_toward_homes(expected, (self.base.buffer_limit / 4).min(*room));
         *room = room.saturating_sub(self.memtable.record_bytes() - before);
     }
@@ -310,6 +356,7 @@ impl KeyedBuffer {
         BufferMemory {
             written: self.memtable.memory(),
             reserved: self.memtable.reserved_memory(),
+            carried: self.memtable.carried_memory(),
             additions: self.memtable.additions(),
             working: self.staged.as_ref().map_or(0, |_| StagedWrites::MEMORY),
         }

@@ -27,8 +27,10 @@ use crate::value::{MergeBuffer, Value};
 pub(crate) struct BufferMemory {
     /// What freezing would hand on.
     pub(crate) written: usize,
-    /// The part of that which is only set aside, for sorting and growing.
+    /// The part of that which is only set aside: for sorting, for growing and for clean records.
     pub(crate) reserved: usize,
+    /// The part of that which has gone to clean records.
+    pub(crate) carried: usize,
     /// What stays with the buffer.
     pub(crate) working: usize,
     /// The number of writes that have added to it, as opposed to changing what was there.
@@ -189,6 +191,24 @@ impl WriteBuffer {
             None => drop(self.keyed.freeze()),
             Some(queue) => queue.freeze(&mut self.keyed),
         }
+    }
+
+    /// As [`Self::freeze`], but hot values may stay at hand.
+    pub(crate) fn freeze_for_checkpoint(&mut self) {
+        match self.queue {
+            None => self.keyed.freeze_for_checkpoint(),
+            Some(_) => self.freeze(),
+        }
+    }
+
+    /// Goes on copying the values that were hot at the last checkpoint, if they fit in `room`.
+    pub(crate) fn carry_on(&mut self, room: impl FnOnce() -> usize) {
+        self.keyed.carry_on(room);
+    }
+
+    /// As [`KeyedBuffer::give_up_flushed_source`].
+    pub(crate) fn give_up_flushed_source(&mut self) {
+        self.keyed.give_up_flushed_source();
     }
 
     /// Frees what deletes and polls have emptied, if that is cheap.

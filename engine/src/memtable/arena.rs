@@ -42,8 +42,8 @@ const _: () = assert!(crate::MAX_KEY_LEN >> (SLACK_SHIFT - KEY_LEN_SHIFT) == 0);
 
 const TAG: u8 = 0x0f;
 const IN_CELL: u8 = 0x10;
-/// Taken out of the order by a range delete. The hash index still finds it, for reuse.
-const REMOVED: u8 = 0x20;
+/// Not in the order: it is [clean](super::carry), or else a range delete has removed it and it waits for reuse.
+const OUTSIDE: u8 = 0x20;
 /// Stands for a group: the key is its prefix and the value its number.
 const GROUP: u8 = 0x40;
 /// Of a group: its prefix is hidden from older layers.
@@ -54,6 +54,8 @@ pub(super) struct Arena {
     bytes: Region,
     used: usize,
     records: usize,
+    /// Either all records outside the order are clean, or none is.
+    clean: usize,
     cells: usize,
     /// The size that it starts with.
     least_len: usize,
@@ -67,7 +69,7 @@ pub(super) struct Arena {
 /// Where a value is, until the memtable is next written.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Place {
-    record: Record,
+    pub(super) record: Record,
     start: usize,
     len: u32,
 }
@@ -116,8 +118,19 @@ impl Arena {
         self.cells > self.records / 16
     }
 
+    /// Without the clean ones.
     pub(super) fn records(&self) -> usize {
-        self.records
+        self.records - self.clean
+    }
+
+    #[inline(always)]
+    pub(super) fn clean(&self) -> usize {
+        self.clean
+    }
+
+    /// They count as removed from now on.
+    pub(super) fn forget_clean(&mut self) {
+        self.clean = 0;
     }
 
     #[inline(always)]
@@ -148,11 +161,28 @@ impl Arena {
         self.bytes.touch(range);
     }
 
+    #[inline(always)]
+    pub(super) fn is_at_home(&self, record: Record) -> bool {
+        self.homes.contain(record as usize * ALIGN)
+    }
+
+    #[inline(always)]
+    pub(super) fn record_in_home(&self, number: usize) -> Option<Record> {
+        self.homes.taken(number).map(|at| (at / ALIGN) as Record)
+    }
+
+    /// The record that `hash` probably has at home, if the index may lack it.
+    #[inline(always)]
+    pub(super) fn guess_unindexed(&self, hash: KeyHash) -> Option<Record> {
+        let at = self.homes.has_unindexed.then(|| self.homes.tagged(hash))?;
+        at.map(|at| (at / ALIGN) as Record)
+    }
+
     /// The copy stands for the record from now on. None if it is at home, or finds no room there.
     pub(super) fn copy_home(&mut self, record: Record, hash: KeyHash) -> Option<Record> {
         let (from, Payload { start, capacity, .. }) =
             (record as usize * ALIGN, self.payload(record));
-        if self.homes.contain(from) {
+        if self.is_at_home(record) {
             return None;
         }
         let len = match self.flags(record) & IN_CELL {
@@ -226,10 +256,27 @@ impl Arena {
         record
     }
 
+    #[inline(always)]
+    pub(super) fn push_clean(&mut self, key: &[u8], hash: KeyHash, value: Value<'_>) -> Record {
+        let record = self.push(key, hash, value);
+        self.set_outside(record, true);
+        self.clean += 1;
+        record
+    }
+
+    /// For a record that is about to be written. It says whether that was outside the order, with no branch.
+    #[inline(always)]
+    pub(super) fn take_in(&mut self, record: Record) -> bool {
+        let was_outside = self.is_outside(record);
+        self.set_outside(record, false);
+        self.clean = self.clean.saturating_sub(was_outside.into());
+        was_outside
+    }
+
     pub(super) fn push_group(&mut self, prefix: &[u8], number: usize) -> Record {
         let number = (number as u32).to_le_bytes();
         let record = self.push(prefix, KeyHash::default(), Value::put(&number, NEVER));
-        *self.flags_mut(record) |= GROUP | REMOVED;
+        *self.flags_mut(record) |= GROUP | OUTSIDE;
         record
     }
 
@@ -320,7 +367,9 @@ impl Arena {
         may_be_part: bool,
     ) -> Option<Place> {
         let header = self.header(record);
-        let flags = header as u8 & !if may_be_part { Kind::Operand as u8 } else { 0 };
+        let flags = header as u8
+            & !if may_be_part { Kind::Operand as u8 } else { 0 }
+            & !if self.clean > 0 { OUTSIDE } else { 0 };
         if flags == Kind::Put as u8 {
             let start = record as usize * ALIGN + HEADER_LEN + key_len;
             return Some(Place { record, start, len: (header >> LEN_SHIFT) as u32 });
@@ -402,14 +451,14 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(super) fn is_removed(&self, record: Record) -> bool {
-        self.flags(record) & REMOVED != 0
+    pub(super) fn is_outside(&self, record: Record) -> bool {
+        self.flags(record) & OUTSIDE != 0
     }
 
     #[inline(always)]
-    pub(super) fn set_removed(&mut self, record: Record, removed: bool) {
+    pub(super) fn set_outside(&mut self, record: Record, removed: bool) {
         let flags = self.flags_mut(record);
-        *flags = if removed { *flags | REMOVED } else { *flags & !REMOVED };
+        *flags = if removed { *flags | OUTSIDE } else { *flags & !OUTSIDE };
     }
 
     #[inline(always)]

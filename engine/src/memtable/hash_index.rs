@@ -150,6 +150,22 @@ impl HashIndex {
         )
     }
 
+    /// The number of places for [`Self::record_at`].
+    pub(super) fn places(&self) -> usize {
+        (self.lines.len() + self.outgrown.len()) / ENTRY_LEN
+    }
+
+    /// Each record is at one place.
+    #[inline(always)]
+    pub(super) fn record_at(&self, place: usize) -> Option<Record> {
+        let (table, place, end) = match place.checked_sub(self.lines.len() / ENTRY_LEN) {
+            None => (&self.lines, place, u64::MAX),
+            Some(place) => (&self.outgrown, place, self.unmoved),
+        };
+        let (hash, record) = entry_at(table.as_chunks().0.get(place / 8)?, place);
+        (1..end).contains(&hash.into()).then_some(record)
+    }
+
     /// Some may come twice, and so may one that no key has.
     pub(super) fn for_each_hash(&self, mut visit: impl FnMut(KeyHash)) {
         for line in [&self.lines, &self.outgrown].into_iter().flat_map(|it| it.as_chunks().0) {
@@ -298,6 +314,8 @@ mod tests {
                 for (record, &hash) in (1..).zip(&hashes) {
                     assert_eq!(index.find(KeyHash(hash), |found| found == record), Some(record));
                 }
+                let placed = (0..index.places()).filter_map(|place| index.record_at(place));
+                assert_eq!(placed.count(), hashes.len());
             }
         }
         assert!(checks_in_growth > 20);

@@ -2,7 +2,7 @@
 //!
 //! A lookup waits for memory twice: for the index, and then for the record that it names. A record
 //! that lies in its *home* is found by a tag of two bytes, and mostly loads while that does.
-//! The index still has every record. Homes take more memory, so a memtable gets them once it is read often.
+//! Homes take more memory, so a memtable gets them once it is read often.
 
 use super::hash_index::KeyHash;
 use super::{Memtable, Stamp};
@@ -10,14 +10,18 @@ use crate::raw::{self, HUGE_PAGE};
 
 /// The homes that one hash may take.
 const ROW_LEN: usize = 8;
+/// Longer records take about as long to read as to wait for.
+pub(super) const MOST_LEN: usize = 128;
 
 #[derive(Debug, Default)]
 pub(super) struct Homes {
     start: usize,
     /// Of each one.
     len: usize,
-    /// Each row's tags. A free home has 0.
+    /// Each row's tags, which differ. A free home has 0.
     rows: Vec<[u8; 2 * ROW_LEN]>,
+    /// Records that were [carried](super::carry) here are not in the index. All others are.
+    pub(super) has_unindexed: bool,
 }
 
 /// Records move in a few at a time, so that no write pauses for long.
@@ -32,7 +36,7 @@ pub(super) enum Move {
 }
 
 impl Homes {
-    fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.rows.len() * ROW_LEN
     }
 
@@ -73,7 +77,25 @@ impl Homes {
         let at = self.start + (row * ROW_LEN + chosen as usize) * self.len;
         raw::prefetch(arena, at);
         raw::prefetch(arena, at + self.len - 1);
+        self.tagged(hash)
+    }
+
+    /// As `guess`, but it loads no record.
+    #[inline(always)]
+    pub(super) fn tagged(&self, hash: KeyHash) -> Option<usize> {
         Some(self.start + self.first_tagged(hash, hash.tag())? * self.len)
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_tags(&self, hash: KeyHash) {
+        raw::prefetch(&self.rows, self.choice(hash).0);
+    }
+
+    /// Where the home with this number is, if it has a record.
+    #[inline(always)]
+    pub(super) fn taken(&self, number: usize) -> Option<usize> {
+        let tag = self.rows.as_flattened().as_chunks().0[number];
+        (tag != [0; 2]).then_some(self.start + number * self.len)
     }
 
     /// Where a new record of `hash` would go.
@@ -82,10 +104,12 @@ impl Homes {
         Some(self.start + self.first_tagged(hash, 0)? * self.len)
     }
 
-    /// Where a record of `len` bytes goes, if it fits and its row has room.
+    /// Where a record of `len` bytes goes, if it fits, its row has room, and its tag is new there.
     #[inline(always)]
     pub(super) fn take(&mut self, hash: KeyHash, len: usize) -> Option<usize> {
-        let home = self.first_tagged(hash, 0).filter(|_| len <= self.len)?;
+        let home = self
+            .first_tagged(hash, 0)
+            .filter(|_| len <= self.len && self.tagged(hash).is_none())?;
         debug_assert_ne!(hash.tag(), 0, "a memtable with groups has no homes");
         self.rows.as_flattened_mut().as_chunks_mut().0[home] = hash.tag().to_le_bytes();
         Some(self.start + home * self.len)
@@ -93,10 +117,14 @@ impl Homes {
 }
 
 impl Memtable {
+    pub(super) fn is_moving(&self) -> bool {
+        !matches!(self.moving, Move::None)
+    }
+
     /// Takes a step toward homes for so many `records`, if that pays. They take `most_bytes` at most.
     pub(crate) fn step_toward_homes(&mut self, records: usize, most_bytes: usize) {
         self.moving = match std::mem::take(&mut self.moving) {
-            Move::None => self.plan_homes(records, most_bytes),
+            Move::None => self.plan_homes(records, self.arena.usual_record_len(), most_bytes),
             Move::Preparing(homes, from) if from < homes.end() => {
                 let to = homes.end().min(from + HUGE_PAGE);
                 self.arena.touch(from..to);
@@ -111,22 +139,20 @@ impl Memtable {
     }
 
     /// With three homes for two records, 19 in 20 find a place.
-    fn plan_homes(&mut self, records: usize, most_bytes: usize) -> Move {
+    pub(super) fn plan_homes(&mut self, records: usize, len: usize, most_bytes: usize) -> Move {
         /// The index and the records of fewer stay in the processor's cache.
         const LEAST_BYTES: usize = 1 << 20;
-        /// Longer records take about as long to read as to wait for.
-        const MOST_LEN: usize = 128;
-        let len = self.arena.usual_record_len();
         let rows = (records / 2 * 3).min(most_bytes / len.max(1)) / ROW_LEN;
         if self.order.rule.is_some()
             || len > MOST_LEN
             || rows * ROW_LEN * len < LEAST_BYTES
             || rows < 2 * self.arena.homes.rows.len()
+            || self.arena.homes.has_unindexed
         {
             return Move::None;
         }
         let start = self.arena.allocate_lines(rows * ROW_LEN * len);
-        Move::Preparing(Homes { start, len, rows: vec![[0; _]; rows] }, start)
+        Move::Preparing(Homes { start, len, rows: vec![[0; _]; rows], has_unindexed: false }, start)
     }
 
     /// A record can move for as long as it waits for its order, since no leaf refers to it yet.

@@ -1,6 +1,7 @@
 //! One keyspace's newest layer: an arena that is updated in place and put in order lazily.
 
 mod arena;
+mod carry;
 mod cursor;
 mod hash_index;
 mod homes;
@@ -18,6 +19,7 @@ pub(crate) use cursor::MemtableCursor;
 pub(crate) use hash_index::KeyHash;
 
 use self::arena::{Arena, Record};
+use self::carry::Carry;
 use self::hash_index::HashIndex;
 use self::homes::Move;
 use self::order::Order;
@@ -33,6 +35,7 @@ pub(crate) struct Memtable {
     index: HashIndex,
     order: Order,
     moving: Move,
+    carry: Carry,
     /// They hide older layers only. What they covered here is gone.
     range_deletes: RangeDeletes,
     /// The point deletes in the order.
@@ -87,7 +90,7 @@ impl Memtable {
 
     /// Whether it has entries, as opposed to range deletes.
     pub(crate) fn has_entries(&self) -> bool {
-        self.arena.records() > 0
+        self.arena.records() + self.arena.clean() > 0
     }
 
     #[inline]
@@ -99,11 +102,14 @@ impl Memtable {
             + self.scratch.capacity()
     }
 
-    /// The part of its memory that is only set aside so far.
+    /// The part of its memory that no write has asked for so far.
     pub(crate) fn reserved_memory(&self) -> usize {
-        self.index.memory_for_growing() + self.order.memory_for_sorting(&self.arena)
+        self.index.memory_for_growing()
+            + self.order.memory_for_sorting(&self.arena)
+            + self.carried_memory()
     }
 
+    /// Without the clean ones.
     pub(crate) fn records(&self) -> usize {
         self.arena.records()
     }
@@ -119,8 +125,14 @@ impl Memtable {
         self.arena.used()
     }
 
-    /// As [`HashIndex::for_each_hash`].
-    pub(crate) fn for_each_hash(&self, visit: impl FnMut(KeyHash)) {
+    /// Of all keys in the order. Some may come twice, and so may others.
+    pub(crate) fn for_each_hash(&self, mut visit: impl FnMut(KeyHash)) {
+        let Self { arena, .. } = self;
+        if arena.homes.has_unindexed {
+            let at_home = (0..arena.homes.count()).filter_map(|it| arena.record_in_home(it));
+            let listed = at_home.filter(|&record| !arena.is_outside(record));
+            listed.for_each(|record| visit(KeyHash::of(arena.key(record))));
+        }
         self.index.for_each_hash(visit);
     }
 
@@ -150,8 +162,8 @@ impl Memtable {
 
     #[inline]
     pub(crate) fn get(&self, key: &[u8], hash: KeyHash) -> Option<Value<'_>> {
-        let record = self.record_of(key, hash).filter(|&record| !self.arena.is_removed(record));
-        record.map(|record| self.arena.value(record))
+        let record = self.record_of(key, hash)?;
+        (self.arena.clean() > 0 || !self.arena.is_outside(record)).then(|| self.arena.value(record))
     }
 
     /// Where the key's value is, if it never expires and is a put, or an operand where that `may_be_part`.
@@ -182,13 +194,19 @@ impl Memtable {
     /// The value keeps its kind.
     #[inline(always)]
     pub(crate) fn replace_plain(&mut self, place: Place, bytes: &[u8]) {
+        if self.arena.clean() > 0 {
+            self.order.insert_if(place.record, self.arena.take_in(place.record));
+        }
         self.arena.replace_plain(place, bytes);
     }
 
-    /// Starts loading the index word of `hash`.
+    /// Starts loading what leads to the record of `hash`.
     #[inline]
     pub(crate) fn prefetch_index(&self, hash: KeyHash) {
         self.index.prefetch(hash);
+        if self.arena.homes.has_unindexed {
+            self.arena.homes.prefetch_tags(hash);
+        }
     }
 
     /// Starts loading the index word of `hash`, or its record if that is at home.
@@ -202,8 +220,13 @@ impl Memtable {
     /// Starts loading the record that `hash` probably belongs to, and says whether there is one.
     #[inline]
     pub(crate) fn prefetch_record(&self, hash: KeyHash) -> bool {
-        let record = self.index.find(hash, |_| true);
-        record.inspect(|&record| self.arena.prefetch(record)).is_some()
+        self.first_candidate(hash).inspect(|&record| self.arena.prefetch(record)).is_some()
+    }
+
+    /// None only if no key with this hash has a record.
+    #[inline(always)]
+    fn first_candidate(&self, hash: KeyHash) -> Option<Record> {
+        self.arena.guess_unindexed(hash).or_else(|| self.index.find(hash, |_| true))
     }
 
     /// Starts loading the records of at most [`BATCH_LEN`] hashes whose index lines are on the way, and
@@ -216,7 +239,8 @@ impl Memtable {
     ) -> Guesses {
         let (mut records, mut len) = ([0; BATCH_LEN], 0);
         for (record, hash) in records.iter_mut().zip(hashes) {
-            (*record, len) = (self.index.guess(hash), len + 1);
+            *record = self.arena.guess_unindexed(hash).unwrap_or_else(|| self.index.guess(hash));
+            len += 1;
             self.arena.prefetch(*record);
         }
         let found = records[..len].iter().filter(|&&record| record != 0);
@@ -267,7 +291,7 @@ impl Memtable {
         merge: Option<&Merge>,
     ) {
         let found = self.record_of(key, hash);
-        match found.filter(|&record| !self.arena.is_removed(record)) {
+        match found.filter(|&record| !self.arena.is_outside(record)) {
             Some(record) if value.kind.hides_older() => self.overwrite(record, value),
             Some(record) if value.kind == Kind::Operand => {
                 self.add_part(record, Part { expiry: value.expiry, bytes: value.bytes }, merge);
@@ -280,7 +304,7 @@ impl Memtable {
     /// Whether it surely has no record for the key, and does not hide it.
     #[inline(always)]
     pub(crate) fn is_vacant(&self, key: &[u8], hash: KeyHash) -> bool {
-        self.index.find(hash, |_| true).is_none() && !self.hides(key)
+        self.first_candidate(hash).is_none() && !self.hides(key)
     }
 
     /// For a key that [is vacant](Self::is_vacant).
@@ -289,14 +313,17 @@ impl Memtable {
         self.insert(key, hash, Value::put(bytes, NEVER), None);
     }
 
-    /// `removed` is the record that the key had before a range delete.
+    /// Into the order. The key may have a record `outside` that.
     #[inline(always)]
-    fn insert(&mut self, key: &[u8], hash: KeyHash, value: Value<'_>, removed: Option<Record>) {
-        let record = match removed {
-            Some(removed) => {
-                self.arena.set_removed(removed, false);
-                self.arena.set_value(removed, value);
-                removed
+    fn insert(&mut self, key: &[u8], hash: KeyHash, value: Value<'_>, outside: Option<Record>) {
+        if !value.kind.hides_older() {
+            self.carry.leave_out();
+        }
+        let record = match outside {
+            Some(record) => {
+                self.arena.take_in(record);
+                self.arena.set_value(record, value);
+                record
             }
             None => {
                 let record = self.arena.push(key, hash, value);

@@ -36,7 +36,7 @@ impl Top {
     fn settle(&mut self, arena: &Arena) {
         let keys = Keys { arena, skip: 0 };
         if !self.leaving.is_empty() {
-            self.waiting.retain(|&record| !arena.is_removed(record));
+            self.waiting.retain(|&record| !arena.is_outside(record));
             self.waiting.sort_unstable();
             self.waiting.dedup();
         }
@@ -136,6 +136,16 @@ impl Order {
         }
     }
 
+    /// As `insert` where there is no rule, and with no branch.
+    #[inline(always)]
+    pub(super) fn insert_if(&mut self, record: Record, is_new: bool) {
+        let waiting = &mut self.top.get_mut().waiting;
+        let len = waiting.len() + usize::from(is_new);
+        waiting.push(record);
+        waiting.truncate(len);
+        self.len += usize::from(is_new);
+    }
+
     #[inline(always)]
     pub(super) fn list_all(&mut self, arena: &mut Arena) {
         if !self.unlisted.is_empty() {
@@ -171,7 +181,7 @@ impl Order {
             Some(group) => group,
             None => self.add_group(arena, &Key::from_slice(&arena.key(record)[..skip])),
         };
-        if arena.is_removed(group) {
+        if arena.is_outside(group) {
             self.enter_group(arena, group);
         }
         let keys = Keys { arena, skip };
@@ -198,7 +208,7 @@ impl Order {
         if top.leaving.len() > self.groups.len().max(MOST_KEPT) {
             top.settle(arena);
         }
-        arena.set_removed(group, false);
+        arena.set_outside(group, false);
         top.waiting.push(group);
         self.len += 1;
     }
@@ -210,7 +220,7 @@ impl Order {
             Some(prefix) => {
                 // A scan would pass an empty group again and again.
                 let emptied = self.remove_in_group(arena, prefix, range, &mut removed);
-                let emptied = emptied.filter(|&group| !arena.is_removed(group));
+                let emptied = emptied.filter(|&group| !arena.is_outside(group));
                 removed.extend(emptied.inspect(|&group| self.top.get_mut().leaving.push(group)));
             }
             None => self.remove_across_groups(arena, range, &mut removed),

@@ -25,11 +25,15 @@ impl Memtable {
         if range.is_empty() {
             return;
         }
+        // The order cannot tell which clean records the range covers.
+        self.arena.forget_clean();
+        self.stop_carry();
+        self.carry.leave_out();
         self.list_all();
         let removed = self.order.remove(&self.arena, range);
         for (at, &record) in removed.iter().enumerate() {
             removed.get(at + PREFETCH_DISTANCE).inspect(|&&ahead| self.arena.prefetch(ahead));
-            self.arena.set_removed(record, true);
+            self.arena.set_outside(record, true);
             self.deletes -= usize::from(self.arena.kind(record) == Kind::Delete);
         }
         let deletes = &mut self.range_deletes;

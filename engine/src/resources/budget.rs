@@ -5,7 +5,7 @@
 //!                                                    \__ the cache has what is not borrowed, up to 3/8
 //! ```
 //!
-//! Nothing here blocks. A store that finds the pool overdrawn waits for its own flush.
+//! The shares that no store has taken add to the pool. Nothing here blocks. A store that finds the pool overdrawn waits for its own flush.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
@@ -56,18 +56,28 @@ impl Budget {
     }
 
     pub(crate) fn is_overdrawn(&self) -> bool {
-        self.books.lock().borrowed > self.total / 8 * 5
+        let books = self.books.lock();
+        books.borrowed > self.pool(&books)
     }
 
     /// What is left to borrow.
     pub(crate) fn room(&self) -> usize {
-        (self.total / 8 * 5).saturating_sub(self.books.lock().borrowed)
+        let books = self.books.lock();
+        self.pool(&books).saturating_sub(books.borrowed)
     }
 
     /// Whether little is left to borrow. A store that has asked others back ends the overdraft with
     /// its own flush, however small, and often before they hear of it.
     pub(crate) fn is_tight(&self) -> bool {
-        self.books.lock().borrowed > self.total / 2
+        self.room() < self.total / 8
+    }
+
+    fn share(&self) -> usize {
+        self.total / 8 / self.most_stores
+    }
+
+    fn pool(&self, books: &Books) -> usize {
+        self.total / 8 * 5 + (self.most_stores - books.stores.len()) * self.share()
     }
 
     pub(super) fn background_account(self: &Arc<Self>) -> Arc<Account> {
@@ -90,7 +100,7 @@ impl Budget {
             );
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        let account = Account::new(self, self.total / 8 / self.most_stores);
+        let account = Account::new(self, self.share());
         books.stores.push(Arc::downgrade(&account));
         Ok(account)
     }

@@ -42,6 +42,8 @@ pub(super) struct Usage {
     /// The bytes that sealing would hand to the flush, and those of them that are only set aside.
     pub(super) unsealed: usize,
     pub(super) reserved: usize,
+    /// The part of the latter that has gone to values from before the last checkpoint.
+    pub(super) carried: usize,
     /// The part of the rest that is in [hot](crate::buffer::WriteBuffer::is_hot) memtables.
     pub(super) hot: usize,
     /// The number of writes that have added to that, as opposed to changing what was there.
@@ -55,12 +57,13 @@ pub(super) struct Usage {
 impl Usage {
     fn of(data: &KeyspaceData) -> Self {
         const MOST_UNSEALED_MEMTABLES: usize = 12;
-        let BufferMemory { reserved, additions, .. } = data.buffer.memory();
+        let BufferMemory { reserved, carried, additions, .. } = data.buffer.memory();
         let frozen = data.base().unsealed_memtables().iter();
         let unsealed = data.unsealed_memory();
         Self {
             unsealed,
             reserved,
+            carried,
             hot: if data.buffer.is_hot() { unsealed - reserved } else { 0 },
             additions: additions + frozen.map(|it| it.additions()).sum::<usize>(),
             consumed: if data.base().layers.runs.is_empty() { 0 } else { data.consumed },
@@ -72,6 +75,7 @@ impl Usage {
         *self = Self {
             unsealed: combine(self.unsealed, other.unsealed),
             reserved: combine(self.reserved, other.reserved),
+            carried: combine(self.carried, other.carried),
             hot: combine(self.hot, other.hot),
             additions: combine(self.additions, other.additions),
             consumed: combine(self.consumed, other.consumed),

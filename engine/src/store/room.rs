@@ -54,7 +54,10 @@ impl Store {
         // Once flushes fall behind, the workers' time is worth more than the writer's.
         let workers = Some(self.shared.background().workers)
             .filter(|it| it.workers() > 0 && self.shared.state().sealed.len() <= 1);
+        // Writes must be able to go on while the checkpoint is flushed.
+        let for_writes = self.shared.settings.write_buffer / 4 * 3;
         let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, .. }| {
+            buffer.carry_on(|| self.account.budget().room().saturating_sub(for_writes));
             if buffer.memory().written >= MOST_HEADROOM {
                 buffer.reclaim();
                 buffer.favor_lookups(&mut spare);
@@ -133,7 +136,8 @@ impl Store {
         // smaller generations let the writer go on during their flush.
         let may_fit = self.lean_checkpoints == 0
             && self.write_count - self.writes_when_sealed > usage.additions as u64 / 4 * 5;
-        if can_borrow && may_fit {
+        // What was carried over one checkpoint needs as much again at the next.
+        if can_borrow && may_fit && memory + 2 * usage.carried <= most_buffered {
             return None;
         }
         if self.shared.settings.is_logged() || usage.hot > limit / 4 * 5 {
@@ -160,8 +164,13 @@ impl Store {
         self.shared.gauges.log_bytes.set(self.log.as_ref().map_or(0, Log::len));
     }
 
-    fn is_asked_back(&self) -> bool {
-        self.account.take_request() && self.account.budget().is_tight()
+    /// Whether another store still needs memory once this one has let go of what takes no flush.
+    fn is_asked_back(&mut self) -> bool {
+        if !self.account.take_request() {
+            return false;
+        }
+        self.keyspaces.iter_mut().for_each(|(_, data)| data.buffer.give_up_flushed_source());
+        self.account.budget().is_tight()
     }
 
     /// The store's share lets it write this much whatever others hold.

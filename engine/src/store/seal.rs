@@ -75,8 +75,10 @@ impl Store {
         sealing: Sealing,
     ) -> Result<()> {
         let keyspaces = self.keyspaces.iter_mut().map(|(id, data)| {
-            if !(matches!(sealing, Sealing::AllButHot) && data.buffer.keep_if_hot()) {
-                data.buffer.freeze();
+            match sealing {
+                Sealing::Checkpoint(_) => data.buffer.freeze_for_checkpoint(),
+                Sealing::AllButHot if data.buffer.keep_if_hot() => {}
+                _ => data.buffer.freeze(),
             }
             let memtables = data.base().unsealed_memtables().to_vec();
             (id, Sealed { header: data.base().header.clone(), memtables })

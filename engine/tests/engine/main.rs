@@ -4,6 +4,7 @@
 
 mod batches;
 mod budget;
+mod carrying;
 mod checkpoints;
 mod closing;
 mod cold;
