@@ -147,6 +147,10 @@ impl Memtable {
     /// It may be one that a range delete has removed.
     #[inline(always)]
     fn record_of(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
+        // Homes that a carry has filled leave many records to the index.
+        if self.arena.homes.has_unindexed {
+            self.index.prefetch(hash);
+        }
         if let Some(record) = self.arena.at_home(key, hash) {
             return Some(record);
         }
