@@ -193,22 +193,18 @@ impl WriteBuffer {
         }
     }
 
-    /// As [`Self::freeze`], but hot values may stay at hand.
-    pub(crate) fn freeze_for_checkpoint(&mut self) {
+    /// As [`Self::freeze`], and it lets go of the memtable before. Hot values may outlast a checkpoint.
+    pub(crate) fn seal(&mut self, is_checkpoint: bool) {
+        self.keyed.stop_carry();
         match self.queue {
-            None => self.keyed.freeze_for_checkpoint(),
-            Some(_) => self.freeze(),
+            None if is_checkpoint => self.keyed.freeze_for_checkpoint(),
+            _ => self.freeze(),
         }
     }
 
-    /// Goes on copying the values that were hot at the last checkpoint, if they fit in `room`.
-    pub(crate) fn carry_on(&mut self, room: impl FnOnce() -> usize) {
-        self.keyed.carry_on(room);
-    }
-
-    /// As [`KeyedBuffer::give_up_flushed_source`].
-    pub(crate) fn give_up_flushed_source(&mut self) {
-        self.keyed.give_up_flushed_source();
+    /// Goes on copying the values that were hot at the last checkpoint, as [`KeyedBuffer::carry_on`].
+    pub(crate) fn carry_on(&mut self, effort: &mut usize, room: impl FnOnce() -> usize) {
+        self.keyed.carry_on(effort, room);
     }
 
     /// Frees what deletes and polls have emptied, if that is cheap.

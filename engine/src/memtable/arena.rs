@@ -64,6 +64,8 @@ pub(super) struct Arena {
     pushed: usize,
     /// The most that one of them took.
     longest: usize,
+    /// By how much payloads have outgrown their places.
+    grown: usize,
 }
 
 /// Where a value is, until the memtable is next written.
@@ -102,6 +104,11 @@ impl Arena {
     /// Enough for all records, or for most if their lengths vary much.
     pub(super) fn usual_record_len(&self) -> usize {
         self.longest.min((2 * self.pushed / self.records.max(1)).next_multiple_of(ALIGN))
+    }
+
+    /// The same for copies, whose payloads would leave their cells.
+    pub(super) fn usual_copy_len(&self) -> usize {
+        self.usual_record_len() + (self.grown / self.records.max(1) + ALIGN / 2) / ALIGN * ALIGN
     }
 
     pub(super) fn memory(&self) -> usize {
@@ -428,6 +435,7 @@ impl Arena {
         self.set_header_end(record, cell / ALIGN);
         *self.flags_mut(record) |= IN_CELL;
         self.cells += 1;
+        self.grown += (len - old.capacity).next_multiple_of(ALIGN);
         cell + HEADER_LEN
     }
 

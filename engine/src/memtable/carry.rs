@@ -9,7 +9,7 @@ use super::hash_index::HashIndex;
 use super::{KeyHash, Memtable, homes};
 use crate::value::{Kind, Value};
 
-/// The homes, or places of an index, that are gone through together.
+/// The [places](Memtable::places) that are gone through together.
 const CHUNK_LEN: usize = 1024;
 
 #[derive(Debug, Default)]
@@ -52,6 +52,10 @@ impl Memtable {
         self.carry.stage != Stage::Over
     }
 
+    pub(super) fn has_carried(&self) -> bool {
+        self.carry.copied > 0
+    }
+
     pub(crate) fn carried_memory(&self) -> usize {
         self.carry.memory
     }
@@ -65,7 +69,7 @@ impl Memtable {
     pub(crate) fn begin_carry(&mut self, source: &Self, is_alone: bool) {
         let is_plain =
             self.order.rule.is_none() && source.order.rule.is_none() && !source.has_range_deletes();
-        if !is_plain || source.arena.usual_record_len() > homes::MOST_LEN {
+        if !is_plain || source.arena.usual_copy_len() > homes::MOST_LEN {
             return;
         }
         // Or keys that have gone cold would be carried for ever.
@@ -77,18 +81,24 @@ impl Memtable {
         self.index = HashIndex::default();
     }
 
-    /// Goes through about `len` records of the `source` that it began with, once all copies fit in `room`
-    /// more bytes. It says whether it had to wait for that.
-    pub(crate) fn step_carry(&mut self, source: &Self, len: usize, room: usize) -> bool {
+    pub(crate) fn is_waiting_to_carry(&self) -> bool {
+        self.carry.stage == Stage::WaitingForRoom
+    }
+
+    /// Goes through records of the `source` that it began with, and takes their number from `effort`. It
+    /// starts once all copies fit in `room` more bytes.
+    pub(crate) fn step_carry(&mut self, source: &Self, effort: &mut usize, room: usize) {
         let before = self.arena.used();
         match self.carry.stage {
             Stage::Over => {}
-            _ if self.is_moving() => self.step_toward_homes(0, 0),
+            _ if self.is_moving() => {
+                self.step_toward_homes(0, 0);
+                *effort = 0;
+            }
             Stage::WaitingForRoom => self.carry.stage = self.make_room_for(source, room),
-            Stage::Copying(done) => self.carry.stage = self.copy_chunks(source, done, len),
+            Stage::Copying(done) => self.carry.stage = self.copy_chunks(source, done, effort),
         }
         self.carry.memory += self.arena.used() - before;
-        self.carry.stage == Stage::WaitingForRoom && !self.is_moving()
     }
 
     /// The copies so far stay.
@@ -100,7 +110,7 @@ impl Memtable {
     fn make_room_for(&mut self, source: &Self, room: usize) -> Stage {
         let clean = if self.carry.with_clean { source.arena.clean() } else { 0 };
         let records = source.order.len() - source.deletes + clean;
-        let len = source.arena.usual_record_len();
+        let len = source.arena.usual_copy_len();
         if records * len > room / 8 * 7 {
             return Stage::WaitingForRoom;
         }
@@ -108,25 +118,20 @@ impl Memtable {
         Stage::Copying(0)
     }
 
-    fn copy_chunks(&mut self, source: &Self, done: usize, len: usize) -> Stage {
-        let Self { arena, index, .. } = source;
-        let homes = arena.homes.count();
-        let record_at = |place: usize| match place.checked_sub(homes) {
-            None => arena.record_in_home(place),
-            Some(place) => index.record_at(place).filter(|&record| !arena.is_at_home(record)),
-        };
-        let chunks = (homes + index.places()).div_ceil(CHUNK_LEN);
+    fn copy_chunks(&mut self, source: &Self, done: usize, effort: &mut usize) -> Stage {
+        let chunks = source.places().div_ceil(CHUNK_LEN);
         // Places are in the order of hashes. In that order, they would crowd one end of a small index.
         let rounded = chunks.next_power_of_two();
         let scattered = (done..rounded).map(|at| (at, at.wrapping_mul(0x9e37_79b9) % rounded));
-        let (mut records, mut seen) = (Vec::with_capacity(CHUNK_LEN), 0);
+        let mut records = Vec::with_capacity(CHUNK_LEN);
         for (at, chunk) in scattered.filter(|&(_, chunk)| chunk < chunks) {
-            if seen > len {
+            if *effort == 0 {
                 return Stage::Copying(at);
             }
             records.clear();
-            records.extend((chunk * CHUNK_LEN..(chunk + 1) * CHUNK_LEN).filter_map(record_at));
-            seen += 1 + records.len();
+            let places = chunk * CHUNK_LEN..source.places().min((chunk + 1) * CHUNK_LEN);
+            records.extend(places.filter_map(|place| source.record_at(place)));
+            *effort = effort.saturating_sub(1 + records.len());
             self.copy_all(&source.arena, &records);
         }
         Stage::Over
@@ -166,5 +171,42 @@ impl Memtable {
             false => self.index.insert(hash, copy),
         }
         self.carry.copied += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::value::NEVER;
+
+    /// The successor of one whose keys have had values of these lengths in turn.
+    fn carried(keys: u32, value_lens: &[usize]) -> Memtable {
+        let (mut source, mut next) = (Memtable::new(None), Memtable::new(None));
+        for (&len, key) in value_lens.iter().flat_map(|len| (0..keys).map(move |key| (len, key))) {
+            source.write(&key.to_be_bytes(), Value::put(&vec![7; len], NEVER), None);
+        }
+        next.begin_carry(&source, true);
+        while next.is_carrying() {
+            next.step_carry(&source, &mut 1000, usize::MAX);
+        }
+        next
+    }
+
+    #[test]
+    fn a_filter_hears_of_written_keys_alone() {
+        for keys in [1000, 40_000] {
+            let (mut memtable, mut hashes) = (carried(keys, &[16]), 0);
+            memtable.write(&5u32.to_be_bytes(), Value::DELETE, None);
+            memtable.for_each_hash(|_| hashes += 1);
+            assert_eq!(hashes, 1);
+        }
+    }
+
+    #[test]
+    fn values_that_have_grown_get_homes_of_their_new_length() {
+        let memtable = carried(40_000, &[4, 30]);
+        let homes = 0..memtable.arena.homes.count();
+        assert!(homes.filter_map(|it| memtable.arena.record_in_home(it)).count() > 37_000);
+        assert_eq!(carried(100, &[4, 230]).arena.clean(), 0);
     }
 }

@@ -125,15 +125,28 @@ impl Memtable {
         self.arena.used()
     }
 
-    /// Of all keys in the order. Some may come twice, and so may others.
+    /// Of all keys in the order. Some may come twice, and so may a few others.
     pub(crate) fn for_each_hash(&self, mut visit: impl FnMut(KeyHash)) {
-        let Self { arena, .. } = self;
-        if arena.homes.has_unindexed {
-            let at_home = (0..arena.homes.count()).filter_map(|it| arena.record_in_home(it));
-            let listed = at_home.filter(|&record| !arena.is_outside(record));
-            listed.for_each(|record| visit(KeyHash::of(arena.key(record))));
+        if !self.has_carried() {
+            return self.index.for_each_hash(visit);
         }
-        self.index.for_each_hash(visit);
+        let records = (0..self.places()).filter_map(|place| self.record_at(place));
+        let in_order = records.filter(|&record| !self.arena.is_outside(record));
+        in_order.for_each(|record| visit(KeyHash::of(self.arena.key(record))));
+    }
+
+    /// Its homes, and then the places of its index.
+    fn places(&self) -> usize {
+        self.arena.homes.count() + self.index.places()
+    }
+
+    /// Each record is at one place.
+    #[inline(always)]
+    fn record_at(&self, place: usize) -> Option<Record> {
+        match place.checked_sub(self.arena.homes.count()) {
+            None => self.arena.record_in_home(place),
+            Some(place) => self.index.record_at(place).filter(|&it| !self.arena.is_at_home(it)),
+        }
     }
 
     pub(crate) fn next_prefault(&mut self) -> Option<&Arc<Prefault>> {

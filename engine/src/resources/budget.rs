@@ -5,12 +5,16 @@
 //!                                                    \__ the cache has what is not borrowed, up to 3/8
 //! ```
 //!
-//! The shares that no store has taken add to the pool. Nothing here blocks. A store that finds the pool overdrawn waits for its own flush.
+//! The shares that no store has taken add to the pool.
+//!
+//! Nothing here blocks. A store that finds the pool overdrawn waits for its own flush.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::cache::BlockCache;
+use super::spare::{Spare, Spares};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sync::{AtomicBool, Mutex};
 
@@ -125,6 +129,7 @@ pub(crate) struct Account {
     /// The one thing that the writer looks at in every call: the version has changed, the store
     /// has failed, or memory is wanted back.
     is_signalled: AtomicBool,
+    spares: Spares,
 }
 
 impl Account {
@@ -135,6 +140,7 @@ impl Account {
             used: AtomicUsize::new(0),
             is_asked_back: AtomicBool::new(false),
             is_signalled: AtomicBool::new(false),
+            spares: Spares::default(),
         })
     }
 
@@ -169,6 +175,14 @@ impl Account {
             other.is_asked_back.store(true, Ordering::Relaxed);
             other.signal();
         }
+    }
+
+    /// Frees what the other stores can spare, also those that are idle.
+    pub(crate) fn release_spares_of_others(&self) {
+        // Freeing needs the books.
+        let stores = self.budget.books.lock().stores.clone();
+        let others = stores.iter().filter(|store| !std::ptr::eq(store.as_ptr(), self));
+        others.filter_map(Weak::upgrade).for_each(|other| other.spares.release());
     }
 
     pub(crate) fn take_request(&self) -> bool {
@@ -209,6 +223,11 @@ impl Charge {
 
     pub(crate) fn is_pressed(&self) -> bool {
         self.account.is_pressed()
+    }
+
+    /// Keeps `value` for as long as no other store needs its memory.
+    pub(crate) fn keep_spare<T: Any + Send + Sync>(&self, value: &Arc<T>) -> Spare<T> {
+        self.account.spares.keep(value)
     }
 
     pub(crate) fn resize(&mut self, bytes: usize) {

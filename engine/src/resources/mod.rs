@@ -3,12 +3,14 @@
 mod budget;
 mod cache;
 mod pool;
+mod spare;
 
 use std::sync::Arc;
 
 pub(crate) use budget::{Account, Budget, Charge};
 pub(crate) use cache::CacheKey;
 pub(crate) use pool::{Priority, Work, WorkQueue};
+pub(crate) use spare::Spare;
 
 use self::pool::Pool;
 use crate::error::{Error, ErrorKind, Result};

@@ -44,20 +44,28 @@ impl Store {
     #[inline(never)]
     fn make_room(&mut self, len: usize) -> Result<()> {
         const MOST_HEADROOM: usize = 256 << 10;
+        /// So many records of all keyspaces together take about half a millisecond to copy.
+        const MOST_CARRIED: usize = 1 << 14;
         if self.is_hurried {
             self.headroom = 0;
             return self.shared.state().check();
         }
         self.check_writable()?;
         self.warm_up.note_calls(self.write_count.min(self.shared.gauges.filter_checks.get()));
+        if self.account.budget().is_tight() {
+            self.account.release_spares_of_others();
+        }
         let mut spare = self.spare_memory();
         // Once flushes fall behind, the workers' time is worth more than the writer's.
         let workers = Some(self.shared.background().workers)
             .filter(|it| it.workers() > 0 && self.shared.state().sealed.len() <= 1);
-        // Writes must be able to go on while the checkpoint is flushed.
-        let for_writes = self.shared.settings.write_buffer / 4 * 3;
+        let write_buffer = self.shared.settings.write_buffer;
+        // Writes must be able to go on while a checkpoint is flushed and its values are carried over.
+        let for_writes = write_buffer / 4 * 3;
+        let mut effort = (write_buffer >> 12).clamp(1, MOST_CARRIED);
         let usage = self.keyspaces.usage_after(|KeyspaceData { buffer, .. }| {
-            buffer.carry_on(|| self.account.budget().room().saturating_sub(for_writes));
+            buffer
+                .carry_on(&mut effort, || self.account.budget().room().saturating_sub(for_writes));
             if buffer.memory().written >= MOST_HEADROOM {
                 buffer.reclaim();
                 buffer.favor_lookups(&mut spare);
@@ -71,7 +79,7 @@ impl Store {
             }
             let usage = self.keyspaces.usage();
             // Sealing a little early is better than looking at all keyspaces again at once.
-            let early = len + self.shared.settings.write_buffer / 8;
+            let early = len + write_buffer / 8;
             if let Some(sealing) = self.due_for_sealing(usage, early) {
                 self.seal_with(sealing)?;
                 self.lean_checkpoints = self.lean_checkpoints.max(1);
@@ -83,7 +91,7 @@ impl Store {
         let budget = self.account.budget();
         let mut headroom = MOST_HEADROOM
             .min(paced)
-            .min(self.shared.settings.write_buffer / 8)
+            .min(write_buffer / 8)
             .min(budget.total() / 64 / budget.open_stores().max(1));
         self.recount(len + headroom);
         let is_asked_back = self.is_asked_back();
@@ -164,13 +172,8 @@ impl Store {
         self.shared.gauges.log_bytes.set(self.log.as_ref().map_or(0, Log::len));
     }
 
-    /// Whether another store still needs memory once this one has let go of what takes no flush.
-    fn is_asked_back(&mut self) -> bool {
-        if !self.account.take_request() {
-            return false;
-        }
-        self.keyspaces.iter_mut().for_each(|(_, data)| data.buffer.give_up_flushed_source());
-        self.account.budget().is_tight()
+    fn is_asked_back(&self) -> bool {
+        self.account.take_request() && self.account.budget().is_tight()
     }
 
     /// The store's share lets it write this much whatever others hold.

@@ -75,10 +75,8 @@ impl Store {
         sealing: Sealing,
     ) -> Result<()> {
         let keyspaces = self.keyspaces.iter_mut().map(|(id, data)| {
-            match sealing {
-                Sealing::Checkpoint(_) => data.buffer.freeze_for_checkpoint(),
-                Sealing::AllButHot if data.buffer.keep_if_hot() => {}
-                _ => data.buffer.freeze(),
+            if !(matches!(sealing, Sealing::AllButHot) && data.buffer.keep_if_hot()) {
+                data.buffer.seal(matches!(sealing, Sealing::Checkpoint(_)));
             }
             let memtables = data.base().unsealed_memtables().to_vec();
             (id, Sealed { header: data.base().header.clone(), memtables })

@@ -8,7 +8,9 @@ use slackwater_engine::{
     Access, Durability, KeyRange, Keyspace, KeyspaceOptions, Merge, Options, Store, Update,
 };
 
-use crate::rig::{Case, DIR, KIB, MIB, fill, key, noise, open_as, options, resources, seeds};
+use crate::rig::{
+    Case, DIR, KIB, MIB, PATTERNS, fill, key, noise, open_as, options, resources, seeds,
+};
 
 const KEYS: u64 = 40_000;
 
@@ -47,16 +49,39 @@ fn table_lookups_of(store: &mut Store, work: impl FnOnce(&mut Store)) -> u64 {
 
 #[test]
 fn neither_old_nor_new_keys_ask_a_table_while_all_state_is_carried() {
-    let (mut store, data) = hot_store(&unlogged(&SimDisk::new(), 64 * MIB));
-    for round in 0..4 {
+    for has_reader in [false, true] {
+        let (mut store, data) = open_as(&unlogged(&SimDisk::new(), 64 * MIB), Access::Point);
+        let _reader = has_reader.then(|| store.reader().unwrap());
+        (0..2).for_each(|count| count_up(&mut store, data, 0..KEYS, count));
+        for round in 0..4 {
+            store.checkpoint(b"").unwrap().wait().unwrap();
+            idle(&mut store, data);
+            let lookups = table_lookups_of(&mut store, |store| {
+                count_up(store, data, 0..KEYS, 2 + round);
+                count_up(store, data, KEYS..KEYS + 100, 0);
+                (KEYS..KEYS + 100).for_each(|number| store.delete(data, &key(number)).unwrap());
+            });
+            assert_eq!(lookups, 0, "round {round}, {has_reader}");
+        }
+    }
+}
+
+#[test]
+fn a_keyspace_can_be_dropped_or_redefined_while_its_values_are_carried() {
+    for (writes, access) in
+        [0, 5000, 100_000].into_iter().flat_map(|it| PATTERNS.map(|access| (it, access)))
+    {
+        let (mut store, data) = hot_store(&unlogged(&SimDisk::new(), 64 * MIB));
         store.checkpoint(b"").unwrap().wait().unwrap();
+        (0..writes).for_each(|_| store.put(data, b"idle", b"").unwrap());
+        let data = store.keyspace("data", access).unwrap();
+        (0..KEYS).for_each(|number| store.put(data, &key(number), &[5; 16]).unwrap());
         idle(&mut store, data);
-        let lookups = table_lookups_of(&mut store, |store| {
-            count_up(store, data, 0..KEYS, 2 + round);
-            count_up(store, data, KEYS..KEYS + 100, 0);
-            (KEYS..KEYS + 100).for_each(|number| store.delete(data, &key(number)).unwrap());
-        });
-        assert_eq!(lookups, 0, "round {round}");
+        count_up(&mut store, data, 0..KEYS, 5);
+        store.checkpoint(b"").unwrap().wait().unwrap();
+        store.drop_keyspace(data).unwrap();
+        store.wait_idle().unwrap();
+        assert!(store.stats().memory_used < MIB, "{writes} {access:?}");
     }
 }
 
@@ -148,15 +173,40 @@ fn an_old_memtable_is_let_go_when_another_store_needs_the_memory_or_at_the_next_
         if is_pressed {
             let mut other = options.open("other").unwrap();
             let rows = other.keyspace("rows", Access::Point).unwrap();
-            for number in 0..8 * 1024 {
-                fill(&mut other, rows, number..number + 1, KIB);
-                assert!(store.get(data, &key(number)).unwrap().is_some());
-            }
+            fill(&mut other, rows, 0..8 * 1024, KIB);
+            assert_eq!(other.stats().flushes, 0);
         } else {
             store.checkpoint(b"").unwrap().wait().unwrap();
         }
         assert!(resources.memory_used() < held / 4, "{} of {held}", resources.memory_used());
+        count_up(&mut store, data, 0..120_000, 2);
     }
+}
+
+#[test]
+fn one_write_carries_only_a_few_values_however_many_keyspaces_are_hot() {
+    let mut store = unlogged(&SimDisk::new(), 256 * MIB).open(DIR).unwrap();
+    let keyspaces =
+        Vec::from_iter((0..40).map(|at| store.keyspace(&format!("{at}"), Access::Point).unwrap()));
+    for (&data, count) in keyspaces.iter().flat_map(|data| [(data, 0), (data, 1)]) {
+        count_up(&mut store, data, 0..5000, count);
+    }
+    store.checkpoint(b"").unwrap().wait().unwrap();
+    let mut carried = 0;
+    for &written in keyspaces.iter().cycle().take(1_000_000) {
+        let makes_room = !store.can_write_at_once(1, 4);
+        store.put(written, b"idle", b"").unwrap();
+        if makes_room {
+            let is_carried = |&&data: &&Keyspace| {
+                let read = |store: &mut Store| assert!(store.get(data, &key(7)).unwrap().is_some());
+                table_lookups_of(&mut store, read) == 0
+            };
+            let before =
+                std::mem::replace(&mut carried, keyspaces.iter().filter(is_carried).count());
+            assert!(carried <= before + 4, "from {before} to {carried}");
+        }
+    }
+    assert_eq!(carried, keyspaces.len());
 }
 
 type Model = BTreeMap<[u8; 8], Vec<u8>>;

@@ -1,5 +1,7 @@
 //! The write buffer of point and prefix keyspaces: a memtable, and the work that it has yet to hear of.
 
+mod carry;
+
 use std::sync::Arc;
 
 use super::staged::StagedWrites;
@@ -8,7 +10,8 @@ use crate::error::Result;
 use crate::key::{KeyRange, PrefixRule};
 use crate::memtable::{KeyHash, Memtable, Place};
 use crate::raw::Prefault;
-use crate::read::{Cleanup, Cleanups, Found, Frozen, Hints, Layer, Sought, View};
+use crate::read::{Cleanup, Cleanups, Found, Frozen, Hints, Sought, View};
+use crate::resources::Spare;
 use crate::table::{Pinned, Reading};
 use crate::value::{Kind, MergeBuffer, Value};
 
@@ -33,7 +36,7 @@ pub(crate) struct KeyedBuffer {
     /// Whether the last seal has left the memtable out. It counts as hot until the next.
     was_kept: bool,
     /// The memtable before, while this one carries its values over a checkpoint.
-    carry_source: Option<Arc<Frozen>>,
+    carry_source: Option<Spare<Frozen>>,
     /// So many checkpoints pass before it tries again to carry its values over one.
     rests: u8,
 }
@@ -250,60 +253,17 @@ impl KeyedBuffer {
     /// Says whether that has made a layer.
     pub(crate) fn freeze(&mut self) -> bool {
         self.was_kept = false;
-        self.stop_carry();
         let has_cleanups = self.base.take_up_cleanups();
         if self.memtable().is_empty() {
             return has_cleanups;
         }
         self.hits = 0;
+        self.stop_carry();
         let fresh = self.next_memtable();
         let full = std::mem::replace(&mut self.memtable, fresh);
         self.base.push(|charge| Frozen::memtable(full, charge));
         self.staged = None;
         true
-    }
-
-    /// Freezes, and has the next memtable carry the values over if this one is hot.
-    pub(super) fn freeze_for_checkpoint(&mut self) {
-        const RESTS: u8 = 8;
-        let was_in_vain = self.memtable().has_carried_in_vain();
-        self.rests = if was_in_vain { RESTS } else { self.rests.saturating_sub(1) };
-        let pays = self.is_hot() && self.rests == 0 && !self.memtable.is_empty();
-        let is_alone = self.base.layers.is_empty();
-        self.freeze();
-        if pays
-            && let Some(full) = self.base.layers.memtables.first()
-            && let Layer::Memtable(memtable) = full.layer()
-        {
-            self.memtable.begin_carry(memtable, is_alone);
-            self.carry_source = self.memtable.is_carrying().then(|| full.clone());
-        }
-    }
-
-    /// Takes a step, within `room` more bytes. A memtable that is not written needs no copies.
-    pub(super) fn carry_on(&mut self, room: impl FnOnce() -> usize) {
-        const MOST_STEP: usize = 1 << 14;
-        let Some(source) = self.carry_source.take() else { return };
-        let (limit, memtable) = (self.base.buffer_limit, self.by_key());
-        let lacks_room = memtable.has_entries()
-            && matches!(source.layer(), Layer::Memtable(source)
-                if memtable.step_carry(source, MOST_STEP.min(limit >> 12), room().min(limit)));
-        self.carry_source = memtable.is_carrying().then_some(source);
-        if lacks_room {
-            self.give_up_flushed_source();
-        }
-    }
-
-    /// Stops carrying values over if only that keeps their old memtable in memory.
-    pub(super) fn give_up_flushed_source(&mut self) {
-        if self.base.layers.memtables.is_empty() {
-            self.stop_carry();
-        }
-    }
-
-    fn stop_carry(&mut self) {
-        self.memtable.stop_carry();
-        self.carry_source = None;
     }
 
     /// As [`Memtable::is_worth_reclaiming`].
