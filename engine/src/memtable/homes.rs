@@ -74,9 +74,16 @@ impl Homes {
         let (row, chosen) = self.choice(hash);
         self.rows.get(row)?;
         // Most records have the home that they chose, so it can load while the tags do.
-        let at = self.start + (row * ROW_LEN + chosen as usize) * self.len;
-        raw::prefetch(arena, at);
-        raw::prefetch(arena, at + self.len - 1);
+        let prefetch = |passed: usize| {
+            let at = self.start + (row * ROW_LEN + (chosen as usize + passed) % ROW_LEN) * self.len;
+            raw::prefetch(arena, at);
+            raw::prefetch(arena, at + self.len - 1);
+        };
+        prefetch(0);
+        // After a carry they fill up, and more records are in the next ones.
+        if self.has_unindexed {
+            (1..3).for_each(prefetch);
+        }
         self.tagged(hash)
     }
 

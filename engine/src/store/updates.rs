@@ -123,7 +123,6 @@ impl Store {
         {
             (Old::Hot(data, place), &mut self.new_value)
         } else if !IS_MERGE
-            && hint.is_some()
             && self.can_write_at_once(1, key.len())
             && let KeyspaceData { buffer, changes, .. } = self.keyspaces.get_mut(keyspace)?
             && let Some(vacant) = buffer.find_vacant(sought, Reading::Writer(&self.shared.gauges))

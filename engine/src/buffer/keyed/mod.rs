@@ -188,20 +188,25 @@ impl KeyedBuffer {
         self.base.view_by_key(&self.memtable, reading).contains(key)
     }
 
-    /// The key's place in the memtable, if that is free and the hint leads straight to its value.
+    /// The key's place in the memtable, if that is free and finding the old value takes no search.
     #[inline(always)]
     pub(super) fn find_vacant<'a>(
         &'a mut self,
         Sought { key, hash, hint }: Sought<'_>,
         reading: Reading<'a>,
     ) -> Option<Vacant<'a>> {
-        let hint = hint?;
+        if hint.is_none() && self.hits_wanted > 0 {
+            return None;
+        }
         self.by_key();
         let Self { base: Base { header, layers, .. }, memtable, .. } = self;
         if !memtable.is_vacant(key, hash) {
             return None;
         }
-        let old = View { header, active: None, layers, reading }.follow(hint, key)?;
+        let old = match memtable.is_complete() || layers.is_empty() {
+            true => None,
+            false => View { header, active: None, layers, reading }.follow(hint?, key)?,
+        };
         Some(Vacant { old: old.and_then(|found| found.stored), memtable })
     }
 
