@@ -42,7 +42,8 @@ const _: () = assert!(crate::MAX_KEY_LEN >> (SLACK_SHIFT - KEY_LEN_SHIFT) == 0);
 
 const TAG: u8 = 0x0f;
 const IN_CELL: u8 = 0x10;
-/// Not in the order: it is [clean](super::carry), or else a range delete has removed it and it waits for reuse.
+/// Not in the order, but still found by its hash: it is [clean](super::carry), an empty group, or removed
+/// by a range delete.
 const OUTSIDE: u8 = 0x20;
 /// Stands for a group: the key is its prefix and the value its number.
 const GROUP: u8 = 0x40;
@@ -464,9 +465,9 @@ impl Arena {
     }
 
     #[inline(always)]
-    pub(super) fn set_outside(&mut self, record: Record, removed: bool) {
+    pub(super) fn set_outside(&mut self, record: Record, is_outside: bool) {
         let flags = self.flags_mut(record);
-        *flags = if removed { *flags | OUTSIDE } else { *flags & !OUTSIDE };
+        *flags = if is_outside { *flags | OUTSIDE } else { *flags & !OUTSIDE };
     }
 
     #[inline(always)]
@@ -510,6 +511,12 @@ impl Arena {
             .guess(hash, &self.bytes)
             .inspect(|at| self.prefetch((at / ALIGN) as Record))
             .is_some()
+    }
+
+    /// The two after the one that `hash` chooses.
+    #[inline(always)]
+    pub(super) fn prefetch_next_homes(&self, hash: KeyHash) {
+        (1..=2).for_each(|passed| self.homes.prefetch(hash, passed, &self.bytes));
     }
 
     pub(super) fn prefetch_free_home(&self, hash: KeyHash) {

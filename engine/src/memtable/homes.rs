@@ -68,22 +68,21 @@ impl Homes {
         (homes != 0).then(|| row * ROW_LEN + (chosen + passed) as usize % ROW_LEN)
     }
 
+    /// Starts loading the home that `hash` takes if it has `passed` so many that were taken.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, hash: KeyHash, passed: usize, arena: &[u8]) {
+        let (row, chosen) = self.choice(hash);
+        let at = self.start + (row * ROW_LEN + (chosen as usize + passed) % ROW_LEN) * self.len;
+        raw::prefetch(arena, at);
+        raw::prefetch(arena, at + self.len - 1);
+    }
+
     /// Where in the `arena` the record of `hash` probably is.
     #[inline(always)]
     pub(super) fn guess(&self, hash: KeyHash, arena: &[u8]) -> Option<usize> {
-        let (row, chosen) = self.choice(hash);
-        self.rows.get(row)?;
+        self.rows.get(self.choice(hash).0)?;
         // Most records have the home that they chose, so it can load while the tags do.
-        let prefetch = |passed: usize| {
-            let at = self.start + (row * ROW_LEN + (chosen as usize + passed) % ROW_LEN) * self.len;
-            raw::prefetch(arena, at);
-            raw::prefetch(arena, at + self.len - 1);
-        };
-        prefetch(0);
-        // After a carry they fill up, and more records are in the next ones.
-        if self.has_unindexed {
-            (1..3).for_each(prefetch);
-        }
+        self.prefetch(hash, 0, arena);
         self.tagged(hash)
     }
 

@@ -88,7 +88,7 @@ impl Memtable {
         !self.has_entries() && !self.has_range_deletes()
     }
 
-    /// Whether it has entries, as opposed to range deletes.
+    /// Whether it has entries, clean or not, as opposed to range deletes.
     pub(crate) fn has_entries(&self) -> bool {
         self.arena.records() + self.arena.clean() > 0
     }
@@ -157,12 +157,13 @@ impl Memtable {
         self.last_expiry
     }
 
-    /// It may be one that a range delete has removed.
+    /// It may be outside the order.
     #[inline(always)]
     fn record_of(&self, key: &[u8], hash: KeyHash) -> Option<Record> {
-        // Homes that a carry has filled leave many records to the index.
+        // Homes fill up after a carry, so many records are not in the one that they chose.
         if self.arena.homes.has_unindexed {
             self.index.prefetch(hash);
+            self.arena.prefetch_next_homes(hash);
         }
         if let Some(record) = self.arena.at_home(key, hash) {
             return Some(record);

@@ -188,7 +188,7 @@ impl Order {
         self.groups[number_of(arena, group)].insert(keys, keys.of(record), record);
     }
 
-    /// The group's record. One that is outside the top list is marked as removed.
+    /// The group's record. One that is outside the top list is marked as such.
     #[inline(always)]
     pub(super) fn group_or_new(&mut self, arena: &mut Arena, prefix: &[u8]) -> Record {
         self.group_record(arena, prefix).unwrap_or_else(|| self.add_group(arena, prefix))
