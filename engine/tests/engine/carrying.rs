@@ -1,7 +1,6 @@
 //! Hot values stay in the memtable over a checkpoint.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use slackwater_engine::testing::SimDisk;
 use slackwater_engine::{
@@ -9,25 +8,13 @@ use slackwater_engine::{
 };
 
 use crate::rig::{
-    Case, DIR, KIB, MIB, PATTERNS, fill, key, noise, open_as, options, resources, seeds,
+    Case, DIR, KIB, MIB, PATTERNS, count_up, fill, key, noise, open_as, options, resources, seeds,
 };
 
 const KEYS: u64 = 40_000;
 
 fn unlogged(disk: &SimDisk, memory: usize) -> Options {
     options(disk).resources(&resources(memory, 0)).durability(Durability::Checkpoint)
-}
-
-/// Each key must have been counted `count` times.
-fn count_up(store: &mut Store, data: Keyspace, numbers: Range<u64>, count: u8) {
-    for number in numbers {
-        let add_one = |old: Option<&[u8]>, new: &mut Vec<u8>| {
-            assert_eq!(old.unwrap_or(&[0; 16]), [count; 16], "key {number}");
-            new.extend([count + 1; 16]);
-            Update::Put
-        };
-        store.update(data, &key(number), add_one).unwrap();
-    }
 }
 
 /// Writes one key until the values are carried over.

@@ -3,10 +3,11 @@
 use slackwater_engine::testing::{CallKind, Calls, SimDisk};
 use slackwater_engine::{
     Access, Durability, KeyRange, Keyspace, KeyspaceOptions, Merge, Options, Resources, Store,
-    Update,
 };
 
-use crate::rig::{KIB, MIB, assert_filled, fill, key, must_finish, open_as, options, resources};
+use crate::rig::{
+    KIB, MIB, assert_filled, count_up, fill, key, must_finish, open_as, options, resources,
+};
 
 const BUDGET: usize = 40 * MIB;
 
@@ -108,15 +109,8 @@ fn a_hurried_store_leaves_sealing_to_a_later_call() {
 }
 
 /// The memtable's bytes after rounds of counting up each key.
-fn count_up(store: &mut Store, data: Keyspace, rounds: std::ops::Range<u8>) -> usize {
-    for (round, number) in rounds.flat_map(|round| (0..40_000).map(move |it| (round, it))) {
-        let add_one = |old: Option<&[u8]>, new: &mut Vec<u8>| {
-            assert_eq!(old.unwrap_or(&[0; 16]), [round; 16]);
-            new.extend([round + 1; 16]);
-            Update::Put
-        };
-        store.update(data, &key(number), add_one).unwrap();
-    }
+fn bytes_after(store: &mut Store, data: Keyspace, rounds: std::ops::Range<u8>) -> usize {
+    rounds.for_each(|round| count_up(store, data, 0..40_000, round));
     store.keyspaces().iter().find(|info| info.keyspace == data).unwrap().memtable_bytes
 }
 
@@ -127,10 +121,10 @@ fn hot_keys_take_more_memory_for_faster_lookups_only_while_the_write_buffer_has_
         let (mut store, data) = open_as(&unlogged(&SimDisk::new(), &resources), Access::Point);
         let other = store.keyspace("other", Access::Point).unwrap();
         fill(&mut store, other, 0..other_mib * 1024, KIB);
-        let cold = count_up(&mut store, data, 0..2);
-        assert_eq!(count_up(&mut store, data, 2..12) > cold, grows);
+        let cold = bytes_after(&mut store, data, 0..2);
+        assert_eq!(bytes_after(&mut store, data, 2..12) > cold, grows);
         store.checkpoint(b"").unwrap().wait().unwrap();
-        assert!(count_up(&mut store, data, 12..14) > cold, "as the memtable before was hot");
+        assert!(bytes_after(&mut store, data, 12..14) > cold, "as the memtable before was hot");
         assert_eq!(store.stats().flushes, 1);
     }
 }
@@ -141,8 +135,8 @@ fn hot_keys_take_no_more_memory_after_they_were_cleared_or_the_write_buffer_was_
         let resources = resources(4 * BUDGET, 0);
         let (mut store, data) = open_as(&unlogged(&SimDisk::new(), &resources), Access::Point);
         let other = store.keyspace("other", Access::Point).unwrap();
-        let cold = count_up(&mut store, data, 0..2);
-        assert!(count_up(&mut store, data, 2..12) > cold);
+        let cold = bytes_after(&mut store, data, 0..2);
+        assert!(bytes_after(&mut store, data, 2..12) > cold);
         if is_cleared {
             store.delete_range(data, &KeyRange::all()).unwrap();
             fill(&mut store, other, 0..1024, KIB);
@@ -151,6 +145,6 @@ fn hot_keys_take_no_more_memory_after_they_were_cleared_or_the_write_buffer_was_
             store.flush().unwrap();
         }
         let rounds = if is_cleared { 0..2 } else { 12..24 };
-        assert!(count_up(&mut store, data, rounds) <= cold);
+        assert!(bytes_after(&mut store, data, rounds) <= cold);
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use slackwater_engine::testing::SimDisk;
 use slackwater_engine::{
     Access, ErrorKind, KeyRange, Keyspace, Options, PrefixRule, Resources, Result, Scan, Store,
+    Update,
 };
 use slackwater_testkit::DEADLINE;
 pub(crate) use slackwater_testkit::{Case, must_finish, seeds, setting};
@@ -53,6 +54,18 @@ pub(crate) fn noise(seed: u64, len: usize) -> Vec<u8> {
 pub(crate) fn fill(store: &mut Store, keyspace: Keyspace, numbers: Range<u64>, len: usize) {
     for number in numbers {
         store.put(keyspace, &key(number), &noise(number, len)).unwrap();
+    }
+}
+
+/// Each key must have been counted `count` times.
+pub(crate) fn count_up(store: &mut Store, data: Keyspace, numbers: Range<u64>, count: u8) {
+    for number in numbers {
+        let add_one = |old: Option<&[u8]>, new: &mut Vec<u8>| {
+            assert_eq!(old.unwrap_or(&[0; 16]), [count; 16], "key {number}");
+            new.extend([count + 1; 16]);
+            Update::Put
+        };
+        store.update(data, &key(number), add_one).unwrap();
     }
 }
 
